@@ -1,0 +1,1 @@
+"""People, teams, agents and their tokens."""

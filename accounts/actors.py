@@ -1,0 +1,70 @@
+"""Who is acting and through which entrance. Every action takes one and asks it for permission."""
+
+from dataclasses import dataclass
+
+from accounts.models import Agent, Person, Scope
+from core.errors import Forbidden
+from receipts.proof.records import Acting, Entrance, Who
+
+
+@dataclass(frozen=True)
+class Actor:
+    via: Entrance
+    person: Person | None = None
+    agent: Agent | None = None
+    scopes: frozenset[str] = frozenset()
+    signed_in_with: str = ""
+    system_name: str = "Spellbook"
+
+    def who(self) -> Who:
+        subject = self.agent or self.person
+        return subject.who() if subject else Who(kind="system", name=self.system_name)
+
+    def frozen(self) -> Acting:
+        principal = self.agent.acts_for if self.agent else None
+        return Acting(
+            **self.who().model_dump(),
+            via=self.via,
+            signed_in_with=self.signed_in_with,
+            acts_for=principal.who() if principal else None,
+        )
+
+    def authors(self) -> list[Who]:
+        """Whose work it is when this actor writes something (rule 2)."""
+        return [self.who(), *filter(None, [self.frozen().acts_for])]
+
+    def require_person(self, doing: str) -> Person:
+        """Rule 1: a named person, in a signed-in browser or by a verified Slack click."""
+        if self.person is None or self.agent or self.via not in ("browser", "slack"):
+            raise Forbidden(f"Only a person can {doing}, signed in or in Slack.")
+        _require_can_act(self.person, doing)
+        return self.person
+
+    def require_contributor(self, doing: str, *scopes: Scope) -> None:
+        """A member, or an agent whose token has one of `scopes`."""
+        if self.agent is None:
+            self.require_person(doing)
+            return
+        self.require_scope(doing, *scopes)
+        if self.agent.acts_for:
+            _require_can_act(self.agent.acts_for, doing)
+
+    def require_scope(self, doing: str, *scopes: Scope) -> None:
+        if self.scopes.isdisjoint(scopes):
+            raise Forbidden(f"This token cannot {doing}. It needs the {' or '.join(scopes)} scope.")
+
+    def require_admin(self, doing: str) -> None:
+        """An admin, or whoever runs commands on the server. Never a token."""
+        if self != COMMAND and not self.require_person(doing).is_admin:
+            raise Forbidden(f"Only an admin can {doing}.")
+
+
+def _require_can_act(person: Person, doing: str) -> None:
+    if not person.is_active:
+        raise Forbidden(f"{person} is deactivated and cannot {doing}.")
+    if not person.can_act:
+        raise Forbidden(f"{person} is an auditor, who can read everything but cannot {doing}.")
+
+
+WORKER = Actor("worker")
+COMMAND = Actor("command", system_name="The command line")

@@ -1,0 +1,133 @@
+from typing import Any, ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from receipts.proof.records import Who
+
+
+class PersonManager(BaseUserManager["Person"]):
+    def get_by_natural_key(self, username: str | None) -> "Person":
+        return self.get(email=(username or "").lower())
+
+    def deciders(self) -> models.QuerySet["Person"]:
+        return self.filter(is_active=True).exclude(role=Person.Role.AUDITOR)
+
+    def create_superuser(self, email: str, password: str | None = None, **_: Any) -> "Person":
+        """Django's `createsuperuser` goes through the same logged actions as `spellbook admin`."""
+        from accounts import actors, setup, sign_in
+
+        person = setup.make_admin(actors.COMMAND, email)
+        if password:
+            sign_in.set_password(actors.COMMAND, person, password)
+        return person
+
+
+class Person(AbstractBaseUser):
+    """People are deactivated and never deleted, because history points at them."""
+
+    class Role(models.TextChoices):
+        ADMIN = "admin"
+        MEMBER = "member"
+        AUDITOR = "auditor"
+
+    email = models.EmailField(unique=True)
+    name = models.TextField()
+    role = models.TextField(choices=Role, default=Role.MEMBER)
+    is_active = models.BooleanField(default=True)
+    slack_id = models.TextField(blank=True)
+    stand_in = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+    away_until = models.DateTimeField(null=True)
+
+    objects: ClassVar[PersonManager] = PersonManager()
+
+    USERNAME_FIELD = "email"
+    EMAIL_FIELD = "email"
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def can_act(self) -> bool:
+        return self.is_active and self.role != Person.Role.AUDITOR
+
+    @property
+    def is_away(self) -> bool:
+        return self.away_until is not None and self.away_until > timezone.now()
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role == Person.Role.ADMIN
+
+    @property
+    def log_subject(self) -> str:
+        return f"person/{self.pk}"
+
+    def who(self) -> Who:
+        return Who(kind="person", id=self.pk, name=self.name, email=self.email)
+
+
+class Party(models.Model):
+    """Whoever can own an asset or stand in a chain: a team, or one person as a team of one."""
+
+    handle = models.TextField(unique=True)  # A team's name, or a person's email address.
+    name = models.TextField()
+    members = models.ManyToManyField(Person, related_name="parties")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_team(self) -> bool:
+        return "@" not in self.handle
+
+    def people(self) -> list[Person]:
+        """The members who can act today."""
+        return list(Person.objects.deciders().filter(parties=self).order_by("pk"))
+
+
+class Agent(models.Model):
+    name = models.TextField(unique=True)
+    acts_for = models.ForeignKey(Person, models.PROTECT, null=True, related_name="agents")
+    is_active = models.BooleanField(default=True)
+
+    @property
+    def log_subject(self) -> str:
+        return f"agent/{self.pk}"
+
+    def who(self) -> Who:
+        return Who(kind="agent", id=self.pk, name=self.name)
+
+
+class Scope(models.TextChoices):
+    READ = "read"
+    PROPOSE = "propose"
+    INGEST = "ingest"
+
+
+class TokenQuerySet(models.QuerySet["Token"]):
+    def usable(self) -> "TokenQuerySet":
+        principal_is_here = Q(agent__acts_for=None) | Q(agent__acts_for__is_active=True)
+        return self.filter(principal_is_here, revoked_at=None, agent__is_active=True)
+
+
+class Token(models.Model):
+    agent = models.ForeignKey(Agent, models.PROTECT, related_name="tokens")
+    public_id = models.TextField(unique=True)
+    secret_hash = models.TextField(unique=True)
+    scopes = ArrayField(models.TextField(choices=Scope))
+    created_at = models.DateTimeField(auto_now_add=True)
+    last_used_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    objects = TokenQuerySet.as_manager()
+
+
+class LoginLink(models.Model):
+    person = models.ForeignKey(Person, models.PROTECT, related_name="+")
+    secret_hash = models.TextField(unique=True)
+    expires_at = models.DateTimeField()
+    used_at = models.DateTimeField(null=True)

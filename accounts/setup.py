@@ -1,0 +1,125 @@
+"""Creating and changing people, teams and agents. A field that a spec leaves out stays as it is."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from accounts.actors import Actor
+from accounts.models import Agent, Party, Person
+from accounts.selectors import person_by_email
+from accounts.settings_log import Described, changing
+from accounts.specs import AgentSpec, PersonSpec, TeamSpec
+from core.errors import Invalid
+from core.schemas import at_field, each_at_field, parse
+
+LONGEST_ABSENCE = timedelta(days=366)
+
+
+def save_person(actor: Actor, spec: PersonSpec) -> Person:
+    actor.require_admin("change people")
+    with changing(actor, "person", spec.email, lambda: describe_person(spec.email)):
+        person = Person.objects.filter(email=spec.email).first()
+        if person is None:
+            person = Person(email=spec.email, name=spec.email)
+            person.set_unusable_password()
+        person.name = spec.name or person.name
+        person.role = _role(spec, person)
+        if spec.active is not None:
+            person.is_active = spec.active
+        if spec.gives("slack"):
+            with at_field("slack"):
+                _link_slack(person, spec.slack or "")
+        person.save()
+        party, _ = Party.objects.update_or_create(handle=spec.email, defaults={"name": person.name})
+        party.members.set([person])
+    return person
+
+
+def _role(spec: PersonSpec, person: Person) -> str:
+    if spec.admin:
+        return Person.Role.ADMIN
+    if spec.admin is False and person.is_admin:
+        return spec.role or Person.Role.MEMBER
+    return spec.role or person.role
+
+
+def _link_slack(person: Person, slack_id: str) -> None:
+    other = Person.objects.filter(slack_id=slack_id).exclude(email=person.email).first()
+    if slack_id and other:
+        raise Invalid(f"{slack_id} already belongs to {other.email}.")
+    person.slack_id = slack_id
+
+
+def describe_person(email: str) -> Described:
+    person = Person.objects.filter(email=email).first()
+    if person is None:
+        return None
+    return {
+        "id": person.pk,
+        "name": person.name,
+        "role": person.role,
+        "active": person.is_active,
+        "slack": person.slack_id,
+        "stand_in": person.stand_in.email if person.stand_in else "",
+        "away_until": person.away_until.isoformat() if person.away_until else "",
+    }
+
+
+@transaction.atomic
+def make_admin(actor: Actor, email: str, name: str | None = None) -> Person:
+    spec = parse(PersonSpec, {"email": email, "name": name, "admin": True, "active": True})
+    return save_person(actor, spec)
+
+
+def name_stand_in(actor: Actor, stand_in: Person, until: datetime) -> None:
+    """Send the actor's requests, open ones included, to `stand_in` until they are back."""
+    person = actor.require_person("name a stand-in")
+    if stand_in == person or not stand_in.can_act:
+        raise Invalid("A stand-in must be another member, and not an auditor.")
+    if not timezone.now() < until <= timezone.now() + LONGEST_ABSENCE:
+        raise Invalid("The day you are back must be in the future, and within a year.")
+    with changing(actor, "person", person.email, lambda: describe_person(person.email)):
+        Person.objects.filter(pk=person.pk).update(stand_in=stand_in, away_until=until)
+
+
+def come_back(actor: Actor) -> None:
+    person = actor.require_person("end an absence")
+    with changing(actor, "person", person.email, lambda: describe_person(person.email)):
+        Person.objects.filter(pk=person.pk).update(stand_in=None, away_until=None)
+
+
+def save_team(actor: Actor, spec: TeamSpec) -> None:
+    actor.require_admin("change teams")
+    with changing(actor, "team", spec.name, lambda: describe_team(spec.name)):
+        team, _ = Party.objects.get_or_create(
+            handle__iexact=spec.name, defaults={"handle": spec.name, "name": spec.name}
+        )
+        if spec.gives("members"):
+            team.members.set(each_at_field("members", spec.members, person_by_email))
+
+
+def describe_team(name: str) -> Described:
+    team = Party.objects.filter(handle__iexact=name).first()
+    if team is None:
+        return None
+    return {"members": sorted(team.members.values_list("email", flat=True))}
+
+
+def save_agent(actor: Actor, spec: AgentSpec) -> None:
+    actor.require_admin("change agents")
+    with changing(actor, "agent", spec.name, lambda: _describe_agent(spec.name)):
+        agent, _ = Agent.objects.get_or_create(name=spec.name)
+        if spec.gives("acts_for"):
+            with at_field("acts_for"):
+                agent.acts_for = person_by_email(spec.acts_for) if spec.acts_for else None
+        if spec.active is not None:
+            agent.is_active = spec.active
+        agent.save()
+
+
+def _describe_agent(name: str) -> Described:
+    agent = Agent.objects.filter(name=name).first()
+    if agent is None:
+        return None
+    return {"acts_for": agent.acts_for.email if agent.acts_for else "", "active": agent.is_active}

@@ -1,0 +1,89 @@
+"""Sessions, passwords and one-use links. A session remembers how its person signed in."""
+
+import secrets
+from datetime import timedelta
+
+from allauth.account.adapter import DefaultAccountAdapter
+from django.contrib import auth
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils import timezone
+
+from accounts.actors import Actor
+from accounts.models import LoginLink, Person
+from accounts.tokens import hashed
+from core.errors import Forbidden, Invalid, NotFound
+from receipts import log
+from receipts.proof import events
+
+LINK_LIFETIME = timedelta(minutes=30)
+_METHOD = "signed_in_with"
+_LINK_IS_SPENT = "This link has expired or was already used. Ask an admin for a new one."
+
+
+def actor_for_request(request: HttpRequest) -> Actor:
+    if not isinstance(request.user, Person):
+        raise Forbidden("Sign in first.")
+    return Actor("browser", person=request.user, signed_in_with=request.session.get(_METHOD, ""))
+
+
+@transaction.atomic
+def sign_in(request: HttpRequest, person: Person, method: str) -> None:
+    auth.login(request, person, backend="allauth.account.auth_backends.AuthenticationBackend")
+    request.session[_METHOD] = method
+    log.append(person.log_subject, actor_for_request(request).frozen(), events.SignedIn())
+
+
+@transaction.atomic
+def set_password(actor: Actor, person: Person, password: str) -> None:
+    if actor.person != person:
+        actor.require_admin("set another person's password")
+    person.set_password(password)
+    person.save(update_fields=["password"])
+    log.append(person.log_subject, actor.frozen(), events.PasswordChanged())
+
+
+@transaction.atomic
+def issue_login_link(actor: Actor, person: Person) -> str:
+    """Return the link's secret."""
+    actor.require_admin("issue sign-in links")
+    if not person.is_active:
+        raise Invalid(f"{person.email} is deactivated.")
+    secret, expires_at = secrets.token_urlsafe(32), timezone.now() + LINK_LIFETIME
+    LoginLink.objects.create(person=person, secret_hash=hashed(secret), expires_at=expires_at)
+    event = events.LoginLinkIssued(person=person.who(), expires_at=expires_at)
+    log.append(person.log_subject, actor.frozen(), event)
+    return secret
+
+
+def _live_link(secret: str) -> QuerySet[LoginLink]:
+    return LoginLink.objects.filter(
+        secret_hash=hashed(secret), used_at=None, expires_at__gt=timezone.now()
+    )
+
+
+def person_for_link(secret: str) -> Person:
+    if link := _live_link(secret).filter(person__is_active=True).first():
+        return link.person
+    raise NotFound(_LINK_IS_SPENT)
+
+
+@transaction.atomic
+def use_login_link(request: HttpRequest, secret: str) -> None:
+    person = person_for_link(secret)
+    # Of two simultaneous uses, only one finds the row still unused.
+    if not _live_link(secret).update(used_at=timezone.now()):
+        raise NotFound(_LINK_IS_SPENT)
+    sign_in(request, person, "login-link")
+
+
+class AccountAdapter(DefaultAccountAdapter):
+    def is_open_for_signup(self, request: HttpRequest) -> bool:
+        return False
+
+    def login(self, request: HttpRequest, user: Person) -> None:
+        sign_in(request, user, "password")
+
+    def add_message(self, *args: object, **options: object) -> None:
+        """The page that follows shows plainly enough that someone signed in or out."""

@@ -1,0 +1,54 @@
+"""People, teams and agents as the settings describe them."""
+
+from typing import Annotated, Self
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from pydantic import AfterValidator, Field, model_validator
+
+from accounts.models import Person
+from core.schemas import Input
+from core.text import Line, OptionalLine
+
+
+def _email(address: str) -> str:
+    try:
+        validate_email(address)
+    except ValidationError:
+        raise ValueError(f"“{address}” is not an email address.") from None
+    return address.lower()
+
+
+def _team_name(name: str) -> str:
+    if "@" in name:
+        raise ValueError("cannot contain @, which marks a person.")
+    return name
+
+
+Email = Annotated[Line, Field(max_length=254), AfterValidator(_email)]
+
+
+class PersonSpec(Input):
+    email: Email
+    name: Line | None = None
+    role: Person.Role | None = None
+    admin: bool | None = None
+    active: bool | None = None
+    slack: OptionalLine | None = None
+
+    @model_validator(mode="after")
+    def _one_role(self) -> Self:
+        if self.role and self.admin is not None and self.admin != (self.role == Person.Role.ADMIN):
+            raise ValueError("gives both admin and role, and they disagree. Keep one.")
+        return self
+
+
+class TeamSpec(Input):
+    name: Annotated[Line, AfterValidator(_team_name)]
+    members: list[Email] = []
+
+
+class AgentSpec(Input):
+    name: Line
+    acts_for: Email | None = None
+    active: bool | None = None

@@ -1,0 +1,1 @@
+"""Proposals, their steps, and the approvals that each step needs."""

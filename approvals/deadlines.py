@@ -1,0 +1,32 @@
+"""How long each person gets to answer (rule 5)."""
+
+from datetime import datetime, timedelta
+
+from approvals.eligibility import rungs_left
+from approvals.models import Seat
+from catalog import lineage
+from catalog.models import Asset
+
+# Less is too little to wake up and read a change. A domain's own shorter time is still honoured.
+SHORTEST_ANSWER = timedelta(minutes=5)
+# The chain ends this long before the data is used, so that the page for a stall can still help.
+MARGIN = timedelta(minutes=5)
+
+
+def next_use(*assets: Asset) -> tuple[datetime, Asset] | None:
+    """When, and by which asset, the data in `assets` is next acted on."""
+    affected = {
+        *assets,
+        *(each.asset for asset in set(assets) for each in lineage.downstream(asset)),
+    }
+    uses = [(moment, asset) for asset in affected if (moment := asset.next_acts_at())]
+    return min(uses, key=lambda use: (use[0], use[1].pk), default=None)
+
+
+def answer_time(seat: Seat, now: datetime) -> timedelta:
+    """Counted from now, and not from the last deadline, so an outage costs the next person none."""
+    use = next_use(seat.step.asset, seat.step.proposal.incident.asset)
+    if use is None:
+        return seat.answer_within
+    share: timedelta = (use[0] - MARGIN - now) / max(len(rungs_left(seat)), 1)
+    return min(seat.answer_within, max(share, SHORTEST_ANSWER))

@@ -1,0 +1,109 @@
+"""Approving and denying. Every entrance comes through `decide`."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from django.db import transaction
+from django.utils import timezone
+
+from accounts.actors import Actor
+from accounts.models import Person
+from approvals import seats, upkeep
+from approvals.models import Proposal, Request, Seat
+from core.errors import Conflict, Forbidden, Invalid
+from core.text import clean_text
+from receipts.proof import events
+
+Decision = Literal["approved", "denied"]
+_DECIDED = [Request.Status.APPROVED, Request.Status.DENIED]
+
+
+class Stale(Conflict):
+    """The step is no longer the one that was shown."""
+
+
+@transaction.atomic
+def decide(
+    actor: Actor,
+    proposal: Proposal,
+    shown: Mapping[int, str],
+    decision: Decision,
+    reason: str = "",
+) -> list[Request]:
+    """Decide a person's requests in one go, and return those that this call decided.
+
+    `shown` maps each request's id to the digest that the person was looking at. Repeating a
+    decision changes nothing and is no error.
+    """
+    person = actor.require_person("approve or deny")
+    proposal = upkeep.lock_proposal(proposal)
+    if proposal.is_active:
+        upkeep.reconcile(proposal)
+    requests = own_requests(person, proposal, list(shown))
+    reason = clean_text(reason, "The reason for denying", required=decision == "denied")
+    for request in requests:
+        step = request.seat.step
+        if not step.is_current or shown[request.pk] != step.digest:
+            raise Stale(f"“{step.title}” has changed since you read it. Nothing was decided.")
+        if decision == "approved" and step.is_irreversible and actor.via != "browser":
+            raise Forbidden(f"“{step.title}” cannot be undone, so approve it in the browser.")
+    undecided = [request for request in requests if request.status == Request.Status.PENDING]
+    for request in requests:
+        # A teammate may have approved one of several steps meanwhile. The rest still go through.
+        settled = request.seat.status == Seat.Status.APPROVED and bool(undecided)
+        if request.status not in (Request.Status.PENDING, decision) and not settled:
+            raise Conflict(why_closed(request))
+    for request in undecided:
+        _record(actor, request, decision, reason)
+    if undecided:
+        if decision == "denied":
+            upkeep.set_status(proposal, Proposal.Status.RETURNED)
+        upkeep.reconcile(proposal)
+    return undecided
+
+
+def own_requests(person: Person, proposal: Proposal, ids: list[int]) -> list[Request]:
+    found = Request.objects.filter(pk__in=ids, seat__step__proposal=proposal)
+    requests = list(found.select_related("seat__step__asset", "seat__party", "approver"))
+    if not requests or len(requests) != len(ids):
+        raise Invalid("That names no request of this proposal. Reload the page and try again.")
+    for request in requests:
+        request.seat.step.proposal = proposal
+        if request.approver != person:
+            raise Forbidden(
+                f"This request is for {request.approver_name}. Only they can answer it."
+            )
+    return requests
+
+
+def why_closed(request: Request) -> str:
+    """Why a request takes no answer any more, for the person whom it asked."""
+    title = request.seat.step.title
+    if decided := request.seat.requests.filter(status__in=_DECIDED).first():
+        name = "You" if decided.approver_id == request.approver_id else decided.approver_name
+        return f"{name} already {decided.status} “{title}”."
+    if request.status == Request.Status.EXPIRED:
+        return f"Your request for “{title}” expired. {request.reason}"
+    return f"Your request for “{title}” was withdrawn. {request.reason}"
+
+
+def _record(actor: Actor, request: Request, decision: Decision, reason: str) -> None:
+    seat, step = request.seat, request.seat.step
+    asked = seats.pending(seat)
+    seat.status = decision
+    seat.valid_until = timezone.now() + step.asset.governing_domain.approval_lasts
+    seat.save(update_fields=["status", "valid_until"])
+    seats.end_request(request, Request.Status(decision), reason)
+    seats.record(
+        seat,
+        actor,
+        events.Decided,
+        decision=decision,
+        eligible=[each.approver.who() for each in asked],
+        why=request.why,
+        reason=reason,
+        valid_until=seat.valid_until,
+    )
+    for other in asked:
+        if other != request:
+            seats.end_request(other, Request.Status.WITHDRAWN, f"{request.approver} {decision} it.")

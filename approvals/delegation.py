@@ -1,0 +1,90 @@
+"""Moving a request without answering it: handing off, taking back, and asking again."""
+
+from django.db import transaction
+
+from accounts.actors import Actor
+from accounts.models import Person
+from approvals import eligibility, seats, upkeep
+from approvals.decisions import own_requests, why_closed
+from approvals.models import Proposal, Request, Seat, Step
+from core.errors import Conflict, Invalid
+from core.text import clean_text
+from receipts.proof import events
+
+
+@transaction.atomic
+def hand_off(actor: Actor, proposal: Proposal, ids: list[int], to: Person, note: str = "") -> None:
+    person = actor.require_person("hand a request off")
+    note = clean_text(note, "The note", required=False)
+    proposal = upkeep.lock_active_proposal(proposal)
+    upkeep.reconcile(proposal)
+    for request in own_requests(person, proposal, ids):
+        seat = request.seat
+        if request.status != Request.Status.PENDING:
+            raise Conflict(why_closed(request))
+        if problem := hand_off_problem(request, to):
+            raise Invalid(problem)
+        # One person can answer for several members of a team. All of that moves together.
+        for principal in eligibility.principals_behind(seat, person):
+            seat.hand_offs[str(principal.pk)] = to.pk
+        seat.save(update_fields=["hand_offs"])
+        seats.end_request(request, Request.Status.WITHDRAWN, f"It was handed to {to}.")
+        seats.record(seat, actor, events.HandedOff, to=to.who(), note=note)
+    upkeep.reconcile(proposal)
+
+
+def hand_off_problem(request: Request, to: Person) -> str:
+    step = request.seat.step
+    if not to.can_act:
+        return f"{to} is an auditor or deactivated, and cannot approve."
+    if not eligibility.may_decide(to, step):
+        return f"{to} is an author of “{step.title}”, and nobody approves their own work."
+    # Each hand-off starts a new answer time, so passing it round would put off the chain for ever.
+    if request.seat.requests.filter(approver=to).exists():
+        return f"{to} has already been asked about “{step.title}”."
+    return ""
+
+
+def can_take_back(request: Request) -> bool:
+    return (
+        request.status == Request.Status.EXPIRED
+        and request.seat.status in (Seat.Status.OPEN, Seat.Status.STALLED)
+        and request.seat.rung > request.rung
+        and eligibility.still_eligible(request)
+    )
+
+
+@transaction.atomic
+def take_back(actor: Actor, proposal: Proposal, ids: list[int]) -> None:
+    """Return expired requests to the person who missed them. It approves nothing."""
+    person = actor.require_person("take a request back")
+    proposal = upkeep.lock_active_proposal(proposal)
+    upkeep.reconcile(proposal)
+    for request in own_requests(person, proposal, ids):
+        seat = request.seat
+        if any(each.approver == person for each in seats.pending(seat)):
+            continue
+        if not can_take_back(request):
+            raise Conflict(f"It can no longer be taken back. {why_closed(request)}")
+        seats.record(seat, actor, events.TakenBack)
+        for other in seats.pending(seat):
+            seats.withdraw_request(other, f"{person} took it back.", actor)
+        seat.hand_offs[str(request.principal_id)] = person.pk
+        seat.status, seat.rung = Seat.Status.OPEN, request.rung
+        seat.save()
+    upkeep.reconcile(proposal)
+
+
+@transaction.atomic
+def ask_again(actor: Actor, proposal: Proposal) -> None:
+    """Start each stalled request over, with today's owner and chain."""
+    actor.require_person("ask again")
+    proposal = upkeep.lock_active_proposal(proposal)
+    stalled = Seat.objects.filter(
+        step__proposal=proposal, step__status=Step.Status.WAITING, status=Seat.Status.STALLED
+    )
+    for seat in stalled:
+        eligibility.require_someone_can_approve(seats.new_seat(seat.step, seat.party, seat.reason))
+        seats.record(seat, actor, events.AskedAgain)
+        seats.void(seat, "It was asked again.", actor)
+    upkeep.reconcile(proposal)

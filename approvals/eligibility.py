@@ -1,0 +1,144 @@
+"""Who must approve a step (rule 3), and who may (rule 2). Nothing else decides either."""
+
+from typing import NamedTuple
+
+from accounts.models import Party, Person
+from approvals.models import Request, Seat, Step
+from core.errors import Invalid
+from core.text import listing
+
+
+class Candidate(NamedTuple):
+    approver: Person
+    principal: Person
+
+
+def required_parties(step: Step) -> dict[Party | None, str]:
+    """The parties whose approval the step needs, each with the reason."""
+    asset = step.asset
+    required = {asset.owner: f"owns {asset}" if asset.owner else f"answers for {asset}"}
+    for party in asset.also_approves.order_by("pk"):
+        required.setdefault(party, f"also approves changes to {asset}")
+    for party in step.added_approvers.order_by("pk"):
+        required.setdefault(party, "was added by the proposer")
+    return required
+
+
+def may_decide(person: Person, step: Step) -> bool:
+    return person.can_act and not person.who().among(step.authors)
+
+
+def _members(seat: Seat, rung: int) -> list[Person]:
+    party_id = seat.ladder[rung]
+    if party_id is None:
+        return []
+    members = Person.objects.filter(parties=party_id).select_related("stand_in").order_by("pk")
+    # An author is dropped before any hand-off or stand-in, so cannot choose their own approver.
+    return [member for member in members if may_decide(member, seat.step)]
+
+
+def candidates(seat: Seat, rung: int) -> list[Candidate]:
+    """Whom to ask at one rung of the seat's ladder."""
+    silent: set[int] = set()
+    if seat.pk and rung:
+        earlier = seat.requests.filter(status=Request.Status.EXPIRED, rung__lt=rung)
+        silent = set(earlier.values_list("approver_id", flat=True))
+    found: dict[Person, Candidate] = {}
+    for principal in _members(seat, rung):
+        approver = _answering_for(seat, principal)
+        if approver.pk not in silent and (approver not in found or approver == principal):
+            found[approver] = Candidate(approver, principal)
+    return list(found.values())
+
+
+def _answering_for(seat: Seat, principal: Person) -> Person:
+    chosen = seat.hand_offs.get(str(principal.pk))
+    delegates = [
+        Person.objects.get(pk=chosen) if chosen else None,
+        principal.stand_in if principal.is_away else None,
+    ]
+    return next((each for each in delegates if each and may_decide(each, seat.step)), principal)
+
+
+def principals_behind(seat: Seat, approver: Person) -> list[Person]:
+    members = _members(seat, seat.rung)
+    return [member for member in members if _answering_for(seat, member) == approver]
+
+
+def rungs_left(seat: Seat) -> list[int]:
+    """The rungs, from the seat's own on, that have someone to ask."""
+    return [rung for rung in range(seat.rung, len(seat.ladder)) if candidates(seat, rung)]
+
+
+def still_eligible(request: Request) -> bool:
+    step, seat = request.seat.step, request.seat
+    return may_decide(request.approver, step) and request.principal in _members(seat, request.rung)
+
+
+def why_asked(seat: Seat, candidate: Candidate) -> str:
+    """Why this person is asked, as sentences about them that an auditor can read too."""
+    approver, principal = candidate
+    if seat.party is None:
+        sentences = [f"{seat.step.asset} has no owner."]
+    else:
+        sentences = [f"{seat.party} {seat.reason}."]
+        if seat.rung:
+            sentences.append(_why_passed_over(seat, seat.party))
+    party = Party.objects.get(pk=seat.ladder[seat.rung] or 0)
+    if seat.rung:
+        sentences.append(f"{party} is next in the escalation chain.")
+    if party.is_team:
+        sentences.append(f"{principal} is in {party}.")
+    if approver != principal:
+        handed = seat.hand_offs.get(str(principal.pk)) == approver.pk
+        verb = "was handed this by" if handed else "stands in for"
+        sentences.append(f"{approver} {verb} {principal}.")
+    return " ".join(sentences)
+
+
+def _why_passed_over(seat: Seat, party: Party) -> str:
+    if seat.requests.filter(status=Request.Status.EXPIRED).exists():
+        return "Nobody answered in time."
+    if any(member.who().among(seat.step.authors) for member in party.members.all()):
+        return "Nobody approves their own work."
+    return "They can no longer approve."
+
+
+def require_someone_can_approve(seat: Seat) -> None:
+    if rungs_left(seat):
+        return
+    step, party = seat.step, seat.party
+    domain = step.asset.governing_domain.name
+    if party is None:
+        problem, remedy = f"{step.asset} has no owner", "Give the asset an owner, or add"
+    else:
+        authors = [person.name for person in party.people() if not may_decide(person, step)]
+        barred = f"{listing(authors)} wrote it" if authors else "nobody there can approve"
+        problem, remedy = f"{party} {seat.reason}, but {barred}", "Add"
+    raise Invalid(
+        f"Nobody could approve “{step.title}”: {problem}. "
+        f"{remedy} someone else to escalate_to of the domain “{domain}”."
+    )
+
+
+def doers(step: Step) -> list[Person]:
+    """Whom a started step is handed to: its assignee or owner, else whoever approved for them."""
+    assigned = step.assignee.people() if step.assignee else []
+    if assigned:
+        return assigned
+    owners = step.asset.owner.people() if step.asset.owner else []
+    return list(dict.fromkeys([*owners, *_approved_for_owner(step)]))
+
+
+def may_report(person: Person, step: Step) -> bool:
+    owners = step.asset.owner.people() if step.asset.owner else []
+    return person in doers(step) or person in owners
+
+
+def _approved_for_owner(step: Step) -> list[Person]:
+    approved = Person.objects.deciders().filter(
+        requests__seat__step=step,
+        requests__seat__party=step.asset.owner,
+        requests__status=Request.Status.APPROVED,
+    )
+    return list(approved)

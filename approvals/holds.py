@@ -1,0 +1,71 @@
+"""Holds on deliveries and processes, and the task to release each."""
+
+from django.db import transaction
+
+from accounts.actors import WORKER, Actor
+from accounts.models import Person
+from approvals.kinds.hold import RELEASE
+from approvals.models import Hold
+from catalog.models import Asset
+from core.errors import Conflict, Forbidden
+from core.text import clean_text, listing
+from incidents.models import Incident
+from incidents.selectors import lock_incident, lock_open_incident
+from receipts import log
+from receipts.proof import events
+
+
+@transaction.atomic
+def record_hold(actor: Actor, incident: Incident, asset: Asset, note: str) -> None:
+    """An owner says that they have paused their own asset. That needs nobody's approval."""
+    person = actor.require_person("record a hold")
+    note = clean_text(note, "The note", required=False)
+    incident = lock_open_incident(incident.pk)
+    if asset.owner is None or person not in asset.owner.people():
+        raise Forbidden(f"Only the owner of {asset} can record a hold on it.")
+    place(actor, incident, asset, note, RELEASE)
+
+
+def place(actor: Actor, incident: Incident, asset: Asset, note: str, release: str) -> None:
+    if incident.holds.filter(asset=asset, status=Hold.Status.HELD).exists():
+        return
+    hold = incident.holds.create(asset=asset, note=note, release=release, placed_by=actor.person)
+    event = events.HoldPlaced(hold=hold.pk, asset=asset.name, note=note, release=release)
+    log.append(incident.log_subject, actor.frozen(), event)
+
+
+def keepers(hold: Hold) -> list[Person]:
+    """Who can release it: the asset's owner, and whoever placed it. Failing those, its chain."""
+    people = hold.asset.owner.people() if hold.asset.owner else []
+    if hold.placed_by and hold.placed_by.can_act:
+        people.append(hold.placed_by)
+    chain = [] if people else hold.asset.governing_domain.chain_parties()
+    return list(dict.fromkeys(people + [person for party in chain for person in party.people()]))
+
+
+def ask_for_releases(incident: Incident) -> None:
+    for hold in incident.holds.filter(status=Hold.Status.HELD):
+        hold.status = Hold.Status.RELEASE_DUE
+        hold.save(update_fields=["status"])
+        owners = [person.who() for person in keepers(hold)]
+        event = events.ReleaseRequested(
+            hold=hold.pk, asset=hold.asset.name, note=hold.release, owners=owners
+        )
+        log.append(incident.log_subject, WORKER.frozen(), event)
+
+
+@transaction.atomic
+def release_hold(actor: Actor, hold: Hold, note: str = "") -> None:
+    person = actor.require_person("release a hold")
+    note = clean_text(note, "The note", required=False)
+    incident = lock_incident(hold.incident_id)
+    hold.refresh_from_db()
+    if person not in (allowed := keepers(hold)):
+        names = listing(map(str, allowed), "or") or "its owner"
+        raise Forbidden(f"Only {names} can release the hold on {hold.asset}.")
+    if hold.status == Hold.Status.RELEASED:
+        raise Conflict(f"The hold on {hold.asset} was already released.")
+    hold.status = Hold.Status.RELEASED
+    hold.save(update_fields=["status"])
+    event = events.HoldReleased(hold=hold.pk, asset=hold.asset.name, note=note)
+    log.append(incident.log_subject, actor.frozen(), event)

@@ -1,0 +1,23 @@
+from typing import Literal
+
+from pydantic import Field
+
+from approvals.kinds.base import BaseStep
+from core.text import OptionalText
+from receipts.proof.records import Undo
+
+RELEASE = "Release the hold, so that it runs again."
+
+
+class HoldStep(BaseStep):
+    """The owner of a delivery or process pauses it until the incident ends."""
+
+    kind: Literal["hold"]
+    instructions: OptionalText = ""
+    undo: OptionalText = Field("", description="How to release it.")
+
+    def work(self) -> dict[str, str]:
+        return {"instructions": self.instructions or "Pause it until this incident ends."}
+
+    def undo_recipe(self) -> Undo:
+        return Undo(kind="release", text=self.undo or RELEASE)

@@ -1,0 +1,241 @@
+from functools import cached_property
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from pydantic import TypeAdapter
+
+from accounts.models import Party, Person
+from approvals.kinds import StepDraft
+from catalog.models import Asset
+from incidents.models import Incident
+from receipts.proof import records
+
+_STEP_DRAFT: TypeAdapter[StepDraft] = TypeAdapter(StepDraft)
+
+
+class Proposal(models.Model):
+    class Status(models.TextChoices):
+        PENDING = "pending", "Awaiting approval"
+        RETURNED = "returned", "Denied"
+        STALLED = "stalled", "Stalled"
+        RUNNING = "running", "Under way"
+        FAILED = "failed", "Step failed"
+        VERIFYING = "verifying", "Verifying"
+        VERIFICATION_FAILED = "verification_failed", "Verification failed"
+        VERIFIED = "verified", "Verified"
+        WITHDRAWN = "withdrawn", "Withdrawn"
+        CLOSED = "closed", "Closed"
+
+    incident = models.ForeignKey(Incident, models.PROTECT, related_name="proposals")
+    status = models.TextField(choices=Status, default=Status.PENDING)
+    is_active = models.BooleanField(default=True)
+    # The sweep looks at it again at this time, or once the settings have changed.
+    due_at = models.DateTimeField(auto_now_add=True)
+    settings_seen = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [
+            models.UniqueConstraint(
+                "incident", condition=Q(is_active=True), name="one_active_proposal"
+            )
+        ]
+
+    def get_absolute_url(self) -> str:
+        return reverse("proposal", args=[self.pk])
+
+    @property
+    def is_with_its_author(self) -> bool:
+        return self.status in (Proposal.Status.RETURNED, Proposal.Status.FAILED)
+
+    def latest_revision(self) -> "Revision":
+        return self.revisions.latest("number")
+
+    def current_steps(self) -> list["Step"]:
+        current = self.steps.filter(is_current=True).select_related("asset__domain", "asset__owner")
+        return list(current.order_by("position"))
+
+
+class Revision(models.Model):
+    """What was proposed, exactly as it was sent. Never changed."""
+
+    proposal = models.ForeignKey(Proposal, models.PROTECT, related_name="revisions")
+    number = models.PositiveIntegerField()
+    draft = models.JSONField()
+    author = models.JSONField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("proposal", "number", name="revision_numbered_once")]
+
+
+class Step(models.Model):
+    """One version of a step. It lasts through revisions for as long as its digest does."""
+
+    class Status(models.TextChoices):
+        WAITING = "waiting"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    proposal = models.ForeignKey(Proposal, models.PROTECT, related_name="steps")
+    key = models.TextField()
+    kind = models.TextField()
+    title = models.TextField()
+    asset = models.ForeignKey(Asset, models.PROTECT, related_name="steps")
+    written = models.JSONField()
+    frozen = models.JSONField()
+    digest = models.TextField()
+    frozen_authors = models.JSONField()
+    added_approvers = models.ManyToManyField(Party, related_name="+")
+    assignee = models.ForeignKey(Party, models.PROTECT, null=True, related_name="+")
+    position = models.PositiveSmallIntegerField()
+    is_current = models.BooleanField(default=True)
+    status = models.TextField(choices=Status, default=Status.WAITING)
+    held_up_by = models.TextField(blank=True)
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    ended_by = models.TextField(blank=True)
+    note = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["asset"], condition=Q(status="running"), name="step_running")
+        ]
+
+    @cached_property
+    def content(self) -> records.StepContent:
+        return records.StepContent.model_validate(self.frozen)
+
+    @property
+    def draft(self) -> StepDraft:
+        return _STEP_DRAFT.validate_python(self.written)
+
+    @property
+    def authors(self) -> list[records.Who]:
+        return [records.Who.model_validate(author) for author in self.frozen_authors]
+
+    @property
+    def is_hold(self) -> bool:
+        return self.kind == "hold"
+
+    @property
+    def is_irreversible(self) -> bool:
+        return self.content.undo.kind == "irreversible"
+
+    @property
+    def is_fixed(self) -> bool:
+        """Once started, a step stays in every revision as it is (rule 4)."""
+        return self.started_at is not None and self.status != Step.Status.CANCELLED
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.status in (Step.Status.WAITING, Step.Status.RUNNING)
+
+    def live_seats(self) -> list["Seat"]:
+        live = self.seats.exclude(status=Seat.Status.VOID).select_related("party")
+        return list(live.order_by("pk"))
+
+    def is_approved(self) -> bool:
+        return {seat.status for seat in self.live_seats()} == {Seat.Status.APPROVED}
+
+    def facts(self) -> records.StepFacts:
+        return records.StepFacts(
+            id=self.pk,
+            title=self.title,
+            digest=self.digest,
+            content=self.content,
+            authors=self.authors,
+            level=self.asset.governing_domain.level,
+            change_class=f"{self.kind}:{self.asset.name}",
+        )
+
+
+class Seat(models.Model):
+    """One approval that a step needs. Requests ask people to fill it. The first answer counts."""
+
+    class Status(models.TextChoices):
+        OPEN = "open"
+        APPROVED = "approved"
+        DENIED = "denied"
+        STALLED = "stalled"
+        VOID = "void"
+
+    step = models.ForeignKey(Step, models.PROTECT, related_name="seats")
+    # Empty where the asset has no owner. The chain then answers for it.
+    party = models.ForeignKey(Party, models.PROTECT, null=True, related_name="+")
+    reason = models.TextField()
+    status = models.TextField(choices=Status, default=Status.OPEN)
+    # The domain's chain and answer time as they stood when the seat opened (rule 5).
+    chain = ArrayField(models.BigIntegerField())
+    answer_within = models.DurationField()
+    rung = models.PositiveSmallIntegerField(default=0)  # 0 is the party, 1 the chain's first.
+    hand_offs = models.JSONField(default=dict)  # Person id → the id of whom they handed it to.
+    remind_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    valid_until = models.DateTimeField(null=True)
+
+    @property
+    def ladder(self) -> list[int | None]:
+        return [self.party_id, *self.chain]
+
+    def frozen(self) -> records.Seat:
+        party = self.party.name if self.party else "The escalation chain"
+        return records.Seat(id=self.pk, party=party, reason=self.reason)
+
+
+class Request(models.Model):
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        APPROVED = "approved"
+        DENIED = "denied"
+        EXPIRED = "expired"
+        WITHDRAWN = "withdrawn"
+
+    seat = models.ForeignKey(Seat, models.PROTECT, related_name="requests")
+    approver = models.ForeignKey(Person, models.PROTECT, related_name="requests")
+    approver_name = models.TextField()  # As it was then.
+    # Whose authority the approver uses: their own, or that of whom they stand in for.
+    principal = models.ForeignKey(Person, models.PROTECT, related_name="+")
+    rung = models.PositiveSmallIntegerField()
+    why = models.TextField()
+    status = models.TextField(choices=Status, default=Status.PENDING)
+    reason = models.TextField(blank=True)  # Why it was denied, expired or withdrawn.
+    opened_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["pk"]
+        indexes = [models.Index(fields=["approver", "status"], name="request_by_approver")]
+        constraints = [
+            models.UniqueConstraint(
+                "seat", condition=Q(status__in=["approved", "denied"]), name="one_decision_per_seat"
+            ),
+            models.UniqueConstraint(
+                "seat", "approver", condition=Q(status="pending"), name="asked_once_at_a_time"
+            ),
+        ]
+
+    def get_absolute_url(self) -> str:
+        return reverse("request", args=[self.pk])
+
+
+class Hold(models.Model):
+    class Status(models.TextChoices):
+        HELD = "held"
+        RELEASE_DUE = "release_due"
+        RELEASED = "released"
+
+    incident = models.ForeignKey(Incident, models.PROTECT, related_name="holds")
+    asset = models.ForeignKey(Asset, models.PROTECT, related_name="holds")
+    placed_by = models.ForeignKey(Person, models.PROTECT, null=True, related_name="+")
+    status = models.TextField(choices=Status, default=Status.HELD, db_index=True)
+    note = models.TextField(blank=True)
+    release = models.TextField()
+
+    class Meta:
+        ordering = ["pk"]

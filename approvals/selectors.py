@@ -1,0 +1,70 @@
+"""Reading proposals, and what is waiting for a person."""
+
+from datetime import timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from accounts.models import Person
+from approvals import eligibility, holds
+from approvals.models import Hold, Proposal, Request, Step
+from core.errors import NotFound
+
+
+def proposal_by_id(pk: int) -> Proposal:
+    if proposal := Proposal.objects.select_related("incident__asset").filter(pk=pk).first():
+        return proposal
+    raise NotFound(f"There is no proposal {pk}.")
+
+
+def requests() -> QuerySet[Request]:
+    return Request.objects.select_related(
+        "approver", "seat__party", "seat__step__asset", "seat__step__proposal__incident"
+    )
+
+
+def pending_requests(person: Person) -> QuerySet[Request]:
+    """Nearest deadline first."""
+    pending = requests().filter(approver=person, status=Request.Status.PENDING)
+    return pending.order_by("expires_at", "pk")
+
+
+def recently_expired(person: Person) -> QuerySet[Request]:
+    expired = requests().filter(approver=person, status=Request.Status.EXPIRED)
+    recent = Q(ended_at__gte=timezone.now() - timedelta(days=7))
+    return expired.filter(recent | Q(seat__step__proposal__is_active=True)).order_by("-ended_at")
+
+
+def steps_to_do(person: Person) -> list[Step]:
+    mine = (
+        Q(assignee__members=person)
+        | Q(asset__owner__members=person)
+        | Q(seats__requests__approver=person)
+    )
+    running = Step.objects.filter(mine, status=Step.Status.RUNNING).distinct().order_by("pk")
+    related = running.select_related("proposal__incident", "asset__owner", "assignee")
+    return [step for step in related if person in eligibility.doers(step)]
+
+
+def holds_to_release(person: Person) -> list[Hold]:
+    due = Hold.objects.filter(status=Hold.Status.RELEASE_DUE)
+    related = due.select_related("incident", "asset__owner", "placed_by")
+    return [hold for hold in related if person in holds.keepers(hold)]
+
+
+def proposals_needing(person: Person) -> QuerySet[Proposal]:
+    """Proposals that went back to people: to their authors, and to the owner of the asset."""
+    stuck = [
+        Proposal.Status.RETURNED,
+        Proposal.Status.STALLED,
+        Proposal.Status.FAILED,
+        Proposal.Status.VERIFICATION_FAILED,
+    ]
+    mine = (
+        Q(incident__asset__owner__members=person)
+        | Q(revisions__author__kind="person", revisions__author__id=person.pk)
+        | Q(revisions__author__acts_for__id=person.pk)
+        | Q(status=Proposal.Status.VERIFICATION_FAILED, steps__asset__owner__members=person)
+    )
+    found = Proposal.objects.filter(mine, is_active=True, status__in=stuck)
+    return found.select_related("incident").distinct().order_by("pk")

@@ -1,0 +1,126 @@
+"""Keeps a proposal true to the catalog and the clock.
+
+Every action on a proposal, and every dispatch, runs `reconcile` under the incident's lock. So no
+decision and no start ever rests on an old digest, an old owner or a passed deadline.
+"""
+
+from datetime import datetime
+
+from django.db.models import Min
+from django.utils import timezone
+
+from accounts import settings_log
+from accounts.actors import WORKER
+from approvals import content, eligibility, seats
+from approvals.models import Proposal, Seat, Step
+from approvals.revisions import current_draft, write_revision
+from core.errors import Conflict
+from incidents.models import Incident, Phase
+from incidents.selectors import lock_incident
+
+Status = Proposal.Status
+_PHASES = {
+    Status.PENDING: Phase.AWAITING_APPROVAL,
+    Status.RETURNED: Phase.RETURNED,
+    Status.STALLED: Phase.STALLED,
+    Status.RUNNING: Phase.FIXING,
+    Status.FAILED: Phase.STEP_FAILED,
+    Status.VERIFYING: Phase.VERIFYING,
+    Status.VERIFICATION_FAILED: Phase.VERIFICATION_FAILED,
+    Status.WITHDRAWN: Phase.NEEDS_FIX,
+}
+
+
+def lock_proposal(proposal: Proposal) -> Proposal:
+    """Lock its incident and the settings, and return the proposal as it now is."""
+    incident = lock_incident(proposal.incident_id)
+    settings_log.hold_still()
+    return incident.proposals.get(pk=proposal.pk)
+
+
+def lock_active_proposal(proposal: Proposal) -> Proposal:
+    proposal = lock_proposal(proposal)
+    if not proposal.is_active:
+        raise Conflict(f"This proposal has ended: {proposal.get_status_display().lower()}.")
+    return proposal
+
+
+def active_proposal(incident: Incident) -> Proposal | None:
+    return incident.proposals.filter(is_active=True).first()
+
+
+def set_status(proposal: Proposal, status: Status) -> None:
+    proposal.status, proposal.due_at = status, timezone.now()
+    proposal.is_active = status not in (Status.WITHDRAWN, Status.VERIFIED, Status.CLOSED)
+    proposal.save()
+    if status in _PHASES:
+        proposal.incident.phase = _PHASES[status]
+        proposal.incident.save(update_fields=["phase"])
+
+
+def reconcile(proposal: Proposal) -> None:
+    waiting = _waiting(proposal)
+    if not proposal.is_with_its_author and not all(map(content.is_up_to_date, waiting)):
+        # The same words now point at another table or connection, so they must be approved anew.
+        write_revision(WORKER, proposal, current_draft(proposal))
+        waiting = _waiting(proposal)
+    for step in waiting:
+        # Nobody is asked about a plan that is about to change. A hold protects regardless.
+        _reconcile_seats(step, asking=step.is_hold or not proposal.is_with_its_author)
+    set_status(proposal, _status(proposal))
+
+
+def _waiting(proposal: Proposal) -> list[Step]:
+    return [step for step in proposal.current_steps() if step.status == Step.Status.WAITING]
+
+
+def _reconcile_seats(step: Step, *, asking: bool) -> None:
+    required = eligibility.required_parties(step)
+    for seat in step.live_seats():
+        if seat.status == Seat.Status.DENIED:
+            continue
+        if seat.party not in required:
+            seats.void(seat, f"The owner or the approvers of {step.asset} changed.")
+        elif seat.status == Seat.Status.APPROVED:
+            _recheck_approval(seat)
+        elif not asking:
+            seats.void(seat, "The proposal went back to its author.")
+    if not asking:
+        return
+    live = step.live_seats()
+    for party, reason in required.items():
+        if party not in [seat.party for seat in live]:
+            live.append(seats.new_seat(step, party, reason))
+            live[-1].save()
+    for seat in live:
+        if seat.status == Seat.Status.OPEN:
+            seats.keep_asking(seat)
+
+
+def _recheck_approval(seat: Seat) -> None:
+    approval = seats.approval(seat)
+    if seat.valid_until is None or seat.valid_until <= timezone.now():
+        seats.void(seat, "The approval lapsed before the step could start.", lapsed=True)
+    elif not eligibility.still_eligible(approval):
+        seats.void(seat, f"{approval.approver_name} can no longer approve this.")
+
+
+def _status(proposal: Proposal) -> Status:
+    if proposal.is_with_its_author:
+        return Status(proposal.status)
+    waiting = _waiting(proposal)
+    if Seat.objects.filter(step__in=waiting, status=Seat.Status.STALLED).exists():
+        return Status.STALLED
+    if not all(step.is_approved() for step in waiting):
+        return Status.PENDING
+    if proposal.status in (Status.VERIFYING, Status.VERIFICATION_FAILED):
+        return Status(proposal.status)
+    return Status.RUNNING
+
+
+def deadlines(proposal: Proposal) -> list[datetime]:
+    """The next reminder, expiry and lapse, where there is one."""
+    live = Seat.objects.filter(step__proposal=proposal, step__status=Step.Status.WAITING)
+    found = live.filter(status=Seat.Status.OPEN).aggregate(Min("remind_at"), Min("expires_at"))
+    found |= live.filter(status=Seat.Status.APPROVED).aggregate(Min("valid_until"))
+    return [moment for moment in found.values() if moment]

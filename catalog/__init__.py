@@ -1,0 +1,1 @@
+"""Domains, connections, assets, their lineage and their recorded changes."""

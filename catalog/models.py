@@ -1,0 +1,128 @@
+from datetime import datetime, timedelta
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from accounts.models import Party
+from catalog.schedules import Schedule
+from receipts.proof.events import ChangeRecorded
+
+DEFAULT_DOMAIN = "default"
+
+
+class Level(models.IntegerChoices):
+    MANUAL = 0, "L0 manual"
+    OBSERVE = 1, "L1 observe"
+    PROPOSE = 2, "L2 propose"
+    ACT_REVERSIBLY = 3, "L3 act reversibly"
+    AUTONOMOUS = 4, "L4 autonomous"
+
+
+class Severity(models.TextChoices):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    CRITICAL = "critical"
+
+    @classmethod
+    def rank(cls, severity: str) -> int:
+        return cls.values.index(severity)
+
+
+class Connection(models.Model):
+    name = models.TextField(unique=True)
+    kind = models.TextField()
+    # As written in the settings: secrets are references, never values.
+    config = models.JSONField()
+
+
+class Domain(models.Model):
+    name = models.TextField(unique=True)
+    level = models.PositiveSmallIntegerField(choices=Level, default=Level.OBSERVE)
+    answer_within = models.DurationField(default=timedelta(hours=1))
+    approval_lasts = models.DurationField(default=timedelta(hours=24))
+    chain = ArrayField(models.BigIntegerField(), default=list)  # Party ids, in order.
+
+    def chain_parties(self) -> list[Party]:
+        parties = Party.objects.in_bulk(self.chain)
+        return [parties[pk] for pk in self.chain]
+
+
+class Asset(models.Model):
+    name = models.TextField(unique=True)
+    kind = models.TextField(default="table")
+    description = models.TextField(blank=True)
+    domain = models.ForeignKey(Domain, models.PROTECT, null=True, related_name="assets")
+    owner = models.ForeignKey(Party, models.PROTECT, null=True, related_name="assets")
+    also_approves = models.ManyToManyField(Party, related_name="+")
+    connection = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="assets")
+    table = models.TextField(blank=True)
+    acts_at = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("asset", args=[self.pk])
+
+    @property
+    def log_subject(self) -> str:
+        return f"asset/{self.pk}"
+
+    @property
+    def table_name(self) -> str:
+        return (self.table or self.name) if self.connection_id else ""
+
+    @property
+    def governing_domain(self) -> Domain:
+        """Its own domain, or the default one, which need not be in the settings (rule 7)."""
+        return (
+            self.domain
+            or Domain.objects.filter(name=DEFAULT_DOMAIN).first()
+            or Domain(name=DEFAULT_DOMAIN)
+        )
+
+    def next_acts_at(self) -> datetime | None:
+        return Schedule.parse(self.acts_at).next_after(timezone.now()) if self.acts_at else None
+
+
+class Alias(models.Model):
+    asset = models.ForeignKey(Asset, models.CASCADE, related_name="aliases")
+    name = models.TextField(unique=True)
+
+
+class Edge(models.Model):
+    """Data flows from `upstream` to `downstream`."""
+
+    upstream = models.ForeignKey(Asset, models.CASCADE, related_name="outgoing", db_index=False)
+    downstream = models.ForeignKey(Asset, models.CASCADE, related_name="incoming")
+    # Who says so. Each origin replaces only its own edges.
+    origin = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("upstream", "downstream", "origin", name="edge_stated_once")
+        ]
+
+
+class Change(models.Model):
+    """Something that was done to an asset, kept as evidence for later incidents."""
+
+    asset = models.ForeignKey(Asset, models.PROTECT, related_name="changes")
+    summary = models.TextField()
+    link = models.TextField(blank=True)
+    happened_at = models.DateTimeField()
+    recorded_by = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["asset", "-happened_at"], name="change_by_asset")]
+
+    def as_event(self) -> ChangeRecorded:
+        return ChangeRecorded(
+            asset=self.asset.name,
+            summary=self.summary,
+            happened_at=self.happened_at,
+            link=self.link,
+        )

@@ -1,0 +1,51 @@
+from django.db.models import Q, QuerySet
+
+from catalog.models import Alias, Asset, Connection, Domain
+from core.errors import NotFound, unknown
+
+
+def assets() -> QuerySet[Asset]:
+    return Asset.objects.select_related("domain", "owner", "connection")
+
+
+def asset_by_name(name: str) -> Asset:
+    """An asset answers to its name and its aliases. Anything else is an error (rule 12)."""
+    found = assets().filter(name=name).first() or assets().filter(aliases__name=name).first()
+    if found is None:
+        raise NotFound(unknown("asset", name, _names_like(name)))
+    return found
+
+
+def _names_like(name: str) -> list[str]:
+    """Narrow a large catalog first. A near name shares the start, the middle or the end."""
+    middle = len(name) // 2
+    alike = Q()
+    for fragment in (name[:3], name[middle : middle + 3], name[-3:]):
+        alike |= Q(name__icontains=fragment)
+    return [
+        *Asset.objects.filter(alike).values_list("name", flat=True)[:5000],
+        *Alias.objects.filter(alike).values_list("name", flat=True)[:5000],
+    ]
+
+
+def search_assets(text: str = "") -> QuerySet[Asset]:
+    found = assets().order_by("name")
+    for word in text.split():
+        aliased = Alias.objects.filter(name__icontains=word).values("asset")
+        found = found.filter(
+            Q(name__icontains=word) | Q(owner__name__icontains=word) | Q(pk__in=aliased)
+        )
+    return found
+
+
+def domain_by_name(name: str) -> Domain:
+    if domain := Domain.objects.filter(name=name).first():
+        return domain
+    raise NotFound(unknown("domain", name, Domain.objects.values_list("name", flat=True)))
+
+
+def connection_by_name(name: str, kind: str) -> Connection:
+    suitable = Connection.objects.filter(kind=kind)
+    if connection := suitable.filter(name=name).first():
+        return connection
+    raise NotFound(unknown(f"{kind} connection", name, suitable.values_list("name", flat=True)))

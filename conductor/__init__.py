@@ -1,0 +1,1 @@
+"""Starts approved steps, takes their reports, verifies, and ends incidents."""

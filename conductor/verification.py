@@ -1,0 +1,82 @@
+"""Rule 9: only measurements, begun after the last step ended, resolve an incident."""
+
+from django.db import transaction
+from django.db.models import Max
+
+from accounts import settings_log
+from accounts.actors import WORKER, Actor
+from accounts.models import Scope
+from approvals import upkeep
+from approvals.models import Proposal, Step
+from conductor.endings import end_incident
+from core.errors import Invalid
+from incidents.checks.queue import request_runs
+from incidents.checks.selectors import latest_run
+from incidents.models import CheckRun, Incident, Phase
+from incidents.selectors import lock_open_incident
+from receipts import log
+from receipts.proof import events
+
+
+@transaction.atomic
+def check_again(actor: Actor, incident: Incident) -> None:
+    """Run the incident's checks. With no step outstanding, passing them resolves it."""
+    actor.require_contributor("run checks", Scope.PROPOSE)
+    incident = lock_open_incident(incident.pk)
+    settings_log.hold_still()
+    proof = [check.definition for check in incident.proof.all()]
+    if not proof:
+        raise Invalid(f"{incident} has no check. Name one in a proposal, or close it unverified.")
+    proposal = upkeep.active_proposal(incident)
+    if proposal and any(step.is_unfinished for step in proposal.current_steps()):
+        request_runs(proof, CheckRun.Purpose.BASELINE, incident)
+    elif incident.phase != Phase.VERIFYING:
+        begin(actor, incident, proposal)
+
+
+def begin(actor: Actor, incident: Incident, proposal: Proposal | None) -> None:
+    proof = list(incident.proof.all())
+    event = events.VerificationStarted(checks=[check.name for check in proof])
+    entry = log.append(incident.log_subject, actor.frozen(), event)
+    # Another machine's clock may be ahead of this one's.
+    last_end = Step.objects.filter(proposal__incident=incident).aggregate(at=Max("ended_at"))["at"]
+    incident.verifying_since = max(entry.at, last_end or entry.at)
+    incident.phase = Phase.VERIFYING
+    incident.save(update_fields=["verifying_since", "phase"])
+    if proposal:
+        upkeep.set_status(proposal, Proposal.Status.VERIFYING)
+    request_runs([check.definition for check in proof], CheckRun.Purpose.VERIFICATION, incident)
+
+
+def conclude(incident: Incident, proposal: Proposal | None) -> None:
+    """Give the verdict, once every check has run."""
+    if incident.runs.filter(purpose=CheckRun.Purpose.VERIFICATION, finished_at=None).exists():
+        return
+    proof = [check.definition for check in incident.proof.all()]
+    latest = [latest_run(definition, incident.verifying_since) for definition in proof]
+    if missing := [each for each, run in zip(proof, latest, strict=True) if run is None]:
+        request_runs(missing, CheckRun.Purpose.VERIFICATION, incident)
+        return
+    measurements = [run.measurement() for run in latest if run]
+    passed = bool(measurements) and all(each.status == "passed" for each in measurements)
+    event = events.Verified(passed=passed, measurements=measurements)
+    log.append(incident.log_subject, WORKER.frozen(), event)
+    if passed:
+        end_incident(WORKER, incident, "verified" if _was_fixed(incident) else "recovered")
+    elif proposal:
+        upkeep.set_status(proposal, Proposal.Status.VERIFICATION_FAILED)
+    else:
+        incident.phase = Phase.NEEDS_FIX
+        incident.save(update_fields=["phase"])
+
+
+def _was_fixed(incident: Incident) -> bool:
+    done = Step.objects.filter(proposal__incident=incident, status=Step.Status.DONE)
+    # A hold left over from a withdrawn proposal repaired nothing.
+    return done.exclude(kind="hold", proposal__is_active=False).exists()
+
+
+def has_come_back(incident: Incident) -> bool:
+    """Whether later runs suggest that verifying would pass now."""
+    runs = [latest_run(check.definition) for check in incident.proof.all()]
+    return bool(runs) and all(run is not None and run.passed for run in runs)

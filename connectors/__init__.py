@@ -1,0 +1,1 @@
+"""Plain clients of outside data systems. No models and no Django."""

@@ -1,0 +1,173 @@
+"""Reads a PostgreSQL warehouse: read-only, under a timeout, and never passing on its errors."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+import psycopg
+from pydantic import AfterValidator
+from sqlglot import exp
+
+from connectors.errors import ConnectorError, Unreachable
+from connectors.sql import table_parts
+from core import secrets
+from core.durations import Duration
+from core.errors import suggest
+from core.schemas import Input
+from core.text import Line
+
+CONNECT_SECONDS = 10
+
+
+def _address(url: str) -> str:
+    if secrets.REFERENCE.fullmatch(url):
+        return url
+    literal = secrets.REFERENCE.sub("", url)
+    if not literal.startswith(("postgres://", "postgresql://")) or "${" in literal:
+        raise ValueError('must be "${VARIABLE}", "${file:/path}" or a postgresql:// address.')
+    if re.search(r"://[^:/@]*:[^@].*@|password=[^&]", literal):
+        raise ValueError('holds a password. Write "${VARIABLE}" for it, or for the whole address.')
+    return url
+
+
+Address = Annotated[Line, AfterValidator(_address)]
+
+
+class PostgresConnection(Input):
+    name: Line
+    kind: Literal["postgres"]
+    url: Address
+    write_url: Address | None = None
+    timeout: Duration = timedelta(seconds=60)
+
+
+class Reader:
+    dialect = "postgres"
+
+    def __init__(self, connection: psycopg.Connection[Any], timeout: int) -> None:
+        self._connection, self._timeout = connection, timeout
+
+    def rows(self, query: str, parameters: list[Any] | None = None, limit: int = 2) -> list[Any]:
+        """Only `limit` rows leave the server, however many the query selects."""
+        with self._reading(query), self._connection.cursor(name="spellbook") as cursor:
+            return cursor.execute(query, parameters).fetchmany(limit)
+
+    def aggregates(self, select: exp.Select) -> Any:
+        """Return a query's one row. It needs no named cursor, which would bar a parallel scan."""
+        query = select.sql(self.dialect)
+        with self._reading(query):
+            return self._connection.execute(query).fetchall()[0]
+
+    @contextmanager
+    def _reading(self, query: str) -> Iterator[None]:
+        try:
+            with self._connection.transaction(force_rollback=True):
+                self._connection.execute(
+                    "SELECT set_config('statement_timeout', %s, true),"
+                    " set_config('TimeZone', 'UTC', true),"
+                    " set_config('standard_conforming_strings', 'on', true),"
+                    " set_config('cursor_tuple_fraction', '1', true)",
+                    [f"{self._timeout}s"],
+                )
+                yield
+        except psycopg.Error as error:
+            raise _explain(error, query, self._timeout) from None
+
+    def find_table(self, name: str) -> tuple[exp.Table, list[str]]:
+        """Return the table and its columns, spelt as the warehouse spells them."""
+        try:
+            parts = table_parts(name)
+        except ValueError as error:
+            raise ConnectorError(str(error)) from None
+        # As written first, then as PostgreSQL folds a name without quotes.
+        for spelling in (parts, [part.lower() for part in parts]):
+            levels = zip(("this", "db", "catalog"), reversed(spelling), strict=False)
+            table = exp.Table(**{level: exp.to_identifier(n, quoted=True) for level, n in levels})
+            columns = self.rows(_COLUMNS, [table.sql(self.dialect)], limit=1600)
+            if columns:
+                return table, [column for (column,) in columns]
+        near = suggest(name, [known for (known,) in self.rows(_TABLES, limit=5000)])
+        raise ConnectorError(f"The warehouse has no table “{name}”.{near}")
+
+
+_COLUMNS = """
+    SELECT attname::text FROM pg_attribute
+    WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+_TABLES = """
+    SELECT table_schema || '.' || table_name FROM information_schema.tables
+    WHERE table_schema NOT IN ('pg_catalog', 'information_schema')
+"""
+
+
+@contextmanager
+def reader(settings: PostgresConnection, timeout: int) -> Iterator[Reader]:
+    whole = secrets.REFERENCE.fullmatch(settings.url)
+    try:
+        url = secrets.resolve(settings.url, str if whole else lambda part: quote(part, safe=""))
+        connection = psycopg.connect(
+            url,
+            autocommit=True,
+            application_name="spellbook-checks",
+            connect_timeout=CONNECT_SECONDS,
+            # A server that vanishes never answers its own statement timeout.
+            keepalives_idle=10,
+            keepalives_interval=5,
+            keepalives_count=3,
+        )
+    except secrets.MissingSecret as error:
+        raise Unreachable(str(error)) from None
+    except (psycopg.Error, ValueError) as error:
+        raise Unreachable(f"Could not connect to “{settings.name}”: {_why(error)}.") from None
+    with connection:
+        connection.read_only = True
+        yield Reader(connection, timeout)
+
+
+def _why(error: Exception) -> str:
+    """The driver's own text quotes the address, which is a secret."""
+    for sign, reason in (
+        ("password", "it refused the password"),
+        ("does not exist", "its role or database does not exist"),
+        ("permission denied", "the role may not connect"),
+        ("pg_hba", "it does not admit this machine"),
+        ("timeout", f"it gave no answer in {CONNECT_SECONDS} seconds"),
+        ("resolve", "its host name is unknown"),
+        ("too many", "it has no free connection"),
+        ("Is the server running", "nothing listens at its address"),
+    ):
+        if sign in str(error):
+            return reason
+    return "check its url"
+
+
+_MEANINGS = {
+    "22": "A value in the table could not be converted or computed",
+    "22012": "The query divided by zero",
+    "2201B": "The pattern is not a valid regular expression",
+    "25006": "The query tried to write, and checks only read",
+    "3F000": "The query names a schema that does not exist",
+    "42501": "The role that reads lacks permission. Grant it USAGE on the schema and SELECT",
+    "42601": "The query has a syntax error",
+    "42703": "The query names a column that does not exist",
+    "42846": "The column's type does not suit this check",
+    "42883": "A function or operator does not exist for that column's type",
+    "42P01": "The query names a table that does not exist",
+}
+
+
+def _explain(error: psycopg.Error, query: str, timeout: int) -> ConnectorError:
+    """The server's message can quote a row, so only its code is used (rule 13)."""
+    code = error.sqlstate or ""
+    if code == "57014":
+        return Unreachable(f"The query was stopped at its timeout of {timeout}s.")
+    if code[:2] in ("", "08", "57") and isinstance(error, psycopg.OperationalError):
+        return Unreachable("The connection to the warehouse was lost.")
+    meaning = _MEANINGS.get(code) or _MEANINGS.get(code[:2], "The warehouse refused the query")
+    # A name is safe to repeat when it comes from the query and so not from a row.
+    quoted = re.search(r'"([^"]+)"', error.diag.message_primary or "")
+    name = f": {quoted[1]}" if code[:2] == "42" and quoted and quoted[1] in query else ""
+    return ConnectorError(f"{meaning}{name} (SQLSTATE {code or 'unknown'}).")

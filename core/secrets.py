@@ -1,0 +1,43 @@
+"""Secrets are stored as references, `${VARIABLE}` or `${file:/path}`, and read only when used."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from core.errors import SpellbookError
+from core.text import Line
+
+REFERENCE = re.compile(r"\$\{(?:([A-Za-z_][A-Za-z0-9_]*)|file:(/[^}]+))\}")
+
+
+class MissingSecret(SpellbookError):
+    pass
+
+
+def resolve(template: str, escape: Callable[[str], str] = str) -> str:
+    return REFERENCE.sub(lambda reference: escape(_read(reference)), template)
+
+
+def _read(reference: re.Match[str]) -> str:
+    variable, path = reference.groups()
+    if variable:
+        if value := os.environ.get(variable, "").strip():
+            return value
+        raise MissingSecret(f"The environment variable {variable} is not set where Spellbook runs.")
+    try:
+        return Path(path).read_text(encoding="utf-8-sig").strip()
+    except (OSError, UnicodeError):
+        raise MissingSecret(f"The secret file {path} cannot be read.") from None
+
+
+def _reference_only(value: str) -> str:
+    if not REFERENCE.fullmatch(value):
+        raise ValueError('is a secret. Write it as "${VARIABLE}" or "${file:/absolute/path}".')
+    return value
+
+
+Secret = Annotated[Line, AfterValidator(_reference_only)]

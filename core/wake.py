@@ -1,0 +1,41 @@
+"""Nudge the workers after a commit. A lost nudge costs only the wait for the next sweep."""
+
+import logging
+import threading
+import time
+
+from celery import current_app
+from django.conf import settings
+from django.db import transaction
+
+SWEEP_TASK = "spellbook.sweep"
+
+logger = logging.getLogger(__name__)
+_wanted = threading.Event()
+_starting = threading.Lock()
+_sender: threading.Thread | None = None
+
+
+def wake() -> None:
+    if settings.WAKE_WORKERS:
+        transaction.on_commit(_ask_sender)
+
+
+def _ask_sender() -> None:
+    # A thread does the sending, so that no decision ever waits for Redis.
+    global _sender
+    with _starting:
+        if _sender is None or not _sender.is_alive():
+            _sender = threading.Thread(target=_send_forever, name="wake", daemon=True)
+            _sender.start()
+    _wanted.set()
+
+
+def _send_forever() -> None:
+    while _wanted.wait():
+        _wanted.clear()
+        try:
+            current_app.send_task(SWEEP_TASK, retry=False, expires=10)
+        except Exception as error:
+            logger.warning("Could not wake the workers: %s", type(error).__name__)
+        time.sleep(0.02)  # A burst of commits shares one nudge.

@@ -1,0 +1,91 @@
+"""A scripted stand-in for an engineer's agent. It knows only what the public API tells it."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from demo.clients import Api, wait_for
+
+_NEW_TEST = """\
+diff --git a/tests/pro_id_is_not_masked.sql b/tests/pro_id_is_not_masked.sql
+new file mode 100644
+--- /dev/null
++++ b/tests/pro_id_is_not_masked.sql
+@@ -0,0 +1,4 @@
++-- A masked reference is not null, so the not-null test cannot see it.
++select shipment_id
++from {{ source('tms', 'shipments') }}
++where carrier_pro_id ~ '^x+$'
+"""
+
+_STEPS = [
+    {
+        "key": "hold-delivery",
+        "kind": "hold",
+        "title": "Hold the exceptions delivery",
+        "asset": "exceptions-delivery",
+        "instructions": "Pause the schedule in Looker, so that clerks chase no false exceptions.",
+        "undo": "Switch the schedule back on in Looker.",
+    },
+    {
+        "key": "exempt-field",
+        "kind": "manual",
+        "title": "Exempt carrier_pro_id from masking",
+        "asset": "tms_cdc",
+        "instructions": "In Sentinel, exempt carrier_pro_id and no other field, then redeploy the "
+        "app. Phone numbers in dispatch_notes stay masked.",
+        "undo": "Remove the exemption, and redeploy the app.",
+    },
+    {
+        "key": "reload-rows",
+        "kind": "manual",
+        "title": "Reload the masked rows",
+        "asset": "tms.shipments",
+        "after": ["exempt-field"],
+        "instructions": "Reload from the source, by shipment_id, each row whose carrier_pro_id is "
+        "all x’s. Touch no other row.",
+        "undo": "Remove the exemption and reload the same rows, which masks them again.",
+    },
+    {
+        "key": "add-test",
+        "kind": "diff",
+        "title": "Add a test for masked references, and rebuild",
+        "asset": "fct_freight_audit",
+        "after": ["reload-rows"],
+        "instructions": "Merge this, then rebuild fct_freight_audit.",
+        "diff": _NEW_TEST,
+    },
+]
+
+
+def record_changes(api: Api) -> None:
+    happened_at = (datetime.now(UTC) - timedelta(hours=11)).isoformat()
+    summary = "Sentinel now masks phone numbers in every field."
+    api.post("/changes", {"asset": "tms_cdc", "summary": summary, "happened_at": happened_at})
+
+
+def _measure(api: Api, check: str) -> float:
+    path = f"/check-runs/{api.post('/check-runs', {'check': check})['id']}"
+    wait_for(lambda: api.get(path)["finished_at"], f"{check} to run")
+    return float(api.get(path)["value"])
+
+
+def investigate(api: Api, incident: dict[str, Any]) -> dict[str, Any]:
+    masked = _measure(api, "pro-id-not-masked")
+    change = api.get("/changes", upstream_of=incident["asset"])["items"][0]
+    return {
+        "cause": f"Since last night {change['asset']} masks phone numbers. Ten-digit carrier "
+        f"references look like phone numbers, so carrier_pro_id is all x’s in {masked:,.0f} rows, "
+        "and their invoices match no shipment.",
+        "evidence": [
+            "The repeated value has the shape of a mask.",
+            f"The latest change upstream is to {change['asset']}: “{change['summary']}”",
+        ],
+        "checks": [
+            "pro-id-unique",
+            "pro-id-not-masked",
+            "invoice-match-percent",
+            "phones-masked",
+            "clerks-about-to-be-mailed",
+        ],
+        "steps": _STEPS,
+    }

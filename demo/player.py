@@ -1,0 +1,72 @@
+"""Plays every owner's part through the pages."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from core.errors import SpellbookError
+from demo.clients import Api, Visitor, wait_for
+from demo.scenario import Scenario
+from receipts.proof import keys, receipt
+
+_UNDER_WAY = ("pending", "running", "verifying")
+
+
+class Player:
+    def __init__(self, scenario: Scenario, api: Api, say: Callable[[str], None]) -> None:
+        self._scenario, self._api, self._say = scenario, api, say
+        self._visitor = Visitor(api.address)
+
+    def play(self, proposal: dict[str, Any], out: Path) -> None:
+        """Write the receipt and its key to `out`. Raise unless the fix was verified."""
+
+        def finished() -> dict[str, Any] | None:
+            latest = self._api.get(f"/proposals/{proposal['id']}")
+            if latest["status"] not in _UNDER_WAY:
+                return dict(latest)
+            self._make_a_move(latest)
+            return None
+
+        ended = wait_for(finished, "the fix to be verified", seconds=180)
+        if ended["status"] != "verified":
+            raise SpellbookError(f"The fix was not verified: its proposal is {ended['status']}.")
+        file = wait_for(lambda: self._api.receipt(ended["incident"]), "the receipt")
+        self._release_holds(ended)
+        key = self._visitor.read("/receipts/key.pem")
+        (out / "receipt.json").write_bytes(file)
+        (out / "key.pem").write_bytes(key)
+        for check in self._api.get(f"/incidents/{ended['incident']}")["checks"]:
+            self._say(f"{check['name']}: {check['latest_run']['summary']}")
+        outcome = receipt.verify(file, keys.read_public(key)).payload.outcome
+        self._say(f"The receipt verifies, and its outcome is {outcome}: {out / 'receipt.json'}")
+
+    def _become(self, email: str) -> None:
+        self._visitor.press("/demo/", "email", email)
+
+    def _make_a_move(self, proposal: dict[str, Any]) -> None:
+        for step in proposal["steps"]:
+            for request in step["requests"]:
+                if request["status"] == "pending":
+                    self._become(request["approver"])
+                    self._visitor.press(request["url"], "action", "approve")
+                    self._say(f"{request['approver']} approved their part.")
+                    return
+        for step in proposal["steps"]:
+            if step["status"] == "running":
+                owner, outside = step["requests"][0], self._scenario.steps[step["key"]]
+                self._become(owner["approver"])
+                self._visitor.press(owner["url"], "outside", f"step:{step['key']}")
+                self._visitor.press(
+                    owner["url"], "action", "done", note=f"Done in {outside.system}."
+                )
+                self._say(f"{owner['approver']} carried out “{step['title']}”.")
+                return
+
+    def _release_holds(self, proposal: dict[str, Any]) -> None:
+        for step in proposal["steps"]:
+            if step["kind"] == "hold":
+                owner = step["requests"][0]
+                self._become(owner["approver"])
+                self._visitor.press(owner["url"], "outside", f"release:{step['asset']}")
+                self._visitor.press(owner["url"], "action", "release")
+                self._say(f"{owner['approver']} released the hold on {step['asset']}.")

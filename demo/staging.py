@@ -1,0 +1,32 @@
+"""Sets a scenario up, and has its agent do what an outside agent would."""
+
+from typing import Any
+
+from django.db import transaction
+
+from accounts.actors import COMMAND
+from accounts.models import Scope
+from accounts.selectors import agent_by_name
+from accounts.tokens import issue_token
+from demo import warehouse
+from demo.clients import Api, wait_for
+from demo.scenario import Scenario
+from spellbook.settings_file.applying import apply_settings
+
+
+@transaction.atomic
+def set_up(scenario: Scenario) -> str:
+    """Build everything but the checks. Return the agent's token."""
+    warehouse.create(scenario.warehouse_sql)
+    apply_settings(COMMAND, scenario.settings() | {"checks": []})
+    return issue_token(COMMAND, agent_by_name(scenario.agent), Scope.values)
+
+
+def raise_the_alarm(scenario: Scenario, api: Api) -> dict[str, Any]:
+    """Let a scheduled check open the incident. Return the proposal that the agent then sends."""
+    scenario.record_changes(api)
+    # Only now, so that the changes are on record before the alarm, as they would have been.
+    apply_settings(COMMAND, {"checks": scenario.settings()["checks"]})
+    incident = wait_for(lambda: api.get("/incidents")["items"], "a check to fail")[0]
+    draft = scenario.investigate(api, incident)
+    return dict(api.post(f"/incidents/{incident['id']}/proposals", draft))

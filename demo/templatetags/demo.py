@@ -1,0 +1,40 @@
+from typing import Any
+
+from django import template
+
+from accounts.models import Person
+from approvals import eligibility
+from approvals.models import Proposal, Step
+from demo import scenario, warehouse
+from spellbook.pages.inbox import needs
+
+register = template.Library()
+
+
+@register.simple_tag
+def demo_roles() -> list[dict[str, Any]]:
+    people = Person.objects.in_bulk(field_name="email")
+    return [
+        {"person": people[email], "part": part, "waiting": len(needs(people[email]))}
+        for email, part in scenario.current().roles.items()
+    ]
+
+
+@register.inclusion_tag("demo/outside.html", takes_context=True)
+def outside_system(context: template.Context, kind: str, name: str) -> dict[str, Any]:
+    story = scenario.current()
+    action = (story.steps if kind == "step" else story.releases).get(name)
+    return {
+        "action": action,
+        "value": f"{kind}:{name}",
+        "state": warehouse.ask(action.state_sql) if action else "",
+        "request": context["request"],
+    }
+
+
+@register.filter
+def reported_by(proposal: Proposal, person: Person) -> list[Step]:
+    """After a failed verification, the steps whose outside work this person can still do."""
+    if proposal.status != Proposal.Status.VERIFICATION_FAILED:
+        return []
+    return [step for step in proposal.current_steps() if eligibility.may_report(person, step)]

@@ -1,0 +1,83 @@
+"""Opening an incident and commenting on it."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from accounts.actors import WORKER, Actor
+from accounts.models import Scope
+from catalog import lineage
+from catalog.changes import recent_changes_upstream
+from catalog.models import Asset, Level, Severity
+from catalog.selectors import asset_by_name
+from core.schemas import Input, at_field
+from core.text import Line, OptionalText, clean_text
+from incidents.models import Incident
+from incidents.selectors import lock_incident
+from receipts import log
+from receipts.proof import events
+from receipts.proof.records import Downstream
+
+# An entry keeps the nearest assets and the count of all. The asset's page lists the rest.
+MOST_DOWNSTREAM_LOGGED = 200
+MOST_CHANGES_LOGGED = 20
+
+
+class IncidentDraft(Input):
+    title: Line
+    asset: Line
+    description: OptionalText = ""
+    severity: Severity = Severity.HIGH
+
+
+@transaction.atomic
+def open_incident(actor: Actor, draft: IncidentDraft) -> Incident:
+    actor.require_contributor("open incidents", Scope.PROPOSE, Scope.INGEST)
+    with at_field("asset"):
+        asset = asset_by_name(draft.asset)
+    return create_incident(actor, asset, draft.title, draft.severity, draft.description)
+
+
+def create_incident(
+    actor: Actor, asset: Asset, title: str, severity: str, description: str = ""
+) -> Incident:
+    domain = asset.governing_domain
+    incident = asset.incidents.create(
+        title=title, severity=severity, description=description, opened_at=timezone.now()
+    )
+    event = events.IncidentOpened(
+        title=title,
+        asset=asset.name,
+        domain=domain.name,
+        level=domain.level,
+        severity=severity,
+        description=description,
+    )
+    log.append(incident.log_subject, actor.frozen(), event)
+    if domain.level >= Level.OBSERVE:
+        log.append(incident.log_subject, WORKER.frozen(), _context(asset))
+    return incident
+
+
+def _context(asset: Asset) -> events.ContextAttached:
+    reached = lineage.downstream(asset)
+    return events.ContextAttached(
+        downstream=[
+            Downstream(
+                name=each.asset.name,
+                kind=each.asset.kind,
+                owner=each.asset.owner.name if each.asset.owner else "",
+                depth=each.depth,
+                acts_at=each.asset.acts_at,
+            )
+            for each in reached[:MOST_DOWNSTREAM_LOGGED]
+        ],
+        downstream_count=len(reached),
+        changes=[c.as_event() for c in recent_changes_upstream(asset)[:MOST_CHANGES_LOGGED]],
+    )
+
+
+@transaction.atomic
+def comment(actor: Actor, incident: Incident, text: str) -> None:
+    actor.require_contributor("comment", Scope.PROPOSE)
+    event = events.Commented(text=clean_text(text, "The comment"))
+    log.append(lock_incident(incident.pk).log_subject, actor.frozen(), event)

@@ -1,0 +1,46 @@
+from django.utils import timezone
+
+from accounts.actors import Actor
+from accounts.settings_log import Described, changing
+from catalog.selectors import asset_by_name
+from core.durations import format_duration
+from core.errors import Invalid
+from core.schemas import at_field
+from incidents.checks.kinds import CheckSpec
+from incidents.models import Check
+
+
+def save_check(actor: Actor, spec: CheckSpec) -> None:
+    """`spec` is the check's whole definition. Open incidents keep the one they froze."""
+    actor.require_admin("change checks")
+    with changing(actor, "check", spec.name, lambda: _describe(spec.name)):
+        with at_field("asset"):
+            asset = asset_by_name(spec.asset)
+            if asset.connection is None:
+                raise Invalid(f"“{asset}” has no connection, so nothing could run this check.")
+        check = Check.objects.filter(name=spec.name).first() or Check(name=spec.name)
+        if (check.asset_id, check.rule, check.every) != (asset.pk, spec.rule(), spec.every):
+            check.due_at = timezone.now() if spec.every else None
+        check.asset, check.rule, check.every = asset, spec.rule(), spec.every
+        check.timeout, check.severity = spec.timeout, spec.severity
+        check.save()
+
+
+def require_connection_for_checks(asset_name: str) -> None:
+    stranded = Check.objects.filter(asset__name=asset_name, asset__connection=None).first()
+    with at_field("connection"):
+        if stranded:
+            raise Invalid(f"is needed by the check “{stranded.name}”.")
+
+
+def _describe(name: str) -> Described:
+    check = Check.objects.filter(name=name).first()
+    if check is None:
+        return None
+    return {
+        "asset": check.asset.name,
+        **check.rule,
+        "every": format_duration(check.every) if check.every else "",
+        "timeout": format_duration(check.timeout) if check.timeout else "",
+        "severity": check.severity,
+    }

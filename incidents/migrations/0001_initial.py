@@ -1,0 +1,216 @@
+import django.db.models.deletion
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("catalog", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Check",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField(unique=True)),
+                ("rule", models.JSONField()),
+                ("every", models.DurationField(null=True)),
+                ("timeout", models.DurationField(null=True)),
+                (
+                    "severity",
+                    models.TextField(
+                        choices=[
+                            ("low", "Low"),
+                            ("medium", "Medium"),
+                            ("high", "High"),
+                            ("critical", "Critical"),
+                        ],
+                        default="high",
+                    ),
+                ),
+                ("due_at", models.DateTimeField(db_index=True, null=True)),
+                (
+                    "asset",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="checks",
+                        to="catalog.asset",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Incident",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("title", models.TextField()),
+                ("description", models.TextField(blank=True)),
+                (
+                    "severity",
+                    models.TextField(
+                        choices=[
+                            ("low", "Low"),
+                            ("medium", "Medium"),
+                            ("high", "High"),
+                            ("critical", "Critical"),
+                        ]
+                    ),
+                ),
+                (
+                    "status",
+                    models.TextField(
+                        choices=[("open", "Open"), ("resolved", "Resolved"), ("closed", "Closed")],
+                        default="open",
+                    ),
+                ),
+                (
+                    "phase",
+                    models.TextField(
+                        choices=[
+                            ("needs_fix", "Needs a fix"),
+                            ("awaiting_approval", "Awaiting approval"),
+                            ("returned", "Fix denied"),
+                            ("stalled", "Stalled"),
+                            ("fixing", "Fix under way"),
+                            ("step_failed", "Step failed"),
+                            ("verifying", "Verifying"),
+                            ("verification_failed", "Verification failed"),
+                            ("verified", "Verified"),
+                            ("recovered", "Recovered"),
+                            ("unverified", "Closed unverified"),
+                        ],
+                        default="needs_fix",
+                    ),
+                ),
+                ("opened_at", models.DateTimeField()),
+                ("verifying_since", models.DateTimeField(null=True)),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "asset",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="incidents",
+                        to="catalog.asset",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="CheckRun",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("frozen", models.JSONField()),
+                ("digest", models.TextField()),
+                (
+                    "purpose",
+                    models.TextField(
+                        choices=[
+                            ("monitor", "Monitor"),
+                            ("baseline", "Baseline"),
+                            ("gate", "Gate"),
+                            ("verification", "Verification"),
+                        ]
+                    ),
+                ),
+                ("scan", models.TextField()),
+                (
+                    "status",
+                    models.TextField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("passed", "Passed"),
+                            ("failed", "Failed"),
+                            ("error", "Error"),
+                            ("no_data", "No Data"),
+                        ],
+                        default="queued",
+                    ),
+                ),
+                ("value", models.FloatField(null=True)),
+                ("summary", models.TextField(blank=True)),
+                ("attempts", models.PositiveSmallIntegerField(default=0)),
+                ("lease_until", models.DateTimeField(null=True)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                (
+                    "incident",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="runs",
+                        to="incidents.incident",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="ProofCheck",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("frozen", models.JSONField()),
+                ("digest", models.TextField()),
+                ("is_signal", models.BooleanField(default=False)),
+                ("is_binding", models.BooleanField(default=False)),
+                (
+                    "incident",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="proof",
+                        to="incidents.incident",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["pk"],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="incident",
+            index=models.Index(fields=["status", "-id"], name="incident_by_status"),
+        ),
+        migrations.AddIndex(
+            model_name="incident",
+            index=models.Index(fields=["phase", "-id"], name="incident_by_phase"),
+        ),
+        migrations.AddIndex(
+            model_name="checkrun",
+            index=models.Index(fields=["name", "-started_at"], name="run_by_check"),
+        ),
+        migrations.AddIndex(
+            model_name="checkrun",
+            index=models.Index(
+                condition=models.Q(("finished_at", None)), fields=["scan"], name="run_unfinished"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="proofcheck",
+            constraint=models.UniqueConstraint(
+                models.F("name"), models.F("incident"), name="proof_check_once"
+            ),
+        ),
+    ]

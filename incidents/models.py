@@ -1,0 +1,154 @@
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+
+from catalog.models import Asset, Severity
+from receipts.proof.records import CheckDefinition, Measurement
+
+
+class Check(models.Model):
+    name = models.TextField(unique=True)
+    asset = models.ForeignKey(Asset, models.PROTECT, related_name="checks")
+    rule = models.JSONField()
+    every = models.DurationField(null=True)
+    timeout = models.DurationField(null=True)
+    severity = models.TextField(choices=Severity, default=Severity.HIGH)
+    due_at = models.DateTimeField(null=True, db_index=True)
+
+
+class Phase(models.TextChoices):
+    NEEDS_FIX = "needs_fix", "Needs a fix"
+    AWAITING_APPROVAL = "awaiting_approval", "Awaiting approval"
+    RETURNED = "returned", "Fix denied"
+    STALLED = "stalled", "Stalled"
+    FIXING = "fixing", "Fix under way"
+    STEP_FAILED = "step_failed", "Step failed"
+    VERIFYING = "verifying", "Verifying"
+    VERIFICATION_FAILED = "verification_failed", "Verification failed"
+    VERIFIED = "verified", "Verified"
+    RECOVERED = "recovered", "Recovered"
+    UNVERIFIED = "unverified", "Closed unverified"
+
+
+class Incident(models.Model):
+    class Status(models.TextChoices):
+        OPEN = "open"
+        RESOLVED = "resolved"
+        CLOSED = "closed"
+
+    title = models.TextField()
+    description = models.TextField(blank=True)
+    asset = models.ForeignKey(Asset, models.PROTECT, related_name="incidents")
+    severity = models.TextField(choices=Severity)
+    status = models.TextField(choices=Status, default=Status.OPEN)
+    phase = models.TextField(choices=Phase, default=Phase.NEEDS_FIX)
+    opened_at = models.DateTimeField()
+    # Only runs begun since then count towards the current, or the last, verification.
+    verifying_since = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["status", "-id"], name="incident_by_status"),
+            models.Index(fields=["phase", "-id"], name="incident_by_phase"),
+        ]
+
+    def __str__(self) -> str:
+        return f"INC-{self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("incident", args=[self.pk])
+
+    @property
+    def log_subject(self) -> str:
+        return f"incident/{self.pk}"
+
+    @property
+    def is_open(self) -> bool:
+        return self.status == Incident.Status.OPEN
+
+
+class FrozenCheck(models.Model):
+    """A check's definition as it stood at one moment. Later edits do not reach it (rule 9)."""
+
+    name = models.TextField()
+    frozen = models.JSONField()
+    digest = models.TextField()
+
+    class Meta:
+        abstract = True
+
+    @property
+    def definition(self) -> CheckDefinition:
+        return CheckDefinition.model_validate(self.frozen)
+
+    @staticmethod
+    def fields_for(definition: CheckDefinition) -> dict[str, object]:
+        return {
+            "name": definition.name,
+            "frozen": definition.json_form(),
+            "digest": definition.digest(),
+        }
+
+
+class ProofCheck(FrozenCheck):
+    """A check that must pass before its incident is resolved."""
+
+    incident = models.ForeignKey(Incident, models.PROTECT, related_name="proof")
+    is_signal = models.BooleanField(default=False)
+    # Set once it has signalled or a step has started. From then on nobody can drop it.
+    is_binding = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint("name", "incident", name="proof_check_once")]
+
+
+class CheckRun(FrozenCheck):
+    class Purpose(models.TextChoices):
+        MONITOR = "monitor"  # Only these open incidents.
+        BASELINE = "baseline"
+        GATE = "gate"
+        VERIFICATION = "verification"
+
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        PASSED = "passed"
+        FAILED = "failed"
+        ERROR = "error"
+        NO_DATA = "no_data"
+
+    purpose = models.TextField(choices=Purpose)
+    incident = models.ForeignKey(Incident, models.PROTECT, null=True, related_name="runs")
+    # Runs with the same key read the same table under the same timeout, and share one scan.
+    scan = models.TextField()
+    status = models.TextField(choices=Status, default=Status.QUEUED)
+    value = models.FloatField(null=True)
+    summary = models.TextField(blank=True)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    lease_until = models.DateTimeField(null=True)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["name", "-started_at"], name="run_by_check"),
+            models.Index(fields=["scan"], condition=Q(finished_at=None), name="run_unfinished"),
+        ]
+
+    @property
+    def passed(self) -> bool:
+        return self.status == CheckRun.Status.PASSED
+
+    def measurement(self) -> Measurement:
+        return Measurement.model_validate(
+            {
+                "check": self.name,
+                "definition": self.digest,
+                "status": self.status,
+                "value": self.value,
+                "summary": self.summary,
+                "started_at": self.started_at,
+            }
+        )

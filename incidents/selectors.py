@@ -1,0 +1,51 @@
+import re
+
+from django.db.models import Q, QuerySet
+
+from catalog.models import DEFAULT_DOMAIN
+from core.errors import Conflict, NotFound
+from incidents.models import Incident
+
+
+def incidents() -> QuerySet[Incident]:
+    return Incident.objects.select_related("asset__domain", "asset__owner").order_by("-pk")
+
+
+def incident_by_id(pk: int) -> Incident:
+    if incident := incidents().filter(pk=pk).first():
+        return incident
+    raise NotFound(f"There is no incident {pk}.")
+
+
+def lock_incident(pk: int) -> Incident:
+    """Everything that changes an incident, its proposal or its steps starts here.
+
+    A plain FOR UPDATE would deadlock with inserts of rows that point at the incident.
+    """
+    return incidents().select_for_update(no_key=True, of=["self"]).get(pk=pk)
+
+
+def lock_open_incident(pk: int) -> Incident:
+    incident = lock_incident(pk)
+    if not incident.is_open:
+        raise Conflict(f"{incident} has already ended: {incident.get_phase_display().lower()}.")
+    return incident
+
+
+def search_incidents(
+    text: str = "", status: str = "", domain: str = "", severity: str = ""
+) -> QuerySet[Incident]:
+    found = incidents()
+    for word in text.split():
+        match = Q(title__icontains=word) | Q(asset__name__icontains=word)
+        if numbered := re.fullmatch(r"(?:inc-|#)?([0-9]{1,15})", word, re.IGNORECASE):
+            match |= Q(pk=numbered[1])
+        found = found.filter(match)
+    if status:
+        found = found.filter(status=status)
+    if severity:
+        found = found.filter(severity=severity)
+    if domain:
+        unassigned = Q(asset__domain=None) if domain == DEFAULT_DOMAIN else Q()
+        found = found.filter(Q(asset__domain__name=domain) | unassigned)
+    return found

@@ -1,0 +1,67 @@
+"""The log and what is derived from it. The database refuses to change or remove any of it."""
+
+from django.db import models
+from django.urls import reverse
+
+from receipts.proof import events
+from receipts.proof.encoding import read_json
+
+
+class Entry(models.Model):
+    subject = models.TextField()
+    number = models.PositiveIntegerField()
+    event = models.TextField()
+    at = models.DateTimeField()
+    # The exact bytes that are hashed. A jsonb column would rewrite numbers.
+    body = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("subject", "number", name="entry_numbered_once")]
+
+    def read(self) -> events.Entry:
+        return events.Entry.model_validate(read_json(bytes(self.body), "The entry"))
+
+
+class Leaf(models.Model):
+    """An entry's place in the Merkle tree."""
+
+    index = models.BigIntegerField(primary_key=True)
+    entry = models.OneToOneField(Entry, models.PROTECT, related_name="leaf")
+    # The hashes of the perfect subtrees that end at this leaf, by height: the whole tree is here.
+    hashes = models.BinaryField()
+
+
+class Checkpoint(models.Model):
+    size = models.BigIntegerField(primary_key=True)
+    note = models.TextField()
+    signed_at = models.DateTimeField(auto_now_add=True)
+
+
+class Receipt(models.Model):
+    ending = models.OneToOneField(Entry, models.PROTECT, related_name="receipt")
+    checkpoint = models.ForeignKey(Checkpoint, models.PROTECT)
+    subject = models.TextField(db_index=True)
+    title = models.TextField()
+    outcome = models.TextField()
+    cause = models.TextField()
+    file = models.BinaryField()
+    sealed_at = models.DateTimeField(auto_now_add=True)
+
+    def get_absolute_url(self) -> str:
+        return reverse("receipt", args=[self.pk])
+
+    @property
+    def subject_id(self) -> int:
+        return int(self.subject.rpartition("/")[2])
+
+
+class Unplaced(models.Model):
+    """An entry that waits for the sequencer. A cursor on ids would skip late commits."""
+
+    entry = models.OneToOneField(Entry, models.PROTECT, primary_key=True, related_name="+")
+
+
+class Unsealed(models.Model):
+    """An ending that waits for its receipt."""
+
+    ending = models.OneToOneField(Entry, models.PROTECT, primary_key=True, related_name="+")

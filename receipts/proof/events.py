@@ -1,0 +1,235 @@
+"""Every event that the log can hold.
+
+These are a stored format. Add events and optional fields; never rename or remove one.
+"""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import AwareDatetime
+
+from receipts.proof.records import (
+    Acting,
+    CheckDefinition,
+    Downstream,
+    Measurement,
+    Outcome,
+    Record,
+    Seat,
+    StepFacts,
+    Who,
+)
+
+BY_NAME: dict[str, type["Event"]] = {}
+
+
+class Event(Record):
+    event_name: ClassVar[str]
+
+    def __init_subclass__(cls, name: str = "", **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if name:
+            cls.event_name = name
+            BY_NAME[name] = cls
+
+
+class Entry(Record):
+    """One line of the log. Its RFC 8785 bytes are a leaf of the tree."""
+
+    at: AwareDatetime
+    subject: str
+    number: int
+    event: str
+    actor: Acting
+    data: dict[str, Any]
+
+    def read(self) -> Event:
+        return BY_NAME[self.event].model_validate(self.data)
+
+
+class SettingChanged(Event, name="setting.changed"):
+    section: str
+    name: str
+    before: dict[str, Any] | None
+    after: dict[str, Any]
+
+
+class LoginLinkIssued(Event, name="person.login_link_issued"):
+    person: Who
+    expires_at: AwareDatetime
+
+
+class SignedIn(Event, name="person.signed_in"):
+    pass
+
+
+class PasswordChanged(Event, name="person.password_changed"):
+    pass
+
+
+class TokenIssued(Event, name="token.issued"):
+    agent: str
+    token: str
+    """The token's public id, never its secret."""
+    scopes: list[str]
+
+
+class TokenRevoked(Event, name="token.revoked"):
+    agent: str
+    token: str
+
+
+class ChangeRecorded(Event, name="change.recorded"):
+    asset: str
+    summary: str
+    happened_at: AwareDatetime
+    link: str
+
+
+class IncidentOpened(Event, name="incident.opened"):
+    title: str
+    asset: str
+    domain: str
+    level: int
+    severity: str
+    description: str
+
+
+class SignalReceived(Event, name="incident.signal"):
+    """A failing check opened or joined the incident. It always counts towards the proof."""
+
+    definition: CheckDefinition
+    measurement: Measurement
+
+
+class ContextAttached(Event, name="incident.context"):
+    downstream: list[Downstream]
+    downstream_count: int
+    changes: list[ChangeRecorded]
+
+
+class Commented(Event, name="incident.comment"):
+    text: str
+
+
+class IncidentEnded(Event, name="incident.ended"):
+    outcome: Outcome
+    reason: str
+    entries: int
+
+
+class ChecksMeasured(Event, name="checks.measured"):
+    """The proposal's checks as they stood when it was made."""
+
+    measurements: list[Measurement]
+
+
+class Verified(Event, name="verification.finished"):
+    passed: bool
+    measurements: list[Measurement]
+
+
+class VerificationStarted(Event, name="verification.started"):
+    checks: list[str]
+
+
+class Proposed(Event, name="proposal.revised"):
+    proposal: int
+    revision: int
+    cause: str
+    evidence: list[str]
+    checks: list[CheckDefinition]
+    steps: list[StepFacts]
+
+
+class Withdrawn(Event, name="proposal.withdrawn"):
+    proposal: int
+    reason: str
+
+
+class SeatEvent(Event):
+    step: StepFacts
+    seat: Seat
+
+
+class Asked(SeatEvent, name="request.opened"):
+    eligible: list[Who]
+    asked: list[Who]
+    why: str
+    expires_at: AwareDatetime
+
+
+class Reminded(SeatEvent, name="request.reminded"):
+    people: list[Who]
+    expires_at: AwareDatetime
+
+
+class Expired(SeatEvent, name="request.expired"):
+    people: list[Who]
+
+
+class HandedOff(SeatEvent, name="request.handed_off"):
+    to: Who
+    note: str
+
+
+class TakenBack(SeatEvent, name="request.taken_back"):
+    pass
+
+
+class AskedAgain(SeatEvent, name="request.asked_again"):
+    pass
+
+
+class RequestWithdrawn(SeatEvent, name="request.withdrawn"):
+    person: Who
+    reason: str
+
+
+class Stalled(SeatEvent, name="request.stalled"):
+    reason: str
+
+
+class Decided(SeatEvent, name="request.decided"):
+    decision: Literal["approved", "denied"]
+    eligible: list[Who]
+    why: str
+    reason: str
+    valid_until: AwareDatetime
+
+
+class ApprovalVoided(SeatEvent, name="approval.voided"):
+    reason: str
+
+
+class StepStarted(Event, name="step.started"):
+    step: StepFacts
+    seats: list[Seat]
+    eligible: list[Who]
+    """The approvers, each found still eligible at this moment."""
+    gates: list[Measurement]
+    handed_to: list[Who]
+
+
+class StepEnded(Event, name="step.ended"):
+    step: int
+    title: str
+    status: Literal["done", "failed", "cancelled"]
+    note: str
+
+
+class HoldEvent(Event):
+    hold: int
+    asset: str
+    note: str
+
+
+class HoldPlaced(HoldEvent, name="hold.placed"):
+    release: str
+
+
+class ReleaseRequested(HoldEvent, name="hold.release_requested"):
+    owners: list[Who]
+
+
+class HoldReleased(HoldEvent, name="hold.released"):
+    pass

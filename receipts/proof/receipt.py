@@ -1,0 +1,103 @@
+"""A receipt's payload: how it is put together, and how it is verified."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from pydantic import ConfigDict, ValidationError
+
+from core.schemas import problems_from
+from receipts.proof import checkpoints, envelope, events, merkle, rules
+from receipts.proof.encoding import NotVerified, canonical, from_base64, read_json
+from receipts.proof.records import Record
+from receipts.proof.story import Story
+
+SIZE_LIMIT = 256 * 1024 * 1024
+
+
+class ProvenEntry(Record):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    index: int
+    entry: dict[str, Any]
+    proof: list[str]
+
+
+class Payload(Record):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    subject: str
+    title: str
+    outcome: str
+    cause: str
+    entries: list[ProvenEntry]
+    checkpoint: str
+
+
+@dataclass(frozen=True)
+class VerifiedReceipt:
+    payload: Payload
+    head: checkpoints.TreeHead
+    story: Story
+
+
+def summary(story: Story) -> dict[str, str]:
+    """The payload's top-level fields. They only repeat what the entries say."""
+    opened, ended = story.last(events.IncidentOpened), story.last(events.IncidentEnded)
+    if opened is None or ended is None:
+        raise NotVerified("The entries do not hold an incident's opening and its ending.")
+    return {
+        "subject": opened.entry.subject,
+        "title": opened.event.title,
+        "outcome": ended.event.outcome,
+        "cause": story.cause.event.cause if story.cause else "",
+    }
+
+
+def verify(file: bytes, key: Ed25519PublicKey) -> VerifiedReceipt:
+    """Check the signature, each inclusion proof, that no entry is missing, and the rules."""
+    content = read_json(envelope.unwrap(file, key), "The payload")
+    try:
+        payload = Payload.model_validate(content)
+        head = checkpoints.read(payload.checkpoint, key)
+        entries = [_included(proven, head) for proven in payload.entries]
+        _check_whole(payload, entries)
+        story = rules.replay(entries)
+    except ValidationError as error:
+        problem = problems_from(error.errors())[0]
+        raise NotVerified(f"The receipt's {error.title} is malformed at {problem}") from None
+    for name, value in summary(story).items():
+        if getattr(payload, name) != value:
+            raise NotVerified(f"The receipt's {name} is not the one that its entries record.")
+    return VerifiedReceipt(payload, head, story)
+
+
+def _included(proven: ProvenEntry, head: checkpoints.TreeHead) -> events.Entry:
+    entry = events.Entry.model_validate(proven.entry)
+    try:
+        leaf = merkle.leaf_hash(canonical(proven.entry))
+    except (ValueError, RecursionError):
+        raise NotVerified(f"Entry {entry.number} has no canonical form.") from None
+    proof = [from_base64(sibling, "An inclusion proof") for sibling in proven.proof]
+    if not merkle.proves_inclusion(leaf, proven.index, head.size, proof, head.root):
+        raise NotVerified(f"Entry {entry.number} is not in the log: its inclusion proof fails.")
+    if entry.event not in events.BY_NAME:
+        raise NotVerified(
+            f"Entry {entry.number} is a {entry.event[:80]!r} event, which this version of "
+            "Spellbook cannot judge. Verify with a newer one."
+        )
+    return entry
+
+
+def _check_whole(payload: Payload, entries: list[events.Entry]) -> None:
+    for expected, entry in enumerate(entries, start=1):
+        if entry.subject != payload.subject:
+            raise NotVerified(f"Entry {entry.number} is about another subject.")
+        if entry.number != expected:
+            raise NotVerified(f"Entry {expected} is missing or out of order.")
+    ending = entries[-1].read() if entries else None
+    if not isinstance(ending, events.IncidentEnded) or ending.entries != len(entries):
+        raise NotVerified(f"Entries are missing after entry {len(entries)}, which is no ending.")
+    places = [proven.index for proven in payload.entries]
+    if places != sorted(places):
+        raise NotVerified("The entries stand in another order in the log.")

@@ -1,0 +1,113 @@
+"""The frozen copies that log entries hold, so that history outlives renames and departures."""
+
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict
+
+from receipts.proof.encoding import digest
+
+Entrance = Literal["browser", "slack", "api", "mcp", "command", "worker", "webhook"]
+CheckStatus = Literal["passed", "failed", "error", "no_data"]
+Outcome = Literal["verified", "recovered", "unverified", "undone"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def json_form(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+class Digestible(Record):
+    def digest(self) -> str:
+        # Leaving defaults out lets a record gain an optional field and keep its old digests.
+        return digest(self.model_dump(mode="json", exclude_defaults=True))
+
+
+class Who(Record):
+    kind: Literal["person", "agent", "system"]
+    id: int = 0
+    name: str
+    email: str = ""
+
+    def among(self, others: "list[Who]") -> bool:
+        return any((self.kind, self.id) == (other.kind, other.id) for other in others)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Acting(Who):
+    via: Entrance
+    signed_in_with: str = ""
+    acts_for: Who | None = None
+
+
+class CheckDefinition(Digestible):
+    name: str
+    asset: str
+    connection: str
+    table: str
+    timeout: int
+    rule: dict[str, Any]
+
+
+class Measurement(Record):
+    check: str
+    definition: str
+    """The digest of the CheckDefinition that ran."""
+    status: CheckStatus
+    value: float | None
+    summary: str
+    started_at: AwareDatetime
+
+
+class Downstream(Record):
+    name: str
+    kind: str
+    owner: str
+    depth: int
+    acts_at: str
+
+
+class Undo(Record):
+    kind: Literal["instructions", "release", "reverse_diff", "irreversible"]
+    text: str
+
+
+class Target(Record):
+    asset: str
+    table: str
+    connection: dict[str, Any] | None
+
+
+class StepContent(Digestible):
+    """Everything that an approval covers. A step's digest is taken over this."""
+
+    key: str
+    kind: str
+    work: dict[str, str]
+    assignee: str
+    targets: list[Target]
+    undo: Undo
+    gates: list[CheckDefinition]
+    after: dict[str, str]
+    """The digest of each step that this one comes after, by key."""
+
+
+class StepFacts(Record):
+    id: int
+    title: str
+    digest: str
+    content: StepContent
+    authors: list[Who]
+    level: int
+    change_class: str
+
+
+class Seat(Record):
+    """One approval that a step needs, and whom the catalog names for it."""
+
+    id: int
+    party: str
+    reason: str

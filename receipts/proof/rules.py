@@ -1,0 +1,171 @@
+"""Replays an incident's entries against the rules.
+
+The checks here are written apart from the ones that guard the actions. A fault in one of those
+then shows as a receipt that fails, however well it is signed.
+"""
+
+from collections.abc import Sequence
+
+from receipts.proof import events
+from receipts.proof.encoding import NotVerified
+from receipts.proof.records import CheckDefinition, Measurement, StepFacts, Who
+from receipts.proof.story import StepStory, Story
+
+AGENTS_PROPOSE_FROM_LEVEL = 2
+
+
+class RuleBroken(Exception):
+    def __init__(self, rule: int, how: str) -> None:
+        self.rule, self.how = rule, how
+
+
+def _require(holds: object, rule: int, otherwise: str) -> None:
+    if not holds:
+        raise RuleBroken(rule, otherwise)
+
+
+def replay(entries: Sequence[events.Entry]) -> Story:
+    story = Story()
+    for entry in entries:
+        event = entry.read()
+        try:
+            _judge(story, entry, event)
+        except RuleBroken as broken:
+            raise NotVerified(
+                f"Entry {entry.number} breaks rule {broken.rule}: {broken.how}."
+            ) from None
+        story.add(entry, event)
+    return story
+
+
+def _judge(story: Story, entry: events.Entry, event: events.Event) -> None:
+    match event:
+        case events.Proposed():
+            for facts in event.steps:
+                _judge_proposed_step(story, entry, facts)
+        case events.Decided():
+            _judge_decision(story, entry, event)
+        case events.SeatEvent():
+            _planned(story, event.step)
+        case events.StepStarted():
+            _judge_start(story, entry, event)
+        case events.StepEnded():
+            _judge_step_end(story, entry, event)
+        case events.IncidentEnded(outcome="unverified"):
+            _require(_is_person(entry), 1, "the incident was closed by someone other than a person")
+            _require(event.reason, 9, "the incident was closed without proof and without a reason")
+        case events.IncidentEnded():
+            _judge_proof(story, event)
+
+
+def _is_person(entry: events.Entry) -> bool:
+    return entry.actor.kind == "person" and entry.actor.via in ("browser", "slack")
+
+
+def _judge_proposed_step(story: Story, entry: events.Entry, facts: StepFacts) -> None:
+    name, content = f"“{facts.title}”", facts.content
+    _require(content.digest() == facts.digest, 4, f"the digest of {name} is not of its content")
+    _require(content.undo.text.strip(), 6, f"{name} records no undo")
+    if known := story.steps.get(facts.id):
+        _require(known.facts.digest == facts.digest, 4, f"{name} was altered in place")
+        kept = all(author.among(facts.authors) for author in known.facts.authors)
+        _require(kept, 2, f"{name} lost one of its authors")
+        return
+    if entry.actor.kind == "agent":
+        allowed = facts.level >= AGENTS_PROPOSE_FROM_LEVEL
+        _require(allowed or _written_before(story, facts), 7, f"an agent proposed {name} below L2")
+    writers: list[Who] = [entry.actor, *filter(None, [entry.actor.acts_for])]
+    named = all(writer.among(facts.authors) for writer in writers)
+    _require(named or _written_before(story, facts), 2, f"the writer of {name} is not its author")
+
+
+def _written_before(story: Story, facts: StepFacts) -> bool:
+    """A step gets a new digest, but no new author, when only what it depends on has changed."""
+    return any(
+        (old.content.key, old.content.work) == (facts.content.key, facts.content.work)
+        and all(author.among(facts.authors) for author in old.authors)
+        for old in (step.facts for step in story.steps.values())
+    )
+
+
+def _planned(story: Story, facts: StepFacts) -> StepStory:
+    step = story.steps.get(facts.id)
+    if step is None:
+        raise RuleBroken(6, f"“{facts.title}” and its undo were not recorded beforehand")
+    same = step.facts.digest == facts.digest == facts.content.digest()
+    _require(same, 4, f"“{facts.title}” differs from the step that was proposed")
+    return step
+
+
+def _judge_decision(story: Story, entry: events.Entry, event: events.Decided) -> None:
+    step, actor, name = _planned(story, event.step), entry.actor, f"“{event.step.title}”"
+    _require(_is_person(entry), 1, f"{name} was decided by {actor.kind} {actor} via {actor.via}")
+    authors = step.facts.authors + event.step.authors
+    _require(not actor.among(authors), 2, f"{actor} decided on {name}, which is their own work")
+    asked = any(
+        told.event.seat.id == event.seat.id and actor.among(told.event.asked)
+        for told in story.all(events.Asked)
+    )
+    _require(asked and actor.among(event.eligible), 3, f"{actor} was not an approver of {name}")
+    if event.decision == "approved" and step.facts.content.undo.kind == "irreversible":
+        _require(actor.via == "browser", 6, f"irreversible {name} was approved outside the browser")
+
+
+def _judge_start(story: Story, entry: events.Entry, event: events.StepStarted) -> None:
+    step, name = _planned(story, event.step), f"“{event.step.title}”"
+    plan = [story.steps[facts.id] for facts in story.plan.event.steps] if story.plan else []
+    _require(any(step is planned for planned in plan), 4, f"{name} was not in the current revision")
+    _require(step.status == "waiting", 11, f"{name} started when it was already {step.status}")
+    _require(event.seats, 3, f"{name} started without an approval")
+    for seat in event.seats:
+        approval = step.approvals.get(seat.id)
+        if approval is None:
+            raise RuleBroken(3, f"{name} started without the approval of {seat.party}")
+        approver = approval.entry.actor
+        _require(entry.at <= approval.event.valid_until, 4, f"the approval of {name} had lapsed")
+        _require(approver.among(event.eligible), 4, f"{approver} could no longer approve {name}")
+        _require(not approver.among(step.facts.authors), 2, f"{approver} is an author of {name}")
+    if step.facts.content.kind != "hold":
+        for other in plan:
+            approved = other.approvals or other.started
+            _require(approved, 4, f"{name} started before “{other.facts.title}” was approved")
+    done = {other.facts.digest for other in plan if other.status == "done"}
+    for key, earlier in step.facts.content.after.items():
+        _require(earlier in done, 4, f"{name} started before the step “{key}” was done")
+    for gate in step.facts.content.gates:
+        _require(_passes(gate, event.gates), 4, f"{name} started before {gate.name} had passed")
+
+
+def _judge_step_end(story: Story, entry: events.Entry, event: events.StepEnded) -> None:
+    step, name = story.steps.get(event.step), f"“{event.title}”"
+    if step is None:
+        raise RuleBroken(6, f"{name} and its undo were not recorded beforehand")
+    _require(not step.ended, 11, f"{name} ended twice")
+    if event.status != "cancelled":
+        _require(step.started, 3, f"{name} was carried out without being approved and started")
+        _require(_is_person(entry), 1, f"{name} was reported by someone other than a person")
+
+
+def _passes(definition: CheckDefinition, measurements: list[Measurement]) -> bool:
+    frozen = definition.digest()
+    runs = [run for run in measurements if run.check == definition.name]
+    return bool(runs) and all(run.definition == frozen and run.status == "passed" for run in runs)
+
+
+def _judge_proof(story: Story, event: events.IncidentEnded) -> None:
+    claim = f"the outcome is {event.outcome}, but"
+    checks, verification = story.required_checks(), story.last(events.Verified)
+    if not checks or verification is None:
+        raise RuleBroken(9, f"{claim} no check was run to prove it")
+    measurements = verification.event.measurements
+    for name, definition in checks.items():
+        _require(_passes(definition, measurements), 9, f"{claim} {name} did not pass as frozen")
+    started = story.started_steps()
+    for step in started:
+        if step.ended is None:
+            raise RuleBroken(9, f"{claim} “{step.facts.title}” was still running")
+        for run in measurements:
+            afterwards = run.started_at >= step.ended.entry.at
+            _require(afterwards, 9, f"{claim} {run.check} began before the last step ended")
+    if event.outcome != "recovered":
+        _require(any(step.status == "done" for step in started), 9, f"{claim} no step was done")

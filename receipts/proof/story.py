@@ -1,0 +1,96 @@
+"""What an incident's entries say, gathered by step. Receipts and their pages are built on this."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from receipts.proof import events
+from receipts.proof.records import CheckDefinition, Measurement, StepFacts
+
+AnyEvent = TypeVar("AnyEvent", bound=events.Event, covariant=True)
+
+
+@dataclass(frozen=True)
+class Told(Generic[AnyEvent]):
+    """An event, with the entry that says who did it and when."""
+
+    entry: events.Entry
+    event: AnyEvent
+
+
+@dataclass
+class StepStory:
+    facts: StepFacts
+    approvals: dict[int, Told[events.Decided]] = field(default_factory=dict)
+    """The approvals that still stand, by seat."""
+    started: Told[events.StepStarted] | None = None
+    ended: Told[events.StepEnded] | None = None
+
+    @property
+    def status(self) -> str:
+        if self.ended:
+            return self.ended.event.status
+        return "running" if self.started else "waiting"
+
+
+@dataclass
+class Story:
+    told: list[Told[events.Event]] = field(default_factory=list)
+    steps: dict[int, StepStory] = field(default_factory=dict)
+    plan: Told[events.Proposed] | None = None
+    """The latest revision, unless its proposal was withdrawn."""
+    cause: Told[events.Proposed] | None = None
+    """The latest revision that was not withdrawn before anything ran."""
+    proof: dict[str, CheckDefinition] = field(default_factory=dict)
+    """The checks that nobody may drop: the signals, and those of any plan that ran a step."""
+    before: dict[str, Measurement] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, entries: Iterable[events.Entry]) -> "Story":
+        story = cls()
+        for entry in entries:
+            story.add(entry, entry.read())
+        return story
+
+    def add(self, entry: events.Entry, event: events.Event) -> None:
+        self.told.append(Told(entry, event))
+        match event:
+            case events.SignalReceived():
+                self.proof.setdefault(event.definition.name, event.definition)
+                self.before.setdefault(event.definition.name, event.measurement)
+            case events.ChecksMeasured():
+                self.before = {m.check: m for m in event.measurements} | self.before
+            case events.Proposed():
+                self.plan = self.cause = Told(entry, event)
+                for facts in event.steps:
+                    self.steps.setdefault(facts.id, StepStory(facts)).facts = facts
+            case events.Withdrawn():
+                self.plan = None
+                ran = [told for told in self.all(events.Proposed) if self._ran(told.event)]
+                self.cause = ran[-1] if ran else None
+            case events.Decided(decision="approved"):
+                self.steps[event.step.id].approvals[event.seat.id] = Told(entry, event)
+            case events.ApprovalVoided() | events.Decided():
+                self.steps[event.step.id].approvals.pop(event.seat.id, None)
+            case events.StepStarted():
+                self.steps[event.step.id].started = Told(entry, event)
+                self.proof = self.required_checks()
+            case events.StepEnded():
+                self.steps[event.step].ended = Told(entry, event)
+
+    def _ran(self, revision: events.Proposed) -> bool:
+        return any(self.steps[step.id].started for step in revision.steps)
+
+    def required_checks(self) -> dict[str, CheckDefinition]:
+        planned = self.plan.event.checks if self.plan else []
+        return {definition.name: definition for definition in planned} | self.proof
+
+    def all(self, kind: type[AnyEvent]) -> list[Told[AnyEvent]]:
+        return [Told(t.entry, t.event) for t in self.told if isinstance(t.event, kind)]
+
+    def last(self, kind: type[AnyEvent]) -> Told[AnyEvent] | None:
+        found = self.all(kind)
+        return found[-1] if found else None
+
+    def started_steps(self) -> list[StepStory]:
+        return [self.steps[told.event.step.id] for told in self.all(events.StepStarted)]

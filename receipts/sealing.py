@@ -1,0 +1,45 @@
+"""Builds each ending's receipt from log entries alone, once a checkpoint covers them."""
+
+from django.db import transaction
+
+from core.sweeps import for_each
+from core.wake import wake
+from receipts import tree
+from receipts.models import Checkpoint, Entry, Receipt, Unsealed
+from receipts.proof import envelope, receipt
+from receipts.proof.encoding import canonical, read_json, to_base64
+from receipts.proof.story import Story
+from receipts.signing import signing_key
+
+
+def seal_receipts() -> None:
+    placed = Unsealed.objects.filter(ending__leaf__isnull=False).order_by("pk")
+    for_each(placed.values_list("pk", flat=True), _seal)
+
+
+@transaction.atomic
+def _seal(ending_id: int) -> None:
+    due = Unsealed.objects.select_for_update(skip_locked=True).filter(pk=ending_id).first()
+    if due is None:
+        return
+    ending, checkpoint = due.ending, Checkpoint.objects.latest("size")
+    covered = Entry.objects.filter(subject=ending.subject, number__lte=ending.number)
+    entries = list(covered.select_related("leaf").order_by("number"))
+    proofs = tree.inclusion_proofs([entry.leaf.index for entry in entries], checkpoint.size)
+    summary = receipt.summary(Story.of(entry.read() for entry in entries))
+    payload = {
+        **summary,
+        "checkpoint": checkpoint.note,
+        "entries": [
+            {
+                "index": entry.leaf.index,
+                "entry": read_json(bytes(entry.body), "The entry"),
+                "proof": [to_base64(sibling) for sibling in proof],
+            }
+            for entry, proof in zip(entries, proofs, strict=True)
+        ],
+    }
+    file = envelope.wrap(canonical(payload), signing_key())
+    Receipt.objects.create(ending=ending, checkpoint=checkpoint, file=file, **summary)
+    due.delete()
+    wake()

@@ -1,0 +1,1 @@
+"""The settings, and every way in."""

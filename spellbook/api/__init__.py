@@ -1,0 +1,1 @@
+"""The JSON API. It has no route that decides, reports a step done or closes an incident."""

@@ -1,0 +1,109 @@
+from collections import defaultdict
+from datetime import datetime
+from typing import Self
+
+from ninja import Query, Router
+from pydantic import BaseModel
+
+from catalog import changes, lineage
+from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Change
+from catalog.selectors import asset_by_name, search_assets
+from catalog.specs import ChangeSpec
+from core.links import absolute
+from spellbook.api.conventions import ApiRequest, Page, Paging, idempotent, paged
+
+router = Router(tags=["catalog"])
+
+
+class AssetOut(BaseModel):
+    name: str
+    kind: str
+    domain: str
+    owner: str | None
+    url: str
+
+    @classmethod
+    def of(cls, asset: Asset) -> Self:
+        return cls(
+            name=asset.name,
+            kind=asset.kind,
+            domain=asset.domain.name if asset.domain else DEFAULT_DOMAIN,
+            owner=asset.owner.handle if asset.owner else None,
+            url=absolute(asset.get_absolute_url()),
+        )
+
+
+class DownstreamOut(BaseModel):
+    name: str
+    aliases: list[str]
+    kind: str
+    owner: str | None
+    depth: int
+    next_acts_at: datetime | None
+
+
+class BlastRadius(BaseModel):
+    asset: str
+    downstream: list[DownstreamOut]
+
+    @classmethod
+    def of(cls, asset: Asset) -> Self:
+        reached, aliases = lineage.downstream(asset), defaultdict(list)
+        for alias in Alias.objects.filter(asset__in=[each.asset for each in reached]):
+            aliases[alias.asset_id].append(alias.name)
+        downstream = [
+            DownstreamOut(
+                name=each.asset.name,
+                aliases=sorted(aliases[each.asset.pk]),
+                kind=each.asset.kind,
+                owner=each.asset.owner.handle if each.asset.owner else None,
+                depth=each.depth,
+                next_acts_at=each.asset.next_acts_at(),
+            )
+            for each in reached
+        ]
+        return cls(asset=asset.name, downstream=downstream)
+
+
+class ChangeOut(BaseModel):
+    id: int
+    asset: str
+    summary: str
+    link: str
+    happened_at: datetime
+    recorded_by: str
+
+    @classmethod
+    def of(cls, change: Change) -> Self:
+        return cls(id=change.pk, recorded_by=change.recorded_by, **change.as_event().model_dump())
+
+
+class AssetFilter(Paging):
+    q: str = ""
+
+
+class ChangeFilter(Paging):
+    upstream_of: str
+
+
+@router.get("/assets", response=Page[AssetOut])
+def list_assets(request: ApiRequest, query: Query[AssetFilter]) -> Page[AssetOut]:
+    return paged(request, search_assets(query.q), query, AssetOut.of)
+
+
+@router.get("/blast-radius", response=BlastRadius)
+def blast_radius(request: ApiRequest, asset: str) -> BlastRadius:
+    return BlastRadius.of(asset_by_name(asset))
+
+
+@router.get("/changes", response=Page[ChangeOut])
+def list_changes(request: ApiRequest, query: Query[ChangeFilter]) -> Page[ChangeOut]:
+    """The last seven days' changes to an asset and to whatever feeds it, newest first."""
+    found = changes.recent_changes_upstream(asset_by_name(query.upstream_of))
+    return paged(request, found, query, ChangeOut.of)
+
+
+@router.post("/changes", response={201: ChangeOut})
+@idempotent(201)
+def record_change(request: ApiRequest, change: ChangeSpec) -> ChangeOut:
+    return ChangeOut.of(changes.record_change(request.auth, change))

@@ -1,0 +1,79 @@
+from datetime import datetime
+from typing import Self
+
+from ninja import Query, Router
+from pydantic import BaseModel, ConfigDict
+
+from catalog.selectors import asset_by_name
+from core.errors import NotFound
+from core.schemas import Input, at_field
+from core.text import Line
+from incidents.checks import queue, selectors
+from incidents.models import CheckRun
+from spellbook.api.conventions import ApiRequest, Page, Paging, idempotent, paged
+
+router = Router(tags=["checks"])
+
+
+class RunOut(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: int
+    name: str
+    status: CheckRun.Status
+    value: float | None
+    summary: str
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class CheckOut(BaseModel):
+    name: str
+    asset: str
+    kind: str
+    expects: str
+    latest_run: RunOut | None
+
+    @classmethod
+    def of(cls, state: selectors.CheckState) -> Self:
+        return cls(
+            name=state.definition.name,
+            asset=state.definition.asset,
+            kind=state.definition.rule["kind"],
+            expects=state.expectation,
+            latest_run=RunOut.model_validate(state.run) if state.run else None,
+        )
+
+
+class CheckFilter(Paging):
+    asset: str = ""
+
+
+class RunRequest(Input):
+    check: Line
+
+
+@router.get("/checks", response=Page[CheckOut])
+def list_checks(request: ApiRequest, query: Query[CheckFilter]) -> Page[CheckOut]:
+    found = selectors.checks()
+    if query.asset:
+        found = found.filter(asset=asset_by_name(query.asset))
+    return paged(
+        request, found, query, lambda c: CheckOut.of(selectors.CheckState.of(selectors.freeze(c)))
+    )
+
+
+@router.post("/check-runs", response={202: RunOut})
+@idempotent(202)
+def run_check(request: ApiRequest, body: RunRequest) -> RunOut:
+    """Queue a listed check. If it fails, it opens or joins an incident."""
+    with at_field("check"):
+        check = selectors.check_by_name(body.check)
+    return RunOut.model_validate(queue.run_now(request.auth, [check])[0])
+
+
+@router.get("/check-runs/{int:id}", response=RunOut)
+def get_run(request: ApiRequest, id: int) -> RunOut:
+    if run := CheckRun.objects.filter(pk=id).first():
+        return RunOut.model_validate(run)
+    raise NotFound(f"There is no check run {id}.")

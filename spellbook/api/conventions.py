@@ -1,0 +1,94 @@
+"""What every route shares: its token, paging and Idempotency-Key."""
+
+import hashlib
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Generic, TypeVar
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest, JsonResponse
+from ninja.security import HttpBearer
+from pydantic import BaseModel, Field
+
+from accounts.actors import Actor
+from accounts.models import Scope
+from accounts.tokens import actor_for_token
+from core.errors import Invalid
+from core.links import absolute
+from core.locks import lock
+from spellbook.models import IdempotentReply
+
+Item = TypeVar("Item")
+
+
+class ApiRequest(HttpRequest):
+    auth: Actor
+
+
+class BearerToken(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
+        actor = actor_for_token(token.strip(), "api")
+        # Writes are checked by their actions, which every entrance shares.
+        if actor and request.method == "GET":
+            actor.require_scope("read", Scope.READ)
+        return actor
+
+
+class Paging(BaseModel):
+    limit: int = Field(50, ge=1, le=200)
+    offset: int = Field(0, ge=0, le=10**9)
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="The next page's address, if there is one.")
+
+
+def paged(
+    request: HttpRequest, rows: QuerySet, paging: Paging, present: Callable[[Any], Item]
+) -> Page[Item]:
+    end = paging.offset + paging.limit
+    found = list(rows[paging.offset : end + 1])
+    query = request.GET.copy()
+    query["offset"] = str(end)
+    following = absolute(f"{request.path}?{query.urlencode()}")
+    return Page(
+        items=[present(row) for row in found[: paging.limit]],
+        next=following if len(found) > paging.limit else None,
+    )
+
+
+def idempotent(status: int) -> Callable[[Callable[..., BaseModel]], Callable[..., JsonResponse]]:
+    """Answer a repeated POST with its first reply. The key commits together with the action."""
+
+    def decorate(view: Callable[..., BaseModel]) -> Callable[..., JsonResponse]:
+        @wraps(view)
+        @transaction.atomic
+        def wrapper(request: ApiRequest, **arguments: Any) -> JsonResponse:
+            def run() -> dict[str, Any]:
+                return view(request, **arguments).model_dump(mode="json")
+
+            key = request.headers.get("Idempotency-Key")
+            return JsonResponse(_once(request, key, run) if key else run(), status=status)
+
+        return wrapper
+
+    return decorate
+
+
+def _once(request: ApiRequest, key: str, run: Callable[[], dict[str, Any]]) -> Any:
+    if len(key) > 255 or not key.isprintable():
+        raise Invalid("An Idempotency-Key is at most 255 printable characters.")
+    # A token with other scopes must not be handed a reply that it could not have got itself.
+    asked = f"{sorted(request.auth.scopes)} {request.path}\n".encode() + request.body
+    digest, agent = hashlib.sha256(asked).hexdigest(), request.auth.who().id
+    lock(f"idempotency:{agent}:{key}")
+    first = IdempotentReply.objects.filter(agent=agent, key=key).first()
+    if first is None:
+        return IdempotentReply.objects.create(
+            agent_id=agent, key=key, request_digest=digest, reply=run()
+        ).reply
+    if first.request_digest != digest:
+        raise Invalid("This Idempotency-Key was already used for a different request.")
+    return first.reply

@@ -1,0 +1,106 @@
+from datetime import datetime
+from typing import Self
+
+from django.http import HttpResponse
+from ninja import Query, Router
+from pydantic import BaseModel
+
+from approvals.upkeep import active_proposal
+from catalog.models import Severity
+from conductor.verification import check_again
+from core.errors import NotFound
+from core.links import absolute
+from core.schemas import Input
+from core.text import Text
+from incidents import actions
+from incidents.checks.selectors import proof_states
+from incidents.models import Incident, Phase
+from incidents.selectors import incident_by_id, search_incidents
+from receipts import log
+from spellbook.api.checks import CheckOut
+from spellbook.api.conventions import ApiRequest, Page, Paging, idempotent, paged
+
+router = Router(tags=["incidents"])
+
+
+class IncidentOut(BaseModel):
+    id: int
+    title: str
+    description: str
+    asset: str
+    severity: Severity
+    status: Incident.Status
+    phase: Phase
+    url: str
+    opened_at: datetime
+    ended_at: datetime | None
+
+    @classmethod
+    def of(cls, incident: Incident, **more: object) -> Self:
+        own = {name: getattr(incident, name, None) for name in IncidentOut.model_fields}
+        links = {"asset": incident.asset.name, "url": absolute(incident.get_absolute_url())}
+        return cls.model_validate(own | links | more)
+
+
+class IncidentDetail(IncidentOut):
+    proposal: int | None
+    checks: list[CheckOut]
+
+
+def _detail(pk: int) -> IncidentDetail:
+    incident = incident_by_id(pk)
+    proposal = active_proposal(incident) if incident.is_open else incident.proposals.last()
+    checks = [CheckOut.of(state) for state in proof_states(incident)]
+    return IncidentDetail.of(incident, proposal=proposal and proposal.pk, checks=checks)
+
+
+class IncidentFilter(Paging):
+    q: str = ""
+    status: Incident.Status | None = None
+    domain: str = ""
+
+
+class Comment(Input):
+    text: Text
+
+
+@router.get("/incidents", response=Page[IncidentOut])
+def list_incidents(request: ApiRequest, query: Query[IncidentFilter]) -> Page[IncidentOut]:
+    found = search_incidents(query.q, query.status or "", query.domain)
+    return paged(request, found, query, IncidentOut.of)
+
+
+@router.post("/incidents", response={201: IncidentDetail})
+@idempotent(201)
+def open_incident(request: ApiRequest, draft: actions.IncidentDraft) -> IncidentDetail:
+    return _detail(actions.open_incident(request.auth, draft).pk)
+
+
+@router.get("/incidents/{int:id}", response=IncidentDetail)
+def get_incident(request: ApiRequest, id: int) -> IncidentDetail:
+    return _detail(id)
+
+
+@router.post("/incidents/{int:id}/comments", response={201: Comment})
+@idempotent(201)
+def add_comment(request: ApiRequest, id: int, comment: Comment) -> Comment:
+    actions.comment(request.auth, incident_by_id(id), comment.text)
+    return comment
+
+
+@router.post("/incidents/{int:id}/verify", response={202: IncidentDetail})
+@idempotent(202)
+def run_checks_again(request: ApiRequest, id: int) -> IncidentDetail:
+    """Queue the incident's checks. With no step outstanding, passing them resolves it."""
+    check_again(request.auth, incident_by_id(id))
+    return _detail(id)
+
+
+@router.get("/incidents/{int:id}/receipt", response=dict)
+def get_receipt(request: ApiRequest, id: int) -> HttpResponse:
+    """The latest signed receipt, a DSSE envelope."""
+    incident = incident_by_id(id)
+    if receipt := log.latest_receipt(incident.log_subject):
+        return HttpResponse(bytes(receipt.file), content_type="application/json")
+    when = "when it ends" if incident.is_open else "in a few seconds"
+    raise NotFound(f"{incident} has no receipt yet. One is sealed {when}.")

@@ -1,0 +1,125 @@
+from datetime import datetime
+
+from ninja import Body, Router
+from pydantic import BaseModel
+
+from approvals import proposals
+from approvals.drafts import ProposalDraft
+from approvals.models import Proposal, Request, Step
+from approvals.selectors import proposal_by_id, requests
+from core.links import absolute
+from core.schemas import Input
+from core.text import OptionalText
+from incidents.selectors import incident_by_id
+from receipts.proof.records import Undo
+from spellbook.api.conventions import ApiRequest, idempotent
+
+router = Router(tags=["proposals"])
+
+
+class RequestOut(BaseModel):
+    id: int
+    approver: str
+    status: Request.Status
+    url: str
+    why: str
+    reason: str
+    expires_at: datetime
+
+
+class StepOut(BaseModel):
+    key: str
+    kind: str
+    title: str
+    asset: str
+    after: list[str]
+    status: Step.Status
+    digest: str
+    authors: list[str]
+    work: dict[str, str]
+    undo: Undo
+    note: str
+    requests: list[RequestOut]
+
+
+class ProposalOut(BaseModel):
+    id: int
+    incident: int
+    status: Proposal.Status
+    url: str
+    revision: int
+    cause: str
+    evidence: list[str]
+    checks: list[str]
+    steps: list[StepOut]
+
+
+class Withdrawal(Input):
+    reason: OptionalText = ""
+
+
+def _present(proposal: Proposal) -> ProposalOut:
+    revision = proposal.latest_revision()
+    proof = proposal.incident.proof.values_list("name", flat=True)
+    return ProposalOut(
+        id=proposal.pk,
+        incident=proposal.incident_id,
+        status=Proposal.Status(proposal.status),
+        url=absolute(proposal.get_absolute_url()),
+        revision=revision.number,
+        cause=revision.draft["cause"],
+        evidence=revision.draft["evidence"],
+        checks=list(proof) if proposal.is_active else revision.draft["checks"],
+        steps=[_present_step(step) for step in proposal.current_steps()],
+    )
+
+
+def _present_step(step: Step) -> StepOut:
+    return StepOut(
+        key=step.key,
+        kind=step.kind,
+        title=step.title,
+        asset=step.asset.name,
+        after=list(step.content.after),
+        status=Step.Status(step.status),
+        digest=step.digest,
+        authors=[author.email or author.name for author in step.authors],
+        work=step.content.work,
+        undo=step.content.undo,
+        note=step.note or step.held_up_by,
+        requests=[
+            RequestOut(
+                id=each.pk,
+                approver=each.approver.email,
+                status=Request.Status(each.status),
+                url=absolute(each.get_absolute_url()),
+                why=each.why,
+                reason=each.reason,
+                expires_at=each.expires_at,
+            )
+            for each in requests().filter(seat__step=step)
+        ],
+    )
+
+
+@router.post("/incidents/{int:id}/proposals", response={201: ProposalOut})
+@idempotent(201)
+def propose(request: ApiRequest, id: int, draft: ProposalDraft) -> ProposalOut:
+    return _present(proposals.propose(request.auth, incident_by_id(id), draft))
+
+
+@router.get("/proposals/{int:id}", response=ProposalOut)
+def get_proposal(request: ApiRequest, id: int) -> ProposalOut:
+    return _present(proposal_by_id(id))
+
+
+@router.put("/proposals/{int:id}", response=ProposalOut)
+def revise(request: ApiRequest, id: int, draft: ProposalDraft) -> ProposalOut:
+    """Make a revision. Steps that are unchanged keep their approvals."""
+    return _present(proposals.revise(request.auth, proposal_by_id(id), draft))
+
+
+@router.post("/proposals/{int:id}/withdraw", response=ProposalOut)
+@idempotent(200)
+def withdraw(request: ApiRequest, id: int, body: Body[Withdrawal] = Withdrawal()) -> ProposalOut:  # noqa: B008
+    return _present(proposals.withdraw(request.auth, proposal_by_id(id), body.reason))

@@ -1,0 +1,64 @@
+import json
+import logging
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.db import OperationalError
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+
+from core.errors import SpellbookError
+from core.schemas import InvalidFields, problems_from
+from spellbook.api import assets, checks, incidents, proposals
+from spellbook.api.conventions import BearerToken
+from spellbook.api.problems import problem
+
+logger = logging.getLogger(__name__)
+
+api = NinjaAPI(
+    title="Spellbook",
+    version="1",
+    description="Errors are RFC 9457 problem details. Every POST honours Idempotency-Key.",
+    auth=BearerToken(),
+    docs_url=None,  # Its page loads scripts from a CDN. /openapi.json is served.
+    urls_namespace="api",
+)
+for module in (incidents, proposals, assets, checks):
+    api.add_router("", module.router)
+
+
+def _as_problem(request: HttpRequest, error: Any) -> HttpResponse:
+    match error:
+        case ValidationError():
+            return _as_problem(request, _invalid_fields(request, error))
+        case SpellbookError():
+            return problem(error.status, str(error), getattr(error, "problems", None))
+        case AuthenticationError():
+            return problem(401, "Send a live token, as “Authorization: Bearer TOKEN”.")
+        case HttpError():
+            cause = f": {error.__cause__}" if isinstance(error.__cause__, ValueError) else ""
+            return problem(error.status_code, f"{error}{cause}.")
+        case OperationalError():
+            return problem(503, "The database is not answering. Try again in a moment.")
+    logger.error("%s %s failed", request.method, request.path, exc_info=error)
+    return problem(500, "Something failed inside Spellbook. Nothing was changed.")
+
+
+def _invalid_fields(request: HttpRequest, error: ValidationError) -> InvalidFields:
+    # Ninja starts each location with where the value came from, and a body with its argument.
+    errors = [e | {"loc": e["loc"][2 if e["loc"][0] == "body" else 1 :]} for e in error.errors]
+    try:
+        body = json.loads(request.body)
+    except ValueError:
+        body = None
+    problems = problems_from(errors, body)
+    return InvalidFields([p if p.location else p._replace(location=("body",)) for p in problems])
+
+
+for kind in (ValidationError, AuthenticationError, HttpError, Exception):
+    api.add_exception_handler(kind, _as_problem)
+
+urlpatterns, app_name, _ = api.urls
+for pattern in urlpatterns:
+    login_not_required(pattern.callback)  # type: ignore[type-var]  # They take tokens instead.

@@ -1,0 +1,48 @@
+import json
+import sys
+from argparse import Namespace
+
+from accounts.actors import COMMAND
+from catalog.selectors import asset_by_name
+from core.text import counted
+from receipts.proof.events import SettingChanged
+from spellbook.api.assets import BlastRadius
+from spellbook.settings_file.applying import apply_file
+
+
+def apply(arguments: Namespace) -> None:
+    result = apply_file(COMMAND, arguments.file, dry_run=arguments.dry_run)
+    for change in result.changes:
+        print(*_describe(change), sep="\n")
+    total = counted(len(result.changes), "change")
+    if not result.changes:
+        print("Nothing to change.")
+    else:
+        print(f"Dry run: {total} would be made." if arguments.dry_run else f"Applied {total}.")
+    for warning in result.warnings:
+        print(f"Note: {warning}", file=sys.stderr)
+
+
+def _describe(change: SettingChanged) -> list[str]:
+    if change.before is None:
+        return [f"+ {change.section} {change.name}"]
+    lines = [f"~ {change.section} {change.name}"]
+    for field in change.before | change.after:
+        before, after = (
+            json.dumps(side.get(field), ensure_ascii=False)
+            for side in (change.before, change.after)
+        )
+        if before != after:
+            lines.append(f"    {field}: {before} → {after}")
+    return lines
+
+
+def blast_radius(arguments: Namespace) -> None:
+    radius = BlastRadius.of(asset_by_name(arguments.asset))
+    if arguments.json:
+        print(radius.model_dump_json(indent=2))
+        return
+    for each in radius.downstream:
+        print(f"{each.depth}  {each.name} ({each.kind}, {each.owner or 'no owner'})")
+    if not radius.downstream:
+        print(f"The catalog lists nothing that reads from {radius.asset}.")

@@ -1,0 +1,66 @@
+"""Picks the home, starts or joins its servers, and only then loads Django."""
+
+import os
+import pkgutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from core.errors import SpellbookError, unknown
+from spellbook.cli.parser import build_parser
+from spellbook.runtime.home import Home
+
+
+def main() -> int:
+    try:
+        return _dispatch(sys.argv[1:])
+    except SpellbookError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def _dispatch(words: list[str]) -> int:
+    parser, ours = build_parser()
+    if words and not words[0].startswith("-") and words[0] not in ours:
+        return _django_command(words, ours)
+    arguments = parser.parse_args(words or ["--help"])
+    if not arguments.needs_database:
+        return int(pkgutil.resolve_name(arguments.handler)(arguments) or 0)
+    with _django() as is_private:
+        from spellbook.cli.database import make_ready
+
+        make_ready(may_upgrade=is_private)
+        return int(pkgutil.resolve_name(arguments.handler)(arguments) or 0)
+
+
+def choose_home(home: Home, settings: str = "spellbook.settings") -> None:
+    home.prepare()
+    os.environ["SPELLBOOK_HOME"] = str(home.path)
+    os.environ["DJANGO_SETTINGS_MODULE"] = settings
+
+
+@contextmanager
+def _django() -> Iterator[bool]:
+    from spellbook.cli.database import django_loaded
+    from spellbook.runtime import stack
+
+    home = Home.from_environment()
+    choose_home(home)
+    with stack.database(home) as is_private, django_loaded():
+        yield is_private
+
+
+def _django_command(words: list[str], ours: list[str]) -> int:
+    from django.core import management
+
+    with _django():
+        known = [*ours, *management.get_commands(), "help", "version"]
+        if words[0] not in known:
+            raise SpellbookError(unknown("command", words[0], known))
+        management.execute_from_command_line(["spellbook", *words])
+    return 0

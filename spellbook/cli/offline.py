@@ -1,0 +1,45 @@
+"""The commands that need no database."""
+
+from argparse import Namespace
+
+from core.errors import SpellbookError
+from core.files import read_text
+from core.text import counted
+from receipts.proof import keys, receipt
+from receipts.proof.encoding import NotVerified
+from spellbook.runtime.home import Home
+
+_KEY_LIMIT = 64 * 1024
+_MEANINGS = {
+    "verified": "checks that ran after the fix passed",
+    "recovered": "the checks came back with no fix",
+    "unverified": "a person closed the incident WITHOUT proof",
+    "undone": "the fix was undone",
+}
+
+
+def key(arguments: Namespace) -> None:
+    home = Home.from_environment()
+    if not home.signing_key_file.exists():
+        # Making one here would hand an auditor a key that has signed nothing.
+        raise SpellbookError(
+            f"There is no signing key in {home.path} yet. `spellbook up` makes it."
+        )
+    private = keys.read_private(read_text(home.signing_key_file, _KEY_LIMIT).encode())
+    print(keys.public_pem(private.public_key()), end="")
+
+
+def verify(arguments: Namespace) -> None:
+    public = keys.read_public(read_text(arguments.key, _KEY_LIMIT).encode())
+    try:
+        found = receipt.verify(read_text(arguments.file, receipt.SIZE_LIMIT).encode(), public)
+    except NotVerified as error:
+        raise NotVerified(f"The receipt is NOT valid. {error}") from None
+    payload, steps = found.payload, found.story.started_steps()
+    print(f"The receipt is valid: {payload.subject}, “{payload.title}”")
+    print(f"  Outcome    {payload.outcome} ({_MEANINGS[payload.outcome]})")
+    print(f"  Signature  by key {keys.fingerprint(public)}")
+    print(
+        f"  Entries    1 to {len(payload.entries)}, all in {found.head.origin} at {found.head.size}"
+    )
+    print(f"  Rules      kept, over {counted(len(steps), 'started step')}")

@@ -1,0 +1,81 @@
+"""Spellbook's own commands. Each names its handler, which is imported only if it is run."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from spellbook.runtime.home import DEFAULT_PORT
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 65536:
+        raise argparse.ArgumentTypeError("a port is a number from 1 to 65535")
+    return int(text)
+
+
+def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
+    """Return the parser and the names of its commands."""
+    parser = argparse.ArgumentParser(
+        prog="spellbook",
+        description="Takes a data incident from alarm to proven fix.",
+        epilog="Django's own commands, such as migrate and shell, work too. "
+        "State lives in SPELLBOOK_HOME.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, handler: str, summary: str, **needs: Any) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(handler=handler, **({"needs_database": True} | needs))
+        return added
+
+    def server_options(added: argparse.ArgumentParser) -> None:
+        added.add_argument("--port", type=_port, help=f"on 127.0.0.1 (default {DEFAULT_PORT})")
+        added.add_argument(
+            "--install-servers",
+            action="store_true",
+            help="install a missing PostgreSQL or Redis with apt-get or brew",
+        )
+
+    summary = "Run the web server, the workers and the scheduler"
+    server_options(command("up", "spellbook.cli.up:up", summary, needs_database=False))
+
+    summary = "Run a worked incident in a home of its own"
+    demo = command("demo", "demo.command:demo", summary, needs_database=False)
+    demo.add_argument("name", nargs="?", default="freight", choices=["freight"])
+    server_options(demo)
+    demo.add_argument("--open", action="store_true", help="open it in the browser")
+    demo.add_argument("--play", action="store_true", help="play every owner's part, then exit")
+    demo.add_argument("--out", type=Path, help="where --play writes receipt.json and key.pem")
+
+    admin = command("admin", "spellbook.cli.people:admin", "Make an admin, and print their link")
+    admin.add_argument("email")
+    admin.add_argument("--name")
+
+    apply = command("apply", "spellbook.cli.catalog:apply", "Apply a settings file")
+    apply.add_argument("file", type=Path)
+    apply.add_argument("--dry-run", action="store_true", help="only print what would change")
+
+    link = command("login-link", "spellbook.cli.people:login_link", "Print a one-use sign-in link")
+    link.add_argument("email")
+
+    token = command("token", "spellbook.cli.people:token", "Issue, list or revoke agents' tokens")
+    token.add_argument("agent")
+    mode = token.add_mutually_exclusive_group()
+    mode.add_argument("--scope", default="read", help="any of read,propose,ingest (default read)")
+    mode.add_argument("--list", action="store_true", help="list the agent's tokens")
+    mode.add_argument("--revoke", metavar="ID", help="revoke one token, or `all`")
+
+    summary = "List what is downstream of an asset"
+    radius = command("blast-radius", "spellbook.cli.catalog:blast_radius", summary)
+    radius.add_argument("asset")
+    radius.add_argument("--json", action="store_true")
+
+    command(
+        "key", "spellbook.cli.offline:key", "Print the public signing key", needs_database=False
+    )
+
+    summary = "Verify a receipt, with no database and no network"
+    verify = command("verify", "spellbook.cli.offline:verify", summary, needs_database=False)
+    verify.add_argument("file", type=Path)
+    verify.add_argument("--key", type=Path, required=True, metavar="PEM", help="the public key")
+    return parser, list(commands.choices)

@@ -1,0 +1,44 @@
+import shlex
+import sys
+from argparse import Namespace
+from contextlib import suppress
+
+from spellbook.cli.database import django_loaded, make_ready
+from spellbook.cli.main import choose_home
+from spellbook.runtime import stack
+from spellbook.runtime.home import DEFAULT_PORT, Home
+
+
+def up(arguments: Namespace) -> None:
+    home = Home.from_environment()
+    is_first_start = not home.signing_key_file.exists()
+    choose_home(home)
+    notes = [f"Its state is in {home.path}."]
+    if is_first_start:
+        notes.append(f"New keys were made there. Back up {home.signing_key_file.name}.")
+    port = arguments.port or DEFAULT_PORT
+    servers = stack.servers_for_up(home, port, may_install=arguments.install_servers)
+    with suppress(KeyboardInterrupt), servers as supervisor:
+        with django_loaded():
+            make_ready(may_upgrade=True)
+            notes += _get_ready_to_serve(home)
+        stack.start_programs(home, supervisor, port)
+        print(f"Spellbook is running at {home.address()}. Ctrl-C stops it.", *notes, sep="\n")
+        sys.stdout.flush()
+        supervisor.run_until(lambda: False)
+
+
+def _get_ready_to_serve(home: Home) -> list[str]:
+    from accounts.models import Person
+    from receipts.sequencer import latest_head
+    from spellbook.models import Heartbeat
+
+    latest_head()  # Refuses to go on with another key than the log's.
+    Heartbeat.objects.all().delete()  # So that "ready" speaks of this start's workers.
+    if Person.objects.filter(role=Person.Role.ADMIN, is_active=True).exists():
+        return []
+    program = "python manage.py" if sys.argv[0].endswith("manage.py") else "spellbook"
+    return [
+        "\nThere is no admin yet. To become the first, run this in another terminal:\n",
+        f"  SPELLBOOK_HOME={shlex.quote(str(home.path))} {program} admin you@example.com\n",
+    ]

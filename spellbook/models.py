@@ -1,0 +1,37 @@
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+from accounts.models import Agent
+
+
+class Heartbeat(models.Model):
+    STALLED_AFTER = timedelta(seconds=30)
+
+    name = models.TextField(primary_key=True)
+    at = models.DateTimeField()
+
+    @classmethod
+    def beat(cls, name: str) -> None:
+        Heartbeat.objects.bulk_create(
+            [Heartbeat(name=name, at=timezone.now())],
+            update_conflicts=True,
+            unique_fields=["name"],
+            update_fields=["at"],
+        )
+
+    @classmethod
+    def is_beating(cls, name: str) -> bool:
+        return cls.objects.filter(name=name, at__gt=timezone.now() - cls.STALLED_AFTER).exists()
+
+
+class IdempotentReply(models.Model):
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
+    key = models.TextField()
+    request_digest = models.TextField()
+    reply = models.JSONField()
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("agent", "key", name="idempotency_key_used_once")]

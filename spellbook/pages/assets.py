@@ -1,0 +1,65 @@
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_http_methods, require_safe
+
+from accounts.actors import Actor
+from approvals.models import Hold
+from catalog.changes import record_change
+from catalog.selectors import assets, search_assets
+from catalog.specs import ChangeSpec
+from core.schemas import parse
+from incidents.checks.queue import run_now
+from incidents.checks.selectors import asset_states, checks
+from incidents.models import CheckRun, Incident
+from spellbook.pages.drawing import draw
+from spellbook.pages.handling import (
+    Paged,
+    PageRequest,
+    act_or_show,
+    is_unchanged,
+    nothing_new,
+    posted,
+    runs_version,
+)
+
+
+@require_safe
+def asset_list(request: PageRequest) -> HttpResponse:
+    page = Paged.of(request, search_assets(request.GET.get("q", "")))
+    troubled = Incident.objects.filter(asset__in=page.rows, status=Incident.Status.OPEN)
+    context = {"page": page, "troubled": set(troubled.values_list("asset", flat=True))}
+    return render(request, "assets/list.html", context)
+
+
+@require_http_methods(["GET", "POST"])
+def asset_page(request: PageRequest, pk: int) -> HttpResponse:
+    asset = get_object_or_404(assets(), pk=pk)
+
+    def run_checks(actor: Actor) -> str:
+        run_now(actor, checks().filter(asset=asset))
+        return "The checks are running."
+
+    def change(actor: Actor) -> str:
+        values = {name: posted(request, name) for name in ("summary", "link")}
+        record_change(actor, parse(ChangeSpec, values | {"asset": asset.name}))
+        return "The change is recorded."
+
+    def show(error: str) -> HttpResponse:
+        version = runs_version(CheckRun.objects.filter(name__in=asset.checks.values("name")))
+        if is_unchanged(request, version):
+            return nothing_new()
+        context = {
+            "asset": asset,
+            "domain": asset.governing_domain,
+            "checks": asset_states(asset),
+            "reads": assets().filter(outgoing__downstream=asset).distinct().order_by("name"),
+            "drawing": draw(asset),
+            "changes": asset.changes.order_by("-happened_at")[:20],
+            "incidents": asset.incidents.order_by("-pk")[:10],
+            "holds": asset.holds.exclude(status=Hold.Status.RELEASED).select_related("incident"),
+            "version": version,
+            "error": error,
+        }
+        return render(request, "assets/asset.html", context)
+
+    return act_or_show(request, {"run_checks": run_checks, "change": change}, show)

@@ -1,0 +1,96 @@
+"""What the pages share: named actions, live updates and paging."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib import messages
+from django.db.models import Count, Max, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from accounts.actors import Actor
+from accounts.models import Person
+from accounts.sign_in import actor_for_request
+from core.errors import Invalid, SpellbookError
+from core.text import storable
+from incidents.models import CheckRun, Incident
+from receipts import log
+
+Action = Callable[[Actor], str]
+"""Does one thing for the actor, and returns the sentence that confirms it."""
+PAGE_SIZE = 50
+
+
+class PageRequest(HttpRequest):
+    user: Person
+
+
+def act_or_show(
+    request: HttpRequest, actions: Mapping[str, Action], show: Callable[[str], HttpResponse]
+) -> HttpResponse:
+    """Run the action that a POST's button names. `show` renders the page, with any refusal."""
+    if request.method != "POST":
+        return show("")
+    try:
+        action = actions.get(request.POST.get("action", ""))
+        if action is None:
+            raise Invalid("This page has no such action. Reload it and try again.")
+        messages.success(request, action(actor_for_request(request)))
+    except SpellbookError as error:
+        response = show(str(error))
+        response.status_code = error.status
+        return response
+    return redirect(request.path)
+
+
+def posted(request: HttpRequest, name: str) -> str:
+    try:
+        return storable(request.POST.get(name, ""))
+    except ValueError as error:
+        raise Invalid(f"The {name} {error}") from None
+
+
+def as_id(text: str) -> int:
+    if not text.isdecimal() or len(text) > 18:
+        raise Invalid("The form is incomplete. Reload the page and try again.")
+    return int(text)
+
+
+def runs_version(runs: QuerySet[CheckRun]) -> str:
+    found = runs.aggregate(last=Max("finished_at"), waiting=Count("pk", filter=Q(finished_at=None)))
+    return f"{found['last'].timestamp() if found['last'] else 0}-{found['waiting']}"
+
+
+def incident_version(incident: Incident) -> str:
+    """Changes whenever a page about the incident would. Read it before what the page shows."""
+    runs = CheckRun.objects.filter(name__in=incident.proof.values("name"))
+    receipt = None if incident.is_open else log.latest_receipt(incident.log_subject)
+    held_up = incident.proposals.filter(steps__held_up_by__gt="").count()
+    measured = runs_version(runs) if incident.is_open else bool(receipt)
+    return f"{log.length(incident.log_subject)}-{held_up}-{measured}"
+
+
+def is_unchanged(request: HttpRequest, version: str) -> bool:
+    """Whether this is a poll from a page that is still up to date."""
+    return bool(getattr(request, "htmx", False)) and request.GET.get("seen") == version
+
+
+def nothing_new() -> HttpResponse:
+    return HttpResponse(status=204)
+
+
+@dataclass(frozen=True)
+class Paged:
+    """One page of a list. It never counts the whole, which grows without bound."""
+
+    rows: list[Any]
+    number: int
+    has_next: bool
+
+    @classmethod
+    def of(cls, request: HttpRequest, rows: QuerySet) -> "Paged":
+        asked = request.GET.get("page", "")
+        number = max(int(asked), 1) if asked.isdecimal() and len(asked) < 8 else 1
+        found = list(rows[(number - 1) * PAGE_SIZE : number * PAGE_SIZE + 1])
+        return cls(found[:PAGE_SIZE], number, len(found) > PAGE_SIZE)

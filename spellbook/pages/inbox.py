@@ -1,0 +1,88 @@
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from accounts.models import Person
+from approvals import selectors
+from approvals.models import Request
+from catalog.models import Asset
+from core.text import listing
+from incidents.checks.selectors import broken_checks
+from incidents.models import Incident, Phase
+from incidents.selectors import incidents
+from receipts.proof.encoding import digest
+from spellbook.pages.handling import Paged, PageRequest, is_unchanged, nothing_new
+
+MOST_OF_A_KIND = 100
+
+
+@dataclass(frozen=True)
+class Item:
+    verb: str
+    status: str
+    title: str
+    url: str
+    incident: Incident | None = None
+    deadline: datetime | None = None
+
+
+def needs(person: Person) -> list[Item]:
+    """What waits for this person: decisions first, by nearest deadline."""
+    if not person.can_act:
+        return []
+    asks: dict[int, list[Request]] = {}
+    for request in selectors.pending_requests(person):
+        asks.setdefault(request.seat.step.proposal_id, []).append(request)
+    items = [_ask(requests) for requests in asks.values()]
+    for step in selectors.steps_to_do(person):
+        url, incident = step.proposal.get_absolute_url(), step.proposal.incident
+        items.append(Item("Carry out", "running", step.title, url, incident))
+    for hold in selectors.holds_to_release(person):
+        title, url = f"Release the hold on {hold.asset}", hold.incident.get_absolute_url()
+        items.append(Item("Release", "release_due", title, url, hold.incident))
+    for proposal in selectors.proposals_needing(person)[:MOST_OF_A_KIND]:
+        verb, incident = proposal.get_status_display(), proposal.incident
+        items.append(
+            Item(verb, proposal.status, incident.title, proposal.get_absolute_url(), incident)
+        )
+    # What has no owner is an admin's to see, so that it is not nobody's.
+    mine = Q(asset__owner__members=person) | (Q(asset__owner=None) if person.is_admin else Q())
+    for incident in incidents().filter(mine, phase=Phase.NEEDS_FIX).distinct()[:MOST_OF_A_KIND]:
+        url = incident.get_absolute_url()
+        items.append(Item("Needs a fix", incident.phase, incident.title, url, incident))
+    for check in broken_checks().filter(mine).distinct()[:MOST_OF_A_KIND]:
+        title = f"{check.name} is not measuring {check.asset}"
+        items.append(Item("Check is blind", "error", title, check.asset.get_absolute_url()))
+    return items
+
+
+def _ask(requests: list[Request]) -> Item:
+    first = requests[0]
+    title = listing(request.seat.step.title for request in requests)
+    incident = first.seat.step.proposal.incident
+    return Item("Approve", "pending", title, first.get_absolute_url(), incident, first.expires_at)
+
+
+@require_safe
+def inbox(request: PageRequest) -> HttpResponse:
+    if request.GET.get("view") == "answered":
+        past = selectors.requests().filter(approver=request.user).exclude(ended_at=None)
+        return render(
+            request, "inbox/answered.html", {"page": Paged.of(request, past.order_by("-pk"))}
+        )
+    items = needs(request.user)
+    expired = list(selectors.recently_expired(request.user)[:20])
+    version = digest([[i.verb, i.url, i.title] for i in items] + [r.pk for r in expired])[:16]
+    if is_unchanged(request, version):
+        return nothing_new()
+    context = {
+        "items": items,
+        "expired": expired,
+        "version": version,
+        "is_set_up": Asset.objects.exists(),
+    }
+    return render(request, "inbox/needs_you.html", context)

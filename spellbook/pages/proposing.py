@@ -1,0 +1,169 @@
+"""Writing and revising a proposal in the browser. The form is checked as the API's JSON is."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from accounts.actors import Actor
+from accounts.sign_in import actor_for_request
+from approvals import proposals
+from approvals.drafts import ProposalDraft
+from approvals.kinds import KINDS
+from approvals.kinds.base import MOST_STEPS
+from approvals.models import Proposal, Step
+from approvals.revisions import current_draft
+from approvals.selectors import proposal_by_id
+from catalog import lineage
+from core.errors import SpellbookError
+from core.schemas import InvalidFields, Problem, parse
+from incidents.checks.selectors import checks
+from incidents.models import Incident
+from incidents.selectors import incident_by_id
+from spellbook.pages.handling import PageRequest
+from spellbook.pages.incidents import asset_names
+
+Values = dict[str, Any]
+_ONE_A_LINE = ("gates", "approvers")
+_STEP_FIELDS = {name for kind in KINDS.values() for name in kind.model_fields}
+MOST_CHECKS_OFFERED = 300
+
+
+@require_http_methods(["GET", "POST"])
+def propose(request: PageRequest, pk: int) -> HttpResponse:
+    incident = incident_by_id(pk)
+    blank = {"cause": "", "evidence": [], "checks": [], "steps": [_new_step(incident, [])]}
+    return _edit(request, incident, blank, [], lambda a, d: proposals.propose(a, incident, d))
+
+
+@require_http_methods(["GET", "POST"])
+def revise(request: PageRequest, pk: int) -> HttpResponse:
+    proposal = proposal_by_id(pk)
+    initial = current_draft(proposal).model_dump() | {"revises": proposal.latest_revision().number}
+    steps = proposal.current_steps()
+    return _edit(
+        request, proposal.incident, initial, steps, lambda a, d: proposals.revise(a, proposal, d)
+    )
+
+
+def _edit(
+    request: PageRequest,
+    incident: Incident,
+    values: Values,
+    existing: list[Step],
+    submit: Callable[[Actor, ProposalDraft], Proposal],
+) -> HttpResponse:
+    actor = actor_for_request(request)
+    actor.require_contributor("propose")
+    problems: list[Problem] = []
+    status, action = 200, request.POST.get("action", "")
+    if request.method == "POST":
+        values = _read_form(request.POST, {step.key: step for step in existing})
+        if action == "add_step":
+            values["steps"] = [*values["steps"], _new_step(incident, values["steps"], existing)]
+        elif action.startswith("remove:"):
+            _remove_step(values, action.removeprefix("remove:"))
+        else:
+            try:
+                return redirect(submit(actor, parse(ProposalDraft, _as_draft(values))))
+            except InvalidFields as error:
+                problems, status = error.problems, error.status
+            except SpellbookError as error:
+                problems, status = [Problem((), str(error))], error.status
+    started = {step.key for step in existing if step.is_fixed}
+    context = {
+        "incident": incident,
+        "values": values,
+        "steps": [
+            {
+                "values": step,
+                "errors": _errors(problems, "steps", at),
+                "started": step["key"] in started,
+            }
+            for at, step in enumerate(values["steps"])
+        ],
+        "errors": _errors(problems),
+        "error": _summary(problems),
+        "just_added": action == "add_step",
+        "can_add": len(values["steps"]) < MOST_STEPS,
+        "asset_names": asset_names(),
+        **_check_choices(incident, values["checks"]),
+    }
+    return render(request, "proposing/form.html", context, status=status)
+
+
+def _new_step(
+    incident: Incident, steps: list[Values], existing: list[Step] | None = None
+) -> Values:
+    # A removed step's key is not used again, or the new step would inherit its authors.
+    taken = {step["key"] for step in steps} | {step.key for step in existing or []}
+    key = next(f"step-{number}" for number in count(1) if f"step-{number}" not in taken)
+    after = [step["key"] for step in steps[-1:]]
+    return {"key": key, "kind": "manual", "asset": incident.asset.name, "after": after}
+
+
+def _remove_step(values: Values, key: str) -> None:
+    values["steps"] = [step for step in values["steps"] if step["key"] != key]
+    for step in values["steps"]:
+        step["after"] = [earlier for earlier in step["after"] if earlier != key]
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def _read_form(form: QueryDict, existing: dict[str, Step]) -> Values:
+    steps = []
+    for key in form.getlist("step")[:MOST_STEPS]:
+        old = existing.get(key)
+        if old and old.is_fixed and f"{key}.kind" not in form:
+            steps.append(old.written | {"asset": old.asset.name})
+            continue
+        step: Values = {name: form.get(f"{key}.{name}", "") for name in _STEP_FIELDS}
+        step |= {name: _lines(step[name]) for name in _ONE_A_LINE}
+        # A browser rewrites line endings. That must not count as changing the diff.
+        if old and step["diff"].splitlines() == old.written.get("diff", "").splitlines():
+            step["diff"] = old.written.get("diff", "")
+        steps.append(step | {"key": key, "after": form.getlist(f"{key}.after")})
+    return {
+        "cause": form.get("cause", ""),
+        "evidence": _lines(form.get("evidence", "")),
+        "checks": form.getlist("checks"),
+        "revises": form.get("revises") or None,
+        "steps": steps,
+    }
+
+
+def _as_draft(values: Values) -> Values:
+    """The form holds every kind's fields, so that switching kind loses nothing. Keep the chosen."""
+
+    def chosen(step: Values) -> Values:
+        kind = KINDS.get(step["kind"])
+        return {name: step[name] for name in kind.model_fields if name in step} if kind else step
+
+    return values | {"steps": [chosen(step) for step in values["steps"]]}
+
+
+def _errors(problems: list[Problem], *prefix: str | int) -> dict[str, str]:
+    """Messages by field. One about a whole step goes under `all`."""
+    here = [each for each in problems if each.location[: len(prefix)] == prefix]
+    return {str([*each.location, "all"][len(prefix)]): each.message for each in here}
+
+
+def _summary(problems: list[Problem]) -> str:
+    general = [each.message for each in problems if not each.location]
+    if general or not problems:
+        return " ".join(general)
+    return "Nothing was sent. Correct the marked fields."
+
+
+def _check_choices(incident: Incident, chosen: list[str]) -> Values:
+    binding = set(incident.proof.filter(is_binding=True).values_list("name", flat=True))
+    around = [*lineage.upstream(incident.asset), *lineage.downstream(incident.asset)]
+    near = checks().filter(asset__in=[incident.asset, *(each.asset for each in around)])
+    first = [*checks().filter(name__in=[*binding, *chosen]), *near[:MOST_CHECKS_OFFERED]]
+    others = checks().exclude(pk__in=[check.pk for check in first])[:MOST_CHECKS_OFFERED]
+    return {"binding": binding, "near_checks": list(dict.fromkeys(first)), "other_checks": others}

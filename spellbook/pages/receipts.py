@@ -1,0 +1,91 @@
+"""A receipt's page is drawn from the signed file, after verifying it, and never from live rows."""
+
+from typing import Any
+
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
+
+from receipts import log
+from receipts.models import Receipt
+from receipts.proof import events, keys
+from receipts.proof.encoding import NotVerified
+from receipts.proof.receipt import VerifiedReceipt, verify
+from receipts.signing import signing_key
+from spellbook.pages import timeline
+from spellbook.pages.handling import Paged, PageRequest
+
+
+@require_safe
+def receipt_list(request: PageRequest) -> HttpResponse:
+    found = Receipt.objects.defer("file").order_by("-pk")
+    for word in request.GET.get("q", "").split():
+        found = found.filter(Q(title__icontains=word) | Q(cause__icontains=word))
+    if outcome := request.GET.get("outcome"):
+        found = found.filter(outcome=outcome)
+    context = {
+        "page": Paged.of(request, found),
+        "outcomes": ["verified", "recovered", "unverified"],
+    }
+    return render(request, "receipts/list.html", context)
+
+
+@require_safe
+def receipt_page(request: PageRequest, pk: int) -> HttpResponse:
+    receipt, key = get_object_or_404(Receipt, pk=pk), signing_key().public_key()
+    context = {"receipt": receipt, "fingerprint": keys.fingerprint(key)}
+    try:
+        verified = verify(bytes(receipt.file), key)
+    except NotVerified as error:
+        return render(request, "receipts/invalid.html", context | {"reason": error})
+    later = log.story(receipt.subject).told[len(verified.story.told) :]
+    context |= _telling(verified) | {"later": timeline.lines(later)}
+    return render(request, "receipts/receipt.html", context)
+
+
+def _telling(verified: VerifiedReceipt) -> dict[str, Any]:
+    story = verified.story
+    opening, ending = story.all(events.IncidentOpened)[0], story.all(events.IncidentEnded)[-1]
+    verification = story.last(events.Verified)
+    after = {m.check: m for m in verification.event.measurements} if verification else {}
+    steps = story.started_steps()
+    planned = [story.steps[facts.id] for facts in story.cause.event.steps] if story.cause else []
+    return {
+        "verified": verified,
+        "opening": opening,
+        "ending": ending,
+        "took": ending.entry.at - opening.entry.at,
+        "signals": story.all(events.SignalReceived),
+        "context": story.last(events.ContextAttached),
+        "cause": story.cause,
+        "steps": steps,
+        "not_run": [step for step in planned if not step.started],
+        "approvers": [each.entry.actor for step in steps for each in step.approvals.values()],
+        "denials": [told for told in story.all(events.Decided) if told.event.decision == "denied"],
+        "proof": [
+            (name, story.before.get(name), after.get(name)) for name in story.required_checks()
+        ],
+        "failed_verifications": sum(not told.event.passed for told in story.all(events.Verified)),
+        "releases": story.all(events.ReleaseRequested),
+        "timeline": timeline.lines(story.told),
+    }
+
+
+def _download(content: bytes | str, content_type: str, name: str) -> HttpResponse:
+    disposition = content_disposition_header(as_attachment=True, filename=name)
+    return HttpResponse(content, content_type, headers={"Content-Disposition": disposition})
+
+
+@require_safe
+def receipt_file(request: PageRequest, pk: int) -> HttpResponse:
+    receipt = get_object_or_404(Receipt, pk=pk)
+    return _download(bytes(receipt.file), "application/json", f"receipt-{receipt.pk}.json")
+
+
+@require_safe
+def public_key(request: PageRequest) -> HttpResponse:
+    return _download(
+        keys.public_pem(signing_key().public_key()), "application/x-pem-file", "key.pem"
+    )

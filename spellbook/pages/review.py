@@ -1,0 +1,105 @@
+"""The review page, reached by a proposal's address or by one request's."""
+
+from typing import Literal
+
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_http_methods
+
+from accounts.actors import Actor
+from accounts.selectors import person_by_email
+from approvals import decisions, delegation, proposals, selectors
+from approvals.models import Proposal, Request
+from conductor.reports import report_step
+from spellbook.pages.handling import (
+    Action,
+    PageRequest,
+    act_or_show,
+    as_id,
+    incident_version,
+    is_unchanged,
+    nothing_new,
+    posted,
+)
+from spellbook.pages.incidents import shared_actions, shared_context
+from spellbook.pages.review_state import Review
+
+_DIGEST = "digest-"
+
+
+@require_http_methods(["GET", "POST"])
+def proposal_page(request: PageRequest, pk: int) -> HttpResponse:
+    return _review(request, selectors.proposal_by_id(pk), None)
+
+
+@require_http_methods(["GET", "POST"])
+def request_page(request: PageRequest, pk: int) -> HttpResponse:
+    asked = get_object_or_404(selectors.requests(), pk=pk)
+    return _review(request, asked.seat.step.proposal, asked)
+
+
+def _review(request: PageRequest, proposal: Proposal, asked: Request | None) -> HttpResponse:
+    def show(error: str) -> HttpResponse:
+        version = incident_version(proposal.incident)
+        if is_unchanged(request, version):
+            return nothing_new()
+        current = selectors.proposal_by_id(proposal.pk)
+        review = Review(request.user, current, asked)
+        # Never swap a plan under its reader. Say that there is a new one.
+        if "seen" in request.GET and request.GET.get("revision") != str(review.revision.number):
+            return render(request, "review/revised.html", {"review": review})
+        context = {"review": review, "proposal": current, "error": error, "version": version}
+        return render(
+            request, "review/page.html", shared_context(request, current.incident) | context
+        )
+
+    actions = shared_actions(request, proposal.incident) | _actions(request, proposal)
+    return act_or_show(request, actions, show)
+
+
+def _actions(request: PageRequest, proposal: Proposal) -> dict[str, Action]:
+    def shown() -> dict[int, str]:
+        fields = [name for name in request.POST if name.startswith(_DIGEST)]
+        return {as_id(name.removeprefix(_DIGEST)): posted(request, name) for name in fields}
+
+    def approve(actor: Actor) -> str:
+        if decisions.decide(actor, proposal, shown(), "approved"):
+            return "Your approval is on the record."
+        return "You had already approved this."
+
+    def deny(actor: Actor) -> str:
+        decisions.decide(actor, proposal, shown(), "denied", posted(request, "reason"))
+        return "Denied. The proposal is back with its author."
+
+    def report(actor: Actor, status: Literal["done", "failed"]) -> str:
+        step = get_object_or_404(proposal.steps, pk=as_id(posted(request, "step")))
+        report_step(actor, step, status, posted(request, "note"))
+        return f"“{step.title}” is recorded as {status}."
+
+    def hand_off(actor: Actor) -> str:
+        to = person_by_email(posted(request, "to"))
+        delegation.hand_off(actor, proposal, list(shown()), to, posted(request, "note"))
+        return f"Handed to {to}."
+
+    def take_back(actor: Actor) -> str:
+        delegation.take_back(actor, proposal, list(shown()))
+        return "The request is yours again. It still needs your answer."
+
+    def ask_again(actor: Actor) -> str:
+        delegation.ask_again(actor, proposal)
+        return "The approvers are being asked again."
+
+    def withdraw(actor: Actor) -> str:
+        proposals.withdraw(actor, proposal, posted(request, "reason"))
+        return "The proposal is withdrawn."
+
+    return {
+        "approve": approve,
+        "deny": deny,
+        "done": lambda actor: report(actor, "done"),
+        "failed": lambda actor: report(actor, "failed"),
+        "hand_off": hand_off,
+        "take_back": take_back,
+        "ask_again": ask_again,
+        "withdraw": withdraw,
+    }

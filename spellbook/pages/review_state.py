@@ -1,0 +1,190 @@
+"""A proposal as one person sees it: their part first, and then the whole."""
+
+import difflib
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from accounts.actors import Actor
+from accounts.models import Party, Person
+from approvals import deadlines, delegation, eligibility, proposals, selectors
+from approvals.decisions import why_closed
+from approvals.models import Proposal, Request, Revision, Seat, Step
+from catalog.models import Asset
+from receipts.proof.records import Acting
+from spellbook.pages.timeline import actor_name
+
+
+@dataclass(frozen=True)
+class StepRow:
+    step: Step
+    number: int
+    after: list[int]
+    requests: list[Request]
+    is_mine: bool
+
+    @property
+    def state(self) -> tuple[str, str]:
+        """A status for the colour, and the words."""
+        if self.step.status == Step.Status.RUNNING:
+            return "running", "In progress"
+        if self.step.status != Step.Status.WAITING:
+            return self.step.status, self.step.get_status_display()
+        seats = {seat.status for seat in self.step.live_seats()}
+        for worst in (Seat.Status.DENIED, Seat.Status.STALLED):
+            if worst in seats:
+                return worst.value, str(worst.label)
+        if seats == {Seat.Status.APPROVED}:
+            return "approved", "Approved"
+        return ("pending", "Awaiting approval") if seats else ("waiting", "Not approved")
+
+
+class Review:
+    def __init__(self, person: Person, proposal: Proposal, asked: Request | None) -> None:
+        self.person, self.proposal, self.asked = person, proposal, asked
+        # On someone else's request nothing can be pressed, so nobody thinks they answer for them.
+        self.is_anothers = asked is not None and asked.approver != self.person
+        # Read once, so that the digests in the forms are those of the steps on the page.
+        self.steps = proposal.current_steps()
+        self._requests = list(selectors.requests().filter(seat__step__in=self.steps))
+        self._own = [each for each in self._requests if each.approver == self.person]
+
+    @cached_property
+    def revision(self) -> Revision:
+        return self.proposal.latest_revision()
+
+    @property
+    def proposer(self) -> str:
+        written = self.proposal.revisions.exclude(author__kind="system").latest("number")
+        return actor_name(Acting.model_validate(written.author))
+
+    @cached_property
+    def rows(self) -> list[StepRow]:
+        numbers = {step.key: number for number, step in enumerate(self.steps, start=1)}
+        mine = {each.seat.step_id for each in self.to_decide} | {step.pk for step in self.to_do}
+        return [
+            StepRow(
+                step=step,
+                number=numbers[step.key],
+                after=sorted(numbers[key] for key in step.content.after),
+                requests=[each for each in self._requests if each.seat.step_id == step.pk],
+                is_mine=step.pk in mine,
+            )
+            for step in self.steps
+        ]
+
+    @cached_property
+    def to_decide(self) -> list[Request]:
+        pending = [each for each in self._own if each.status == Request.Status.PENDING]
+        return [] if self.is_anothers else pending
+
+    @cached_property
+    def steps_to_decide(self) -> list[Step]:
+        wanted = {each.seat.step_id for each in self.to_decide}
+        return [step for step in self.steps if step.pk in wanted]
+
+    @property
+    def irreversible(self) -> list[Step]:
+        return [step for step in self.steps_to_decide if step.is_irreversible]
+
+    @property
+    def reasons(self) -> list[str]:
+        return list(dict.fromkeys(each.why for each in self.to_decide))
+
+    @cached_property
+    def most_urgent(self) -> Request:
+        return min(self.to_decide, key=lambda each: each.expires_at)
+
+    @property
+    def next_in_chain(self) -> Party | None:
+        seat = self.most_urgent.seat
+        later = [rung for rung in eligibility.rungs_left(seat) if rung > seat.rung]
+        for rung in later:
+            if any(each.approver != self.person for each in eligibility.candidates(seat, rung)):
+                return Party.objects.get(pk=seat.ladder[rung] or 0)
+        return None
+
+    @cached_property
+    def next_use(self) -> tuple[datetime, Asset] | None:
+        return deadlines.next_use(self.proposal.incident.asset, *(s.asset for s in self.steps))
+
+    @cached_property
+    def to_do(self) -> list[Step]:
+        running = [step for step in self.steps if step.status == Step.Status.RUNNING]
+        mine = [step for step in running if eligibility.may_report(self.person, step)]
+        return [] if self.is_anothers else mine
+
+    @cached_property
+    def to_take_back(self) -> list[Request]:
+        missed = {each.seat_id: each for each in self._own if delegation.can_take_back(each)}
+        asked_now = {each.seat_id for each in self.to_decide}
+        return [] if self.is_anothers else [r for s, r in missed.items() if s not in asked_now]
+
+    @property
+    def hand_off_choices(self) -> list[Person]:
+        asked = {
+            e.approver_id for e in self._requests if e.seat in [r.seat for r in self.to_decide]
+        }
+        others = Person.objects.deciders().exclude(pk__in=asked).order_by("name")
+        steps = self.steps_to_decide
+        return [each for each in others if all(eligibility.may_decide(each, s) for s in steps)]
+
+    @property
+    def notice(self) -> str:
+        """Why the request that the reader followed takes no answer."""
+        if self.asked is None or self.is_anothers or self.to_decide:
+            return ""
+        self.asked.refresh_from_db()
+        closed = self.asked.status in (Request.Status.EXPIRED, Request.Status.WITHDRAWN)
+        return why_closed(self.asked) if closed else ""
+
+    @property
+    def awaited(self) -> list[str]:
+        return [e.approver_name for e in self._requests if e.status == Request.Status.PENDING]
+
+    @property
+    def denials(self) -> list[Request]:
+        denied = [e for e in self._requests if e.status == e.seat.status == Request.Status.DENIED]
+        return list({(each.approver_id, each.reason): each for each in denied}.values())
+
+    @property
+    def working(self) -> list[Person]:
+        running = [step for step in self.steps if step.status == Step.Status.RUNNING]
+        return [person for step in running for person in eligibility.doers(step)]
+
+    @property
+    def may_withdraw(self) -> bool:
+        return proposals.may_withdraw(Actor("browser", person=self.person), self.proposal)
+
+    @property
+    def changes(self) -> list[tuple[Step, str]]:
+        """How the steps that await the reader differ from those they were last asked about."""
+        earlier = self.proposal.steps.filter(
+            is_current=False, seats__requests__approver=self.person
+        )
+        last_seen = {step.key: step for step in earlier.order_by("pk")}
+        return [
+            (step, _difference(last_seen[step.key], step))
+            for step in self.steps_to_decide
+            if step.key in last_seen
+        ]
+
+
+def _difference(old: Step, new: Step) -> str:
+    lines = difflib.unified_diff(_as_lines(old), _as_lines(new), "before", "now", lineterm="", n=2)
+    return "\n".join(list(lines)[2:])
+
+
+def _as_lines(step: Step) -> list[str]:
+    content = step.content
+    parts = {
+        "kind": content.kind,
+        **content.work,
+        "undo": "the reverse diff" if content.undo.kind == "reverse_diff" else content.undo.text,
+        "irreversible": "yes" if step.is_irreversible else "",
+        "assignee": content.assignee,
+        "target": "\n".join(f"{t.asset} {t.table} {t.connection or ''}" for t in content.targets),
+        "waits for checks": ", ".join(gate.name for gate in content.gates),
+        "after": "\n".join(f"{key} (version {d[:8]})" for key, d in sorted(content.after.items())),
+    }
+    return [f"{name}: {line}" for name, text in parts.items() for line in text.splitlines()]

@@ -1,0 +1,107 @@
+"""Template tags and filters, available in every template."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from accounts.models import Person
+from core import text
+from core.durations import format_duration
+from spellbook.pages import inbox, timeline
+from spellbook.pages.icons import PATHS
+
+register = template.Library()
+register.filter(timeline.actor_name)
+
+# Words always go with the colour. Anything not listed is grey: unknown never looks safe.
+_TONES = {
+    "good": {"passed", "verified", "recovered", "approved", "done", "released"},
+    "bad": {"failed", "denied", "returned", "stalled", "step_failed", "verification_failed"}
+    | {"needs_fix", "critical"},
+    "warn": {"pending", "awaiting_approval", "open", "expired", "error", "no_data", "unverified"}
+    | {"held", "release_due", "high"},
+    "busy": {"running", "fixing", "verifying"},
+}
+_TONE_ICONS = {"good": "check", "bad": "cross", "warn": "alert", "busy": "clock", "plain": "dot"}
+
+
+@register.filter
+def tone(status: str) -> str:
+    return next((name for name, statuses in _TONES.items() if status in statuses), "plain")
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    path = PATHS[_TONE_ICONS.get(name, name)]
+    return format_html(
+        '<svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d="{}"/></svg>', path
+    )
+
+
+@register.simple_tag
+def pill(status: str, label: str = "") -> SafeString:
+    words = label or status.replace("_", " ").capitalize()
+    return format_html('<span class="pill {}">{}</span>', tone(status), words)
+
+
+def _time(moment: datetime, style: str, fallback: str) -> SafeString:
+    """The browser rewrites it in the reader's own time zone."""
+    stamp = moment.astimezone(UTC).isoformat(timespec="seconds")
+    return format_html('<time datetime="{}" data-style="{}">{}</time>', stamp, style, fallback)
+
+
+@register.filter
+def local(moment: datetime) -> SafeString:
+    return _time(moment, "local", f"{moment.astimezone(UTC):%d %b %H:%M} UTC")
+
+
+@register.filter
+def relative(moment: datetime) -> SafeString:
+    gap = moment - timezone.now()
+    span = format_duration(abs(gap), parts=1)
+    return _time(moment, "relative", f"in {span}" if gap > timedelta(0) else f"{span} ago")
+
+
+@register.filter
+def utc(moment: datetime) -> str:
+    """For records that people in other places will read and print."""
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+@register.filter
+def duration(span: timedelta) -> str:
+    return format_duration(span, parts=2)
+
+
+@register.filter
+def names(people: list[Any], conjunction: str = "and") -> str:
+    return text.listing(map(str, people), conjunction)
+
+
+@register.filter
+def initials(name: object) -> str:
+    return "".join(word[0] for word in str(name).split()[:2]).upper()
+
+
+@register.filter
+def diff_lines(diff: str) -> list[tuple[str, str]]:
+    """Each line of a unified diff, with the class that colours it."""
+    lines, in_hunk = [], False
+    rows = diff.removesuffix("\n").split("\n")
+    for row, following in zip(rows, [*rows[1:], ""], strict=True):
+        # A removed SQL comment also starts with "--- ", so a header is known by what follows it.
+        if row.startswith("diff ") or (row.startswith("--- ") and following.startswith("+++ ")):
+            in_hunk = False
+        in_hunk = in_hunk or row.startswith("@@")
+        kind = {"+": "added", "-": "removed", "@": "hunk"}.get(row[:1], "") if in_hunk else "file"
+        lines.append((kind, row))
+    return lines
+
+
+@register.simple_tag
+def needs_you_count(person: Person) -> int:
+    return len(inbox.needs(person))

@@ -1,0 +1,123 @@
+"""Log entries as sentences."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from core.text import counted, listing
+from receipts.proof import events
+from receipts.proof.records import Acting, Measurement, Who
+from receipts.proof.story import Told
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    at: datetime
+    text: str
+    detail: str = ""
+    tone: str = "plain"
+    is_key: bool = True
+
+
+def actor_name(actor: Acting) -> str:
+    if actor.kind != "agent":
+        return actor.name
+    return f"{actor.name} (agent{f' for {actor.acts_for}' if actor.acts_for else ''})"
+
+
+def lines(told: list[Told[events.Event]]) -> list[Line]:
+    return [_line(each) for each in told]
+
+
+def _people(people: list[Who]) -> str:
+    return listing(map(str, people)) or "nobody"
+
+
+def _results(measurements: list[Measurement]) -> str:
+    return "\n".join(f"{m.check}: {m.summary}" for m in measurements if m.status != "passed")
+
+
+def _line(told: Told[events.Event]) -> Line:
+    who = actor_name(told.entry.actor)
+
+    def key(text: str, detail: str = "", tone: str = "plain") -> Line:
+        return Line(told.entry.number, told.entry.at, text, detail, tone)
+
+    def minor(text: str, detail: str = "") -> Line:
+        return Line(told.entry.number, told.entry.at, text, detail, is_key=False)
+
+    match event := told.event:
+        case events.IncidentOpened():
+            return key(f"{who} opened the incident on {event.asset}", event.description, "bad")
+        case events.SignalReceived():
+            return key(f"{event.measurement.check} failed", event.measurement.summary, "bad")
+        case events.ContextAttached():
+            radius = counted(event.downstream_count, "downstream asset")
+            return minor(f"{who} attached {radius} and {counted(len(event.changes), 'change')}")
+        case events.Commented():
+            return key(f"{who} commented", event.text, "quote")
+        case events.Proposed(revision=1):
+            return key(f"{who} proposed a fix in {counted(len(event.steps), 'step')}")
+        case events.Proposed() if told.entry.actor.kind == "system":
+            detail = "A step's table or connection changed, so it needs approving again."
+            return key(f"{who} made revision {event.revision}", detail)
+        case events.Proposed():
+            return key(f"{who} made revision {event.revision}")
+        case events.Withdrawn():
+            return key(f"{who} withdrew the proposal", event.reason, "warn")
+        case events.ChecksMeasured():
+            ran = listing(each.check for each in event.measurements)
+            return minor(f"{who} ran {ran}", _results(event.measurements))
+        case events.Asked():
+            return minor(
+                f"{who} asked {_people(event.asked)} about “{event.step.title}”", event.why
+            )
+        case events.Reminded():
+            return minor(f"{who} reminded {_people(event.people)} of “{event.step.title}”")
+        case events.Expired():
+            text = f"{_people(event.people)} did not answer about “{event.step.title}” in time"
+            return key(text, tone="warn")
+        case events.HandedOff():
+            return key(f"{who} handed “{event.step.title}” to {event.to}", event.note)
+        case events.TakenBack():
+            return key(f"{who} took back the request for “{event.step.title}”")
+        case events.AskedAgain():
+            return key(f"{who} asked again about “{event.step.title}”")
+        case events.RequestWithdrawn():
+            return minor(
+                f"{event.person} is no longer asked about “{event.step.title}”", event.reason
+            )
+        case events.Stalled():
+            return key(f"“{event.step.title}” stalled without an approval", event.reason, "bad")
+        case events.Decided():
+            where = " in Slack" if told.entry.actor.via == "slack" else ""
+            tone = "good" if event.decision == "approved" else "bad"
+            return key(f"{who} {event.decision} “{event.step.title}”{where}", event.reason, tone)
+        case events.ApprovalVoided():
+            text = f"The approval by {event.seat.party} of “{event.step.title}” no longer counts"
+            return key(text, event.reason, "warn")
+        case events.StepStarted():
+            return minor(f"{who} handed “{event.step.title}” to {_people(event.handed_to)}")
+        case events.StepEnded(status="cancelled"):
+            return minor(f"“{event.title}” was cancelled", event.note)
+        case events.StepEnded():
+            tone = "good" if event.status == "done" else "bad"
+            return key(f"{who} reported “{event.title}” as {event.status}", event.note, tone)
+        case events.HoldPlaced():
+            return key(f"{event.asset} is on hold, by {who}", event.note, "pause")
+        case events.ReleaseRequested():
+            return minor(f"{who} asked {_people(event.owners)} to release {event.asset}")
+        case events.HoldReleased():
+            return key(f"{who} released the hold on {event.asset}", event.note, "good")
+        case events.VerificationStarted():
+            return minor(f"{who} started verifying with {counted(len(event.checks), 'check')}")
+        case events.Verified(passed=True):
+            return key(f"{counted(len(event.measurements), 'check')} passed", tone="good")
+        case events.Verified():
+            detail = _results(event.measurements) or "There is no check to prove the fix."
+            return key("Verification failed", detail, "bad")
+        case events.IncidentEnded(outcome="unverified"):
+            return key(f"{who} closed the incident without proof", event.reason, "warn")
+        case events.IncidentEnded():
+            return key(f"The incident ended as {event.outcome}", tone="good")
+    return minor(f"{who}: {told.entry.event}")

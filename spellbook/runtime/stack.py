@@ -1,0 +1,165 @@
+"""Who runs a home's servers: `up` for as long as it lives, or else one command at a time."""
+
+import os
+import shutil
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import IO
+
+from core.errors import SpellbookError
+from spellbook.runtime.home import DEFAULT_PORT, Home
+from spellbook.runtime.servers import PrivateServers
+from spellbook.runtime.supervisor import Program, Supervisor
+
+PATIENCE_SECONDS = 60
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@contextmanager
+def database(home: Home) -> Iterator[bool]:
+    """Make a database available to one command. Yield whether it was started just for that."""
+    lock = _lock_unless(
+        home, lambda state: bool(state.get("environment") or os.environ.get("DATABASE_URL"))
+    )
+    if lock is None:
+        for name, value in home.read_state().get("environment", {}).items():
+            os.environ.setdefault(name, value)
+        yield False
+    elif os.environ.get("DATABASE_URL"):
+        lock.close()
+        yield False
+    else:
+        port = home.read_state().get("port", DEFAULT_PORT)
+        with lock, _servers(home, port, may_install=False) as servers:
+            os.environ["DATABASE_URL"] = servers.start_postgres()
+            home.write_state(pid=os.getpid(), port=port, sockets=servers.socket_folders)
+            yield True
+
+
+@contextmanager
+def servers_for_up(
+    home: Home, port: int, *, may_install: bool, first: Callable[[], None] = lambda: None
+) -> Iterator[Supervisor]:
+    """Take the home and start its servers. `first` is called once the home is ours."""
+    lock = _lock_unless(home, lambda state: bool(state.get("is_up")))
+    if lock is None:
+        state = home.read_state()
+        raise SpellbookError(
+            f"The home {home.path} is in use: Spellbook is already running there as process "
+            f"{state.get('pid')}, on port {state.get('port')}. Stop it, or set SPELLBOOK_HOME."
+        )
+    with lock:
+        _require_free(port)
+        first()
+        with _servers(home, port, may_install=may_install, is_up=True) as servers:
+            for name, start in (
+                ("DATABASE_URL", servers.start_postgres),
+                ("REDIS_URL", servers.start_redis),
+            ):
+                os.environ[name] = os.environ.get(name) or start()
+            home.write_state(**home.read_state(), sockets=servers.socket_folders)
+            yield servers.supervisor
+
+
+def start_programs(home: Home, supervisor: Supervisor, port: int) -> None:
+    """With the database migrated, let other commands join, and start serving."""
+    shared = {name: os.environ[name] for name in ("DATABASE_URL", "REDIS_URL")}
+    home.write_state(**home.read_state(), environment=shared | {"SPELLBOOK_URL": home.address()})
+    for program in _programs(port):
+        supervisor.start(program)
+    supervisor.wait_until(lambda: _is_healthy(port), "Spellbook")
+
+
+def _lock_unless(home: Home, give_up: Callable[[dict], bool]) -> IO[str] | None:
+    """Wait for the home's lock, or return None once `give_up` likes what its holder says."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (lock := home.try_lock()) is None:
+        state = home.read_state()
+        # What a killed process left must not be taken for the word of the lock's new holder.
+        if _is_alive(state.get("pid")) and give_up(state):
+            return None
+        if time.monotonic() > deadline:
+            raise SpellbookError(
+                f"The home {home.path} is in use by another command, process {state.get('pid')}."
+            )
+        time.sleep(0.1)
+    return lock
+
+
+def _is_alive(pid: int | None) -> bool:
+    try:
+        if pid:
+            os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return bool(pid)
+
+
+@contextmanager
+def _servers(
+    home: Home, port: int, *, may_install: bool, is_up: bool = False
+) -> Iterator[PrivateServers]:
+    for left_by_a_crash in home.read_state().get("sockets", []):
+        shutil.rmtree(left_by_a_crash, ignore_errors=True)
+    home.write_state(pid=os.getpid(), port=port, is_up=is_up)
+    for number in _STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As by nohup.
+            signal.signal(number, signal.default_int_handler)
+    servers = PrivateServers(home, may_install=may_install)
+    try:
+        yield servers
+    finally:
+        for number in _STOP_SIGNALS:  # A second Ctrl-C must not cut the clean-up short.
+            signal.signal(number, signal.SIG_IGN)
+        home.write_state(port=port)
+        servers.close()
+
+
+def _require_free(port: int) -> None:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except PermissionError:
+            raise SpellbookError(f"Port {port} needs root. Choose another with --port.") from None
+        except OSError:
+            raise SpellbookError(f"Port {port} is in use. Choose another with --port.") from None
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _programs(port: int) -> list[Program]:
+    # From the package's own folder, so that a user's `core` or `catalog` is never imported.
+    options = {"cwd": Path(__file__).parents[2]}
+    celery = [sys.executable, "-m", "celery", "--quiet", "--app", "spellbook.tasks"]
+    worker = [*celery, "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"]
+    web = [sys.executable, "-m", "uvicorn", "spellbook.asgi:application", "--port", str(port)]
+    commands = {
+        # An access log would hold sign-in links.
+        "web": [*web, "--host", "127.0.0.1", "--no-access-log", "--lifespan", "off"],
+        "worker-quick": [*worker, "--queues", "quick", "--hostname", "quick@%h"],
+        "worker-slow": [*worker, "--queues", "slow", "--hostname", "slow@%h"],
+        "scheduler": [*celery, "beat"],
+    }
+    return [Program(name, command, options=options) for name, command in commands.items()]
+
+
+def _is_healthy(port: int) -> bool:
+    try:
+        with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as web:
+            web.request("GET", "/healthz")
+            return web.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False

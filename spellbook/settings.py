@@ -1,0 +1,152 @@
+"""Django's settings. Importing this starts and creates nothing: the command line does that."""
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dj_database_url
+
+from spellbook.runtime.home import Home
+
+_home = Home.from_environment()
+_package = Path(__file__).parent
+# A wheel carries templates and static files inside the package. A checkout has them beside it.
+_files = _package if (_package / "templates").is_dir() else _package.parent
+
+SPELLBOOK_URL = _home.address()
+SIGNING_KEY_FILE = _home.signing_key_file
+SECRET_KEY = _home.secret_key()
+DEBUG = False
+_address = urlsplit(SPELLBOOK_URL)
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", _address.hostname]
+CSRF_TRUSTED_ORIGINS = [SPELLBOOK_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _address.scheme == "https"
+CSRF_COOKIE_HTTPONLY = True
+CSRF_FAILURE_VIEW = "spellbook.pages.errors.csrf_failure"
+DATA_UPLOAD_MAX_MEMORY_SIZE = 2 * 1024 * 1024
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 3000
+
+INSTALLED_APPS = [
+    "spellbook",
+    "approvals",
+    "incidents",
+    "catalog",
+    "accounts",
+    "receipts",
+    "allauth",
+    "allauth.account",
+    "django_htmx",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "spellbook.middleware.response_headers",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "spellbook.middleware.request_limits",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "spellbook.middleware.SignInRequired",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "spellbook.middleware.RefusalPages",
+]
+ROOT_URLCONF = "spellbook.urls"
+TEMPLATES: list[dict[str, Any]] = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_files / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["spellbook.pages.tags", "django.contrib.humanize.templatetags.humanize"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_files / "static"]
+WHITENOISE_USE_FINDERS = True
+
+DATABASES = {
+    "default": dj_database_url.parse(
+        os.environ.get("DATABASE_URL") or "postgresql:///spellbook", conn_health_checks=True
+    )
+}
+DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {
+    "min_size": 1,
+    "max_size": 16,
+    "timeout": 10,
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+# Sign-in limits are counted in PostgreSQL, so emptying or losing Redis does not reset them.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "spellbook_cache",
+        "OPTIONS": {"MAX_ENTRIES": 100_000},
+    }
+}
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+AUTH_USER_MODEL = "accounts.Person"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {
+        "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",
+        "OPTIONS": {"min_length": 12},
+    },
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
+]
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "inbox"
+ACCOUNT_ADAPTER = "accounts.sign_in.AccountAdapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_RATE_LIMITS = {"login": "30/m/ip", "login_failed": "10/m/ip,5/5m/key"}
+
+WAKE_WORKERS = bool(os.environ.get("REDIS_URL"))
+SWEEP_SECONDS = 2
+CELERY_BROKER_URL = os.environ.get("REDIS_URL") or "memory://"
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 5}
+CELERY_TASK_DEFAULT_QUEUE = "quick"
+CELERY_TASK_IGNORE_RESULT = True
+# The work is waiting on other systems, so threads do it in a fraction of the memory of processes.
+CELERY_WORKER_POOL = "threads"
+CELERY_WORKER_CONCURRENCY = 6
+CELERY_WORKER_PREFETCH_MULTIPLIER = 32
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
+CELERY_BEAT_SCHEDULE = {
+    "sweep": {"task": "spellbook.sweep", "schedule": SWEEP_SECONDS, "options": {"expires": 10}},
+    "tidy": {"task": "spellbook.tidy", "schedule": 3600},
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"level": "ERROR"}, "psycopg.pool": {"level": "ERROR"}},
+}

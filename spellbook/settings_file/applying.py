@@ -1,0 +1,122 @@
+"""Applies a settings file, all or nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from django.db import transaction
+from pydantic import Field, model_validator
+
+from accounts import settings_log
+from accounts import setup as accounts
+from accounts.actors import Actor
+from accounts.specs import AgentSpec, PersonSpec, TeamSpec
+from catalog import setup as catalog
+from catalog.specs import AssetSpec, DomainSpec
+from connectors.postgres import PostgresConnection
+from core import secrets
+from core.locks import lock
+from core.schemas import Input, InvalidFields, Problem, at_field, parse
+from incidents.checks import setup as checks
+from incidents.checks.kinds import CheckSpec
+from receipts.models import Entry
+from receipts.proof.events import SettingChanged
+from spellbook.settings_file.reading import read
+
+ConnectionSpec = Annotated[PostgresConnection, Field(discriminator="kind")]
+
+
+class SettingsFile(Input):
+    people: list[PersonSpec] = []
+    connections: list[ConnectionSpec] = []
+    teams: list[TeamSpec] = []
+    agents: list[AgentSpec] = []
+    domains: list[DomainSpec] = []
+    assets: list[AssetSpec] = []
+    checks: list[CheckSpec] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_anchor_sections(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            raise ValueError("The file must be a mapping with sections such as people and assets.")
+        return {name: section for name, section in data.items() if not name.startswith("x-")}
+
+
+def _save_connection(actor: Actor, spec: ConnectionSpec) -> None:
+    catalog.save_connection(actor, spec.model_dump(mode="json", exclude_none=True))
+
+
+# In this order, each section can name whatever came before it.
+_PASSES: list[tuple[str, Callable[[Actor, Any], object]]] = [
+    ("people", accounts.save_person),
+    ("connections", _save_connection),
+    ("teams", accounts.save_team),
+    ("agents", accounts.save_agent),
+    ("domains", catalog.save_domain),
+    ("assets", catalog.save_asset),
+    ("assets", catalog.save_lineage),
+    ("checks", checks.save_check),
+    ("assets", lambda _, spec: checks.require_connection_for_checks(spec.name)),
+]
+
+
+@dataclass(frozen=True)
+class Applied:
+    changes: list[SettingChanged]
+    warnings: list[str]
+
+
+def apply_file(actor: Actor, path: Path, *, dry_run: bool = False) -> Applied:
+    document = read(path)
+    try:
+        return apply_settings(actor, document.data, dry_run=dry_run)
+    except InvalidFields as error:
+        raise document.refuse(error.problems) from None
+
+
+@transaction.atomic
+def apply_settings(actor: Actor, data: object, *, dry_run: bool = False) -> Applied:
+    actor.require_admin("apply settings")
+    settings = parse(SettingsFile, data)
+    lock(settings_log.SUBJECT)
+    before = settings_log.version()
+    for section, save in _PASSES:
+        # Later sections would only repeat this one's faults as missing names.
+        if problems := _save_section(actor, section, getattr(settings, section), save):
+            raise InvalidFields(problems)
+    entries = Entry.objects.filter(subject=settings_log.SUBJECT, number__gt=before)
+    changes = [SettingChanged(**entry.read().data) for entry in entries.order_by("number")]
+    transaction.set_rollback(dry_run)
+    return Applied(changes, _unset_secrets(settings))
+
+
+def _save_section(
+    actor: Actor, section: str, specs: Sequence[Any], save: Callable[[Actor, Any], object]
+) -> list[Problem]:
+    problems, seen = [], set()
+    for position, spec in enumerate(specs):
+        name = spec.email if isinstance(spec, PersonSpec) else spec.name
+        if name in seen:
+            problems.append(Problem((section, position), f"“{name}” is listed twice."))
+            continue
+        seen.add(name)
+        try:
+            with at_field(section, position):
+                save(actor, spec)
+        except InvalidFields as error:
+            problems += error.problems
+    return problems
+
+
+def _unset_secrets(settings: SettingsFile) -> list[str]:
+    """Only a warning: the workers, which use the secrets, may have another environment."""
+    warnings = []
+    for connection in settings.connections:
+        for value in connection.model_dump(mode="json").values():
+            try:
+                secrets.resolve(str(value))
+            except secrets.MissingSecret as error:
+                warnings.append(f"{error} The connection “{connection.name}” needs it.")
+    return warnings

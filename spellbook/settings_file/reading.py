@@ -1,0 +1,109 @@
+"""Reads YAML into plain data, remembering the line of every value."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from core.errors import Invalid
+from core.files import read_text
+from core.schemas import Location, Problem
+
+SIZE_LIMIT = 2 * 1024 * 1024
+VALUE_LIMIT = 300_000  # Aliases can make a small file expand without end.
+DEPTH_LIMIT = 20
+_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+
+
+@dataclass
+class Document:
+    path: Path
+    data: Any = None
+    lines: dict[Location, int] = field(default_factory=dict)
+    values_read: int = 0
+
+    def refuse(self, problems: list[Problem]) -> Invalid:
+        located = sorted((self._line(problem.location), str(problem)) for problem in problems)
+        said = [f"{self.path}, line {line}: {text}" for line, text in located[:20]]
+        if len(located) > 20:
+            said.append(f"There are {len(located) - 20} more.")
+        return Invalid("\n".join([*said, "Nothing was changed."]))
+
+    def refuse_at(self, line: int, message: str) -> Invalid:
+        return Invalid(f"{self.path}, line {line}: {message}\nNothing was changed.")
+
+    def _line(self, location: Location) -> int:
+        while location and location not in self.lines:
+            location = location[:-1]
+        return self.lines.get(location, 1)
+
+
+def read(path: Path) -> Document:
+    document, text = Document(path), read_text(path, SIZE_LIMIT)
+    try:
+        roots = [root for root in YAML(typ="safe").compose_all(text) if root.tag != _NULL]
+    except MarkedYAMLError as error:
+        raise _syntax_error(document, error, text.splitlines()) from None
+    except (YAMLError, RecursionError) as error:
+        line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+        raise document.refuse_at(line, "This is not YAML text.") from None
+    if not roots:
+        raise document.refuse_at(1, "The file is empty.")
+    if len(roots) > 1:
+        raise document.refuse_at(roots[1].start_mark.line + 1, "Keep one YAML document in a file.")
+    document.data = _plain(document, roots[0], ())
+    return document
+
+
+def _syntax_error(document: Document, error: MarkedYAMLError, lines: list[str]) -> Invalid:
+    # The library's own text quotes the line, which could hold a secret.
+    mark = error.problem_mark or error.context_mark
+    written = lines[mark.line] if mark.line < len(lines) else ""
+    message = f"This is not valid YAML: {error.problem or error.context}."
+    if "\t" in written:
+        message += " Use spaces, not tabs."
+    elif " ${" in written:
+        message += ' Put "${…}" in quotes.'
+    elif error.context_mark and error.context_mark.line != mark.line:
+        message += f" It is part of what begins on line {error.context_mark.line + 1}."
+    return document.refuse_at(mark.line + 1, message)
+
+
+def _plain(document: Document, node: Node, location: Location) -> Any:
+    """Every value stays text, for its field to interpret. So `no` and `0123` stay as written."""
+    line = document.lines.setdefault(location, node.start_mark.line + 1)
+    document.values_read += 1
+    if len(location) > DEPTH_LIMIT or document.values_read > VALUE_LIMIT:
+        raise document.refuse_at(line, "The file nests too deeply, or holds too many values.")
+    if not str(node.tag).startswith("tag:yaml.org"):
+        raise document.refuse_at(line, "YAML tags are not read. Put a leading ! in quotes.")
+    if isinstance(node, SequenceNode):
+        return [_plain(document, item, (*location, at)) for at, item in enumerate(node.value)]
+    if isinstance(node, MappingNode):
+        return _mapping(document, node, location)
+    return None if node.tag == _NULL else node.value
+
+
+def _mapping(document: Document, node: MappingNode, location: Location) -> dict[str, Any]:
+    inherited: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key, value in node.value:
+        line = key.start_mark.line + 1
+        if not isinstance(key, ScalarNode):
+            raise document.refuse_at(line, "A field's name must be plain text.")
+        if key.tag == _MERGE:
+            merged = _plain(document, value, (*location, "<<"))
+            for each in merged if isinstance(merged, list) else [merged]:
+                if not isinstance(each, dict):
+                    raise document.refuse_at(line, "<< takes a mapping.")
+                inherited = each | inherited
+        elif key.value in own:
+            first = document.lines[*location, key.value]
+            raise document.refuse_at(line, f"“{key.value}” was already given on line {first}.")
+        else:
+            document.lines[*location, key.value] = line
+            own[key.value] = _plain(document, value, (*location, key.value))
+    return inherited | own

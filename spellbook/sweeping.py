@@ -1,0 +1,34 @@
+"""The quick work that is due. Any number of sweeps may run at once."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.contrib.sessions.backends.db import SessionStore
+from django.utils import timezone
+
+from accounts.models import LoginLink
+from conductor.sweep import advance_incidents
+from core.sweeps import for_each
+from incidents.checks.queue import queue_due_checks
+from receipts.sealing import seal_receipts
+from receipts.sequencer import place_entries
+from spellbook.models import Heartbeat, IdempotentReply
+
+IDEMPOTENCY_KEYS_LAST = timedelta(hours=24)
+_PARTS = [queue_due_checks, advance_incidents, place_entries, seal_receipts]
+
+
+def sweep() -> None:
+    for_each(_PARTS, _run)
+    Heartbeat.beat("sweep")
+
+
+def _run(part: Callable[[], None]) -> None:
+    part()
+
+
+def tidy() -> None:
+    now = timezone.now()
+    IdempotentReply.objects.filter(created_at__lt=now - IDEMPOTENCY_KEYS_LAST).delete()
+    LoginLink.objects.filter(expires_at__lt=now).delete()
+    SessionStore.clear_expired()

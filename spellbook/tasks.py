@@ -1,0 +1,38 @@
+"""Celery's tasks. They carry no payload: the work is found in the database."""
+
+import os
+
+from celery import Celery
+
+from core.wake import SWEEP_TASK
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "spellbook.settings")
+
+app = Celery("spellbook")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+
+# Celery imports this module before Django is ready, so each task imports what it needs.
+
+
+@app.task(name=SWEEP_TASK)
+def sweep() -> None:
+    from incidents.checks.queue import claimable_runs
+    from spellbook import sweeping
+
+    sweeping.sweep()
+    for _ in claimable_runs().values("scan").distinct()[: app.conf.worker_concurrency]:
+        run_checks.apply_async(expires=10)
+
+
+@app.task(name="spellbook.run_checks", queue="slow")
+def run_checks() -> None:
+    from incidents.checks.runner import run_waiting_checks
+
+    run_waiting_checks()
+
+
+@app.task(name="spellbook.tidy")
+def tidy() -> None:
+    from spellbook import sweeping
+
+    sweeping.tidy()

@@ -1,0 +1,34 @@
+from allauth.account import views as allauth
+from django.urls import include, path
+
+from spellbook.health import healthz
+from spellbook.pages import account, assets, inbox, incidents, proposing, receipts, review
+
+urlpatterns = [
+    path("", inbox.inbox, name="inbox"),
+    path("incidents/", incidents.incident_list, name="incidents"),
+    path("incidents/new/", incidents.new_incident, name="new_incident"),
+    path("incidents/<int:pk>/", incidents.incident_page, name="incident"),
+    path("incidents/<int:pk>/propose/", proposing.propose, name="propose"),
+    path("proposals/<int:pk>/", review.proposal_page, name="proposal"),
+    path("proposals/<int:pk>/revise/", proposing.revise, name="revise"),
+    path("requests/<int:pk>/", review.request_page, name="request"),
+    path("assets/", assets.asset_list, name="assets"),
+    path("assets/<int:pk>/", assets.asset_page, name="asset"),
+    path("receipts/", receipts.receipt_list, name="receipts"),
+    path("receipts/key.pem", receipts.public_key, name="public_key"),
+    path("receipts/<int:pk>/", receipts.receipt_page, name="receipt"),
+    path("receipts/<int:pk>/receipt.json", receipts.receipt_file, name="receipt_file"),
+    path("account/", account.account, name="account"),
+    path("sign-in/", allauth.login, name="account_login"),
+    path("sign-in/link/<str:secret>/", account.login_link, name="login_link"),
+    path("sign-in/inactive/", allauth.account_inactive, name="account_inactive"),
+    path("sign-out/", allauth.logout, name="account_logout"),
+    path("api/v1/", include("spellbook.api.urls")),
+    path("healthz", healthz, name="healthz"),
+]
+
+handler400 = "spellbook.pages.errors.bad_request"
+handler403 = "spellbook.pages.errors.forbidden"
+handler404 = "spellbook.pages.errors.not_found"
+handler500 = "spellbook.pages.errors.server_error"
