@@ -7,7 +7,8 @@ run: .venv/installed  ## Set up, and open the freight demo
 	$(BIN)/python manage.py demo freight --open --install-servers $(if $(PORT),--port $(PORT))
 
 test: .venv/installed-dev browser  ## Run the tests. ARGS go to pytest
-	$(BIN)/python -m pytest --install-servers $(ARGS)
+	$(BIN)/python -m tests.install_servers
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

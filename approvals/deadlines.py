@@ -28,5 +28,6 @@ def answer_time(seat: Seat, now: datetime) -> timedelta:
     use = next_use(seat.step.asset, seat.step.proposal.incident.asset)
     if use is None:
         return seat.answer_within
-    share: timedelta = (use[0] - MARGIN - now) / max(len(rungs_left(seat)), 1)
-    return min(seat.answer_within, max(share, SHORTEST_ANSWER))
+    usual: timedelta = seat.answer_within
+    share = (use[0] - MARGIN - now) / max(len(rungs_left(seat)), 1)
+    return min(usual, max(share, SHORTEST_ANSWER))

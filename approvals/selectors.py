@@ -41,7 +41,7 @@ def steps_to_do(person: Person) -> list[Step]:
         | Q(asset__owner__members=person)
         | Q(seats__requests__approver=person)
     )
-    running = Step.objects.filter(mine, status=Step.Status.RUNNING).distinct().order_by("pk")
+    running = _among(Step.objects.filter(status=Step.Status.RUNNING), mine)
     related = running.select_related("proposal__incident", "asset__owner", "assignee")
     return [step for step in related if person in eligibility.doers(step)]
 
@@ -66,5 +66,12 @@ def proposals_needing(person: Person) -> QuerySet[Proposal]:
         | Q(revisions__author__acts_for__id=person.pk)
         | Q(status=Proposal.Status.VERIFICATION_FAILED, steps__asset__owner__members=person)
     )
-    found = Proposal.objects.filter(mine, is_active=True, status__in=stuck)
-    return found.select_related("incident").distinct().order_by("pk")
+    found = _among(Proposal.objects.filter(is_active=True, status__in=stuck), mine)
+    return found.select_related("incident")
+
+
+def _among(few: QuerySet, mine: Q) -> QuerySet:
+    """Every page counts the inbox. `few` is mostly empty, and then `mine` is never planned."""
+    if not few.exists():
+        return few.none()
+    return few.model.objects.filter(pk__in=list(few.filter(mine).values_list("pk", flat=True)))

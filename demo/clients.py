@@ -102,7 +102,15 @@ class Visitor(_Client):
     def press(self, path: str, name: str, value: str, **typed: str) -> None:
         for form in _Forms(self.read(path).decode()).found:
             if (name, value) in form.buttons:
-                data = urlencode(form.hidden | typed | {name: value}).encode()
-                self._send(Request(urljoin(urljoin(self.address, path), form.action), data))
+                self._post(path, form, typed | {name: value})
                 return
         raise SpellbookError(f"{path} shows no button for {name}={value}.")
+
+    def submit(self, path: str) -> None:
+        """Send a page's only form."""
+        (form,) = _Forms(self.read(path).decode()).found
+        self._post(path, form, {})
+
+    def _post(self, path: str, form: Form, fields: dict[str, str]) -> None:
+        target = urljoin(urljoin(self.address, path), form.action)
+        self._send(Request(target, urlencode(form.hidden | fields).encode()))

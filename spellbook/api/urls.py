@@ -59,6 +59,6 @@ def _invalid_fields(request: HttpRequest, error: ValidationError) -> InvalidFiel
 for kind in (ValidationError, AuthenticationError, HttpError, Exception):
     api.add_exception_handler(kind, _as_problem)
 
-urlpatterns, app_name, _ = api.urls
+urlpatterns, _, app_name = api.urls
 for pattern in urlpatterns:
     login_not_required(pattern.callback)  # type: ignore[type-var]  # They take tokens instead.

@@ -65,7 +65,8 @@ def draw(asset: Asset) -> Drawing:
 def _place(node: Node, free: dict[int, int]) -> None:
     """Centre a node on its children. `free` is the first unused height in each column."""
     for child in node.children:
-        free[child.depth] = max(free[child.depth], free[node.depth] - ROW * len(node.children) // 2)
+        level_with_parent = free[node.depth] - ROW * (len(node.children) - 1) // 2
+        free[child.depth] = max(free[child.depth], level_with_parent)
         _place(child, free)
     centre = (node.children[0].y + node.children[-1].y) // 2 if node.children else 0
     node.y = max(centre, free[node.depth])

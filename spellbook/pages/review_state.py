@@ -30,7 +30,7 @@ class StepRow:
             return "running", "In progress"
         if self.step.status != Step.Status.WAITING:
             return self.step.status, self.step.get_status_display()
-        seats = {seat.status for seat in self.step.live_seats()}
+        seats = {each.seat.status for each in self.requests} - {Seat.Status.VOID}
         for worst in (Seat.Status.DENIED, Seat.Status.STALLED):
             if worst in seats:
                 return worst.value, str(worst.label)

@@ -1,0 +1,103 @@
+import os
+from contextlib import closing
+from pathlib import Path
+
+import hypothesis
+import psycopg
+import pytest
+from django.conf import settings
+from django.db import connection, transaction
+from django.test import TransactionTestCase
+
+from spellbook.runtime.home import Home
+from spellbook.runtime.servers import PrivateServers
+from tests.warehouse import Warehouse
+from tests.world import World
+
+ROOT = Path(__file__).parents[1]
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--forbid-skips", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and session.config.getoption("--forbid-skips"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("SPELLBOOK_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("The public test data is absent. SPELLBOOK_TEST_DATA names its folder.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The address of a real server, started as `spellbook up` starts its own."""
+    with closing(PrivateServers(Home.from_environment())) as servers:
+        url = servers.start_postgres()
+        with psycopg.connect(url, autocommit=True) as server:
+            server.execute("ALTER SYSTEM SET fsync = off")
+            server.execute("SELECT pg_reload_conf()")
+        yield url
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(postgres):
+    address = psycopg.conninfo.conninfo_to_dict(postgres)
+    settings.DATABASES["default"] |= {
+        "HOST": address["host"],
+        "PORT": 5432,
+        "USER": address["user"],
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TransactionTestCase, "_fixture_teardown", _empty_every_table)
+        yield
+
+
+def _empty_every_table(_):
+    """Django would TRUNCATE, which the log refuses. A superuser can switch its triggers off."""
+    tables = set(connection.introspection.table_names()) - {"django_migrations"}
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL session_replication_role = replica")
+        cursor.execute(";".join(f"DELETE FROM {table}" for table in tables))
+
+
+@pytest.fixture(scope="session")
+def warehouse_server(postgres):
+    with closing(Warehouse(postgres)) as warehouse:
+        yield warehouse
+
+
+@pytest.fixture
+def warehouse(warehouse_server, monkeypatch):
+    warehouse_server.reset()
+    monkeypatch.setenv("WAREHOUSE_URL", warehouse_server.url)
+    return warehouse_server
+
+
+@pytest.fixture
+def world(transactional_db, warehouse, caplog):
+    """A small organisation. Transactions really commit, so locks and races are real."""
+    world = World(warehouse)
+    yield world
+    # Whatever a test did, the offline verifier must accept every receipt that came of it.
+    world.verify_every_receipt()
+    # Sweeps log a fault and carry on. In a test that must not pass unseen.
+    assert not [record for record in caplog.get_records("call") if record.name == "core.sweeps"]
+
+
+@pytest.fixture
+def clock(time_machine):
+    """Stops the clock at a known Monday morning. Request it before `world`."""
+    time_machine.move_to("2027-03-01 05:30:00+00:00", tick=False)
+    return time_machine

@@ -1,0 +1,25 @@
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from spellbook.runtime.home import Home
+
+# The tests must never reach the installation of whoever runs them.
+for name in (
+    "DATABASE_URL",
+    "REDIS_URL",
+    "EMAIL_URL",
+    "SPELLBOOK_URL",
+    "SPELLBOOK_SIGNING_KEY_FILE",
+):
+    os.environ.pop(name, None)
+os.environ["SPELLBOOK_HOME"] = tempfile.mkdtemp(prefix="spellbook-tests-")
+atexit.register(shutil.rmtree, os.environ["SPELLBOOK_HOME"], ignore_errors=True)
+Home(Path(os.environ["SPELLBOOK_HOME"])).prepare()
+
+from spellbook.settings import *  # noqa: E402, F403
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True

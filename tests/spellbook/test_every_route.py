@@ -1,0 +1,177 @@
+"""Walks the URL configuration itself, so a new route cannot be forgotten."""
+
+import json
+import re
+
+import pytest
+from django.test import Client
+from django.urls import URLResolver, get_resolver
+
+from accounts.actors import COMMAND
+from accounts.models import Agent
+from accounts.tokens import revoke_tokens
+from approvals.models import Hold
+from catalog.selectors import asset_by_name
+from incidents.models import CheckRun
+from receipts.models import Entry, Receipt
+from spellbook.api.urls import api
+from tests.world import draft, email, hold, manual
+
+PUBLIC = {"sign-in/", "sign-in/link/<str:secret>/", "sign-in/inactive/", "sign-out/", "healthz"}
+# What a token needs for each route. Adding a route without deciding this fails a test.
+SCOPES = {
+    ("POST", "/incidents"): {"propose", "ingest"},
+    ("POST", "/changes"): {"propose", "ingest"},
+    ("POST", "/check-runs"): {"propose", "ingest"},
+    ("POST", "/incidents/{id}/comments"): {"propose"},
+    ("POST", "/incidents/{id}/verify"): {"propose"},
+    ("POST", "/incidents/{id}/proposals"): {"propose"},
+    ("PUT", "/proposals/{id}"): {"propose"},
+    ("POST", "/proposals/{id}/withdraw"): {"propose"},
+}
+ACTIONS = [
+    "approve",
+    "deny",
+    "done",
+    "failed",
+    "verify",
+    "comment",
+    "release",
+    "close",
+    "hold",
+    "withdraw",
+    "hand_off",
+    "take_back",
+    "ask_again",
+    "run_checks",
+    "change",
+    "submit",
+    "away",
+    "back",
+]
+
+
+@pytest.fixture
+def ids(world):
+    world.fixed()
+    world.warehouse.reset()
+    proposal = world.started(hold(), hold("other"), manual(), approvers=["finance"])
+    world.report(proposal, "finance", "pause")
+    (request,) = world.requests(proposal)
+    return {
+        "incidents": proposal.incident_id,
+        "proposals": proposal.pk,
+        "requests": request.pk,
+        "assets": asset_by_name("shop.orders").pk,
+        "receipts": Receipt.objects.get().pk,
+        "check-runs": CheckRun.objects.last().pk,
+        "form": {
+            f"digest-{request.pk}": request.seat.step.digest,
+            "step": world.step(proposal, "other").pk,
+            "hold": Hold.objects.get().pk,
+            "asset": "payouts",
+            "to": email("lead"),
+            "stand_in": email("lead"),
+            **dict.fromkeys(["reason", "note", "text", "summary", "title"], "Some words."),
+        },
+    }
+
+
+def filled(route, ids):
+    path = route.lstrip("/")
+    return "/" + re.sub(r"<int:pk>|\{id\}", lambda _: str(ids.get(path.split("/")[0], 1)), path)
+
+
+def private_pages(ids):
+    patterns = [each for each in get_resolver().url_patterns if not isinstance(each, URLResolver)]
+    routes = {str(each.pattern) for each in patterns}
+    assert routes > PUBLIC
+    return [filled(route, ids) for route in sorted(routes - PUBLIC)]
+
+
+def api_calls(ids):
+    bodies = {
+        "/incidents": {"title": "New", "asset": "revenue"},
+        "/changes": {"asset": "revenue", "summary": "New"},
+        "/check-runs": {"check": "has-rows"},
+        "/incidents/{id}/comments": {"text": "Hello"},
+        "/proposals/{id}/withdraw": {},
+    }
+    for route, methods in api.get_openapi_schema(path_prefix="/")["paths"].items():
+        for method in map(str.upper, methods):
+            path = f"/api/v1{filled(route, ids)}?asset=revenue&upstream_of=revenue"
+            body = "" if method == "GET" else json.dumps(bodies.get(route, draft()))
+            yield method, route, (method, path, body, "application/json")
+
+
+def bearer(token):
+    return Client(headers={"Authorization": f"Bearer {token}"})
+
+
+@pytest.mark.parametrize("caller", ["nobody", "a token"])
+def test_every_page_needs_a_signed_in_person(world, ids, caller):
+    client = Client() if caller == "nobody" else bearer(world.token("owners-bot"))
+    entries = Entry.objects.count()
+    for path in private_pages(ids):
+        for reply in (client.get(path), client.post(path, ids["form"] | {"action": "approve"})):
+            assert (reply.status_code, reply.url.partition("?")[0]) == (302, "/sign-in/"), path
+    assert Entry.objects.count() == entries
+
+
+def test_an_auditor_reads_everything_and_changes_nothing(world, ids):
+    auditor, before = world.browser("auditor"), (Entry.objects.count(), CheckRun.objects.count())
+    for path in private_pages(ids):
+        is_for_writing = path.endswith(("/new/", "/propose/", "/revise/"))
+        is_for_admins = path.startswith("/connections/")
+        assert auditor.get(path).status_code == (403 if is_for_writing or is_for_admins else 200), (
+            path
+        )
+        for action in ACTIONS:
+            reply = auditor.post(path, ids["form"] | {"action": action})
+            assert reply.status_code in (403, 405, 422), (path, action)
+    assert (Entry.objects.count(), CheckRun.objects.count()) == before
+
+
+@pytest.mark.parametrize("who", ["admin", "oncall"])
+def test_nobody_answers_reports_or_releases_for_an_owner(world, ids, who):
+    browser, entries = world.browser(who), Entry.objects.count()
+    for action in ("approve", "deny", "hand_off", "take_back", "done", "failed", "release"):
+        reply = browser.post(f"/requests/{ids['requests']}/", ids["form"] | {"action": action})
+        assert reply.status_code == 403, action
+    assert Entry.objects.count() == entries
+
+
+def test_a_get_never_acts_and_a_post_needs_its_csrf_token(world, ids):
+    owner = Client(enforce_csrf_checks=True)
+    owner.force_login(world.person("owner"))
+    entries = Entry.objects.count()
+    for path in private_pages(ids):
+        owner.get(path, ids["form"] | {"action": "approve"})
+        assert owner.post(path, ids["form"] | {"action": "approve"}).status_code == 403, path
+    assert Entry.objects.count() == entries
+
+
+def test_every_api_route_needs_a_live_token(world, ids):
+    revoked = world.token()
+    revoke_tokens(COMMAND, Agent.objects.get(name="bot"))
+    for client in (Client(), bearer("sb_wrong"), bearer(revoked), world.browser("admin")):
+        for _, route, call in api_calls(ids):
+            assert client.generic(*call).status_code == 401, route
+
+
+@pytest.mark.parametrize("scope", ["read", "propose", "ingest"])
+def test_every_api_route_needs_its_scope_and_none_decides(world, ids, scope):
+    client, last = bearer(world.token(scopes=[scope])), Entry.objects.latest("pk").pk
+    for method, route, call in api_calls(ids):
+        needed = {"read"} if method == "GET" else SCOPES[method, route]
+        status = client.generic(*call).status_code
+        assert (status == 403) == (scope not in needed), route
+        assert status < 500, route
+    happened = set(Entry.objects.filter(pk__gt=last).values_list("event", flat=True))
+    assert happened.isdisjoint({"request.decided", "incident.ended", "setting.changed"})
+
+
+def test_role_switching_does_not_exist_outside_the_demo(world):
+    for client in (Client(), world.browser("admin")):
+        assert client.get("/demo/").status_code == 404
+        assert client.post("/demo/role/", {"email": email("owner")}).status_code == 404

@@ -1,0 +1,83 @@
+"""Runs the product as its user does: as commands, in processes of their own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+from demo.clients import wait_for
+from spellbook.runtime.stack import free_port
+
+ROOT = Path(__file__).parents[2]
+
+
+class Installation:
+    def __init__(self, folder, program=(sys.executable, ROOT / "manage.py")):
+        self.folder, self.program = folder, program
+        self.home, self.port = folder / "my home", free_port()
+        self.address = f"http://127.0.0.1:{self.port}"
+        self.variables = {}
+        self.process = None
+        self._output = folder / "output.txt"
+
+    def _environment(self):
+        inherited = {k: v for k, v in os.environ.items() if k != "DJANGO_SETTINGS_MODULE"}
+        return inherited | {"SPELLBOOK_HOME": str(self.home)} | self.variables
+
+    def run(self, *words):
+        command = [*self.program, *map(str, words)]
+        options = {"env": self._environment(), "cwd": self.folder, "timeout": 300}
+        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+    def output_of(self, *words):
+        done = self.run(*words)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def start(self, *words):
+        command = [*self.program, *words, "--port", str(self.port)]
+        with self._output.open("w") as output:
+            self.process = subprocess.Popen(
+                command, env=self._environment(), cwd=self.folder, stdout=output, stderr=output
+            )
+        wait_for(lambda: "is running" in self.said or self.process.poll() is not None, "start", 180)
+        assert self.process.poll() is None, self.said
+
+    @property
+    def said(self):
+        return self._output.read_text()
+
+    def is_healthy(self):
+        try:
+            with build_opener(ProxyHandler({})).open(f"{self.address}/healthz", timeout=20):
+                return True
+        except OSError:
+            return False
+
+    def children(self):
+        """The command line of each process that the supervisor started, by id."""
+        listing = ["ps", "-A", "-ww", "-o", "pid=,ppid=,stat=,args="]
+        rows = [
+            row.split(None, 3) for row in subprocess.check_output(listing, text=True).splitlines()
+        ]
+        ours = [row for row in rows if int(row[1]) == self.process.pid and row[2][0] != "Z"]
+        return {int(pid): command for pid, _, _, command in ours}
+
+    def child(self, word):
+        return next((pid for pid, command in self.children().items() if word in command), None)
+
+    def socket_folders(self):
+        return [*map(Path, json.loads((self.home / "state.json").read_text())["sockets"])]
+
+    def stop(self):
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(signal.SIGINT)
+        return self.process.wait(90) if self.process else None
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, check=False)
+    return state.stdout.strip()[:1] not in (b"", b"Z")

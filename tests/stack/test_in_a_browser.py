@@ -1,0 +1,136 @@
+"""The whole loop in Chromium, on real PostgreSQL, Redis and Celery workers."""
+
+import re
+
+from playwright.sync_api import expect
+
+from demo.clients import wait_for
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).first.click()
+
+
+def shows(page, text):
+    expect(page.get_by_role("main").get_by_text(text).first).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360, page.url
+
+
+def verify_downloaded_receipt(page, installation):
+    page.get_by_role("link", name="Read the receipt").click()
+    shows(page, "Fixed and proven")
+    for link, name in (("Signed file", "receipt.json"), ("the public key", "key.pem")):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=link).first.click()
+        download.value.save_as(installation.folder / name)
+    installation.stop()
+    installation.home = installation.folder / "an auditor's machine"
+    assert "Outcome    verified" in installation.output_of(
+        "verify", "receipt.json", "--key", "key.pem"
+    )
+    assert not installation.home.exists()
+
+
+def test_freight_from_alarm_to_a_receipt_that_verifies_offline(installation, page):
+    def become(role):
+        page.goto(f"{installation.address}/demo/")
+        press(page, role)
+
+    def carry_out(title, button=None):
+        expect(page.locator("#tasks h2")).to_have_text(title)
+        if button:
+            press(page, button)
+        press(page, "Report it done")
+
+    installation.start("demo", "freight")
+    become("Auditor")
+    page.goto(f"{installation.address}/incidents/1/")
+    for measured in ("9,859 duplicates", "Measured 61;", "Sentinel now masks"):
+        shows(page, measured)
+    expect(page.locator(".radius-tree a")).to_have_count(6)
+
+    for role in ("Looker admin", "Streams owner", "Governance lead", "Model owner"):
+        become(role)
+        page.get_by_role("button", name="Approve").dblclick()
+        shows(page, re.compile("approval is on the record|already approved"))
+    become("Looker admin")
+    carry_out("Hold the exceptions delivery", "Pause the delivery")
+    become("Streams owner")
+    carry_out("Exempt carrier_pro_id from masking", "Exempt the field")
+    carry_out("Reload the masked rows", "Reload the rows")
+    page.goto(f"{installation.address}/proposals/1/")
+    press(page, "Model owner")
+
+    # Saying that it is done does not make it so.
+    carry_out("Add a test for masked references, and rebuild")
+    shows(page, "Verification failed, so the incident stays open")
+    expect(page.locator("#status")).to_contain_text("Measured 61;")
+    shows(page, "1,240 of 3,180 invoices")
+    press(page, "Merge and rebuild")
+    press(page, "Run the checks again")
+    shows(page, "Measured 97.2;")
+
+    become("Looker admin")
+    press(page, "Resume the delivery")
+    press(page, "Report it released")
+    shows(page, "recorded as released")
+    verify_downloaded_receipt(page, installation)
+
+
+SETTINGS = """
+people:
+  - {email: owner@example.com, name: Orders owner}
+  - {email: oncall@example.com, name: On-call engineer}
+connections:
+  - {name: warehouse, kind: postgres, url: "${WAREHOUSE_URL}"}
+assets:
+  - {name: shop.orders, owner: owner@example.com, connection: warehouse}
+checks:
+  - {name: id-unique, asset: shop.orders, kind: unique, column: id, every: 2s}
+"""
+
+
+def test_the_same_loop_on_a_users_own_table_set_up_only_with_apply(warehouse, installation, page):
+    def sign_in(role):
+        page.goto(installation.output_of("login-link", f"{role}@example.com"))
+        page.keyboard.press("Enter")
+        shows(page, "Needs you")
+
+    (installation.folder / "settings.yaml").write_text(SETTINGS)
+    installation.output_of("apply", "settings.yaml")
+    installation.start("up")
+
+    sign_in("oncall")
+    page.get_by_role("link", name="Incidents", exact=True).click()
+    wait_for(
+        lambda: page.reload() and page.get_by_text("id-unique is failing").count(), "the alarm"
+    )
+    page.get_by_label("Search").fill("nothing like it")
+    shows(page, "No incident matches")
+    page.get_by_label("Search").fill("orders")
+    page.get_by_text("id-unique is failing").click()
+    page.get_by_role("link", name="Propose a fix").click()
+    page.get_by_label("What went wrong?").fill("A retry loaded order 2 twice.")
+    page.get_by_label("Title").fill("Delete the copy")
+    page.get_by_label("Instructions").fill("Delete one row of order 2.")
+    press(page, "Add a step")
+    page.get_by_role("group", name="Step 2").get_by_role("button", name="Remove").click()
+    press(page, "Ask for approval")
+    shows(page, "This step needs an undo")
+    page.get_by_label("How to undo it").fill("Insert it again.")
+    press(page, "Ask for approval")
+    shows(page, "Waiting for Orders owner")
+
+    sign_in("owner")
+    page.get_by_text("Delete the copy").click()
+    page.get_by_label("Add a comment").fill("Half a thought")
+    with page.expect_response(lambda reply: "seen=" in reply.url and reply.status == 200):
+        pass  # The scheduled check keeps changing the page.
+    expect(page.get_by_label("Add a comment")).to_have_value("Half a thought")
+    page.get_by_role("button", name="Approve").focus()
+    page.keyboard.press("Enter")
+    warehouse.remove_duplicate()
+    page.get_by_label("A note or a link").fill("Deleted by hand.")
+    press(page, "Report it done")
+    shows(page, "The fix is verified")
+    verify_downloaded_receipt(page, installation)

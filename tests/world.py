@@ -1,0 +1,211 @@
+"""A small organisation, and short ways to drive it through the real actions."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from django.db import connection
+from django.test import Client
+
+from accounts.actors import COMMAND, Actor
+from accounts.models import Agent, Person
+from accounts.tokens import actor_for_token, issue_token
+from approvals import decisions, proposals, selectors
+from approvals.drafts import ProposalDraft
+from approvals.models import Proposal, Request
+from conductor.reports import report_step
+from core.errors import SpellbookError
+from core.schemas import parse
+from incidents.actions import IncidentDraft, open_incident
+from incidents.checks.queue import claimable_runs, run_now
+from incidents.checks.runner import run_waiting_checks
+from incidents.checks.selectors import check_by_name
+from receipts import log
+from receipts.models import Receipt
+from receipts.proof.receipt import verify
+from receipts.signing import signing_key
+from spellbook import sweeping
+from spellbook.settings_file.applying import apply_settings
+
+
+def email(role):
+    return f"{role}@example.com"
+
+
+ROLES = ["owner", "finance", "governance", "lead", "director", "analyst", "engineer", "oncall"]
+SETTINGS = {
+    "people": [
+        *({"email": email(role), "name": role.capitalize()} for role in ROLES),
+        {"email": email("admin"), "name": "Admin", "admin": True},
+        {"email": email("auditor"), "name": "Auditor", "role": "auditor"},
+    ],
+    "teams": [{"name": "analytics", "members": [email("analyst"), email("engineer")]}],
+    "agents": [{"name": "bot"}, {"name": "owners-bot", "acts_for": email("owner")}],
+    "connections": [{"name": "warehouse", "kind": "postgres", "url": "${WAREHOUSE_URL}"}],
+    "domains": [
+        {
+            "name": "shop",
+            "autonomy": "L2",
+            "answer_within": "30m",
+            "escalate_to": [email("lead"), email("director")],
+        }
+    ],
+    "assets": [
+        {
+            "name": "shop.orders",
+            "domain": "shop",
+            "owner": email("owner"),
+            "connection": "warehouse",
+        },
+        {"name": "revenue", "domain": "shop", "owner": "analytics", "reads": ["shop.orders"]},
+        {"name": "payouts", "domain": "shop", "owner": email("finance"), "reads": ["revenue"]},
+        {
+            "name": "loader",
+            "domain": "shop",
+            "owner": email("owner"),
+            "also_approves": [email("governance")],
+            "writes": ["shop.orders"],
+        },
+    ],
+    "checks": [
+        {"name": "id-unique", "asset": "shop.orders", "kind": "unique", "column": "id"},
+        {"name": "has-rows", "asset": "shop.orders", "kind": "row_count", "min": 1},
+    ],
+}
+
+
+def manual(key="fix", asset="shop.orders", **more):
+    step = {"instructions": f"Carry out {key}.", "undo": f"Take {key} back."}
+    return {"key": key, "kind": "manual", "title": f"Step {key}", "asset": asset} | step | more
+
+
+def hold(key="pause", asset="payouts", **more):
+    return {"key": key, "kind": "hold", "title": f"Step {key}", "asset": asset} | more
+
+
+def draft(*steps, **more):
+    return {"cause": "A retry.", "checks": ["id-unique"], "steps": list(steps or [manual()])} | more
+
+
+def together(*calls):
+    """Run the calls at the same moment. Return each one's result, or its refusal."""
+    barrier = threading.Barrier(len(calls))
+
+    def run(call):
+        barrier.wait()
+        try:
+            return call()
+        except SpellbookError as refusal:
+            return refusal
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(run, calls))
+
+
+class World:
+    def __init__(self, warehouse):
+        self.warehouse = warehouse
+        self.expects_broken_receipts = False
+        self.apply(**SETTINGS)
+
+    def apply(self, **sections):
+        return apply_settings(COMMAND, sections)
+
+    def person(self, role):
+        return Person.objects.get(email=email(role))
+
+    def token(self, agent="bot", scopes=("read", "propose", "ingest")):
+        return issue_token(COMMAND, Agent.objects.get(name=agent), list(scopes))
+
+    def actor(self, name, via="browser"):
+        if name.endswith("bot"):
+            return actor_for_token(self.token(name), "api")
+        return Actor(via, person=self.person(name), signed_in_with="password")
+
+    def browser(self, role):
+        client = Client()
+        client.force_login(self.person(role))
+        return client
+
+    def work(self):
+        """Do what the workers would, until nothing is left."""
+        for _ in range(10):
+            sweeping.sweep()
+            if not claimable_runs().exists():
+                return
+            run_waiting_checks()
+        raise AssertionError("The workers never come to rest.")
+
+    def run_check(self, *names):
+        run_now(self.actor("oncall"), map(check_by_name, names))
+        self.work()
+
+    def open(self, asset="shop.orders", title="Orders are doubled"):
+        return open_incident(self.actor("oncall"), IncidentDraft(title=title, asset=asset))
+
+    def propose(self, *steps, by="bot", incident=None, **more):
+        written = parse(ProposalDraft, draft(*steps, **more))
+        return proposals.propose(self.actor(by), incident or self.open(), written)
+
+    def revise(self, proposal, *steps, by="bot", **more):
+        return proposals.revise(
+            self.actor(by), proposal, parse(ProposalDraft, draft(*steps, **more))
+        )
+
+    def requests(self, proposal, role=None, status=Request.Status.PENDING):
+        found = selectors.requests().filter(seat__step__proposal=proposal, status=status)
+        return list(found.filter(approver__email=email(role)) if role else found)
+
+    def asked(self, proposal):
+        """Who is being asked, by step."""
+        asked = {}
+        for request in self.requests(proposal):
+            asked.setdefault(request.seat.step.key, []).append(request.approver.name.lower())
+        return asked
+
+    def shown(self, proposal, role):
+        return {each.pk: each.seat.step.digest for each in self.requests(proposal, role)}
+
+    def approve(self, proposal, *roles):
+        for role in roles:
+            decisions.decide(self.actor(role), proposal, self.shown(proposal, role), "approved")
+
+    def deny(self, proposal, role, reason="Too risky."):
+        decisions.decide(self.actor(role), proposal, self.shown(proposal, role), "denied", reason)
+
+    def step(self, proposal, key="fix"):
+        return proposal.steps.get(key=key, is_current=True)
+
+    def steps(self, proposal):
+        return {step.key: step.status for step in proposal.current_steps()}
+
+    def status(self, proposal):
+        return Proposal.objects.get(pk=proposal.pk).status
+
+    def report(self, proposal, role="owner", key="fix", status="done", note=""):
+        report_step(self.actor(role), self.step(proposal, key), status, note)
+
+    def started(self, *steps, approvers=("owner",), **more):
+        proposal = self.propose(*steps, **more)
+        self.approve(proposal, *approvers)
+        self.work()
+        return proposal
+
+    def fixed(self):
+        proposal = self.started()
+        self.warehouse.remove_duplicate()
+        self.report(proposal)
+        self.work()
+        return proposal
+
+    def events(self, incident, kind):
+        return log.story(incident.log_subject).all(kind)
+
+    def receipt(self, incident):
+        file = bytes(log.latest_receipt(incident.log_subject).file)
+        return verify(file, signing_key().public_key())
+
+    def verify_every_receipt(self):
+        for receipt in [] if self.expects_broken_receipts else Receipt.objects.all():
+            verify(bytes(receipt.file), signing_key().public_key())
