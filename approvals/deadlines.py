@@ -28,6 +28,6 @@ def answer_time(seat: Seat, now: datetime) -> timedelta:
     use = next_use(seat.step.asset, seat.step.proposal.incident.asset)
     if use is None:
         return seat.answer_within
-    usual: timedelta = seat.answer_within
-    share = (use[0] - MARGIN - now) / max(len(rungs_left(seat)), 1)
-    return min(usual, max(share, SHORTEST_ANSWER))
+    time_left: timedelta = use[0] - now - MARGIN
+    share = max(time_left / max(len(rungs_left(seat)), 1), SHORTEST_ANSWER)
+    return share if share < seat.answer_within else seat.answer_within

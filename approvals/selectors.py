@@ -23,6 +23,10 @@ def requests() -> QuerySet[Request]:
     )
 
 
+def open_requests(proposal: Proposal) -> QuerySet[Request]:
+    return requests().filter(seat__step__proposal=proposal, status=Request.Status.PENDING)
+
+
 def pending_requests(person: Person) -> QuerySet[Request]:
     """Nearest deadline first."""
     pending = requests().filter(approver=person, status=Request.Status.PENDING)
@@ -74,4 +78,4 @@ def _among(few: QuerySet, mine: Q) -> QuerySet:
     """Every page counts the inbox. `few` is mostly empty, and then `mine` is never planned."""
     if not few.exists():
         return few.none()
-    return few.model.objects.filter(pk__in=list(few.filter(mine).values_list("pk", flat=True)))
+    return few.filter(pk__in=list(few.filter(mine).values_list("pk", flat=True)))

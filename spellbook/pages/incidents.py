@@ -8,6 +8,7 @@ from accounts.actors import Actor
 from accounts.sign_in import actor_for_request
 from approvals import holds
 from approvals.models import Hold
+from approvals.selectors import open_requests
 from approvals.upkeep import active_proposal
 from catalog.models import DEFAULT_DOMAIN, Asset, Domain, Severity
 from catalog.selectors import asset_by_name
@@ -154,6 +155,7 @@ def _incident_context(request: PageRequest, incident: Incident) -> dict[str, Any
     return context | {
         "proposal": proposal,
         "steps": proposal.current_steps() if proposal else [],
+        "awaited": [each.approver_name for each in open_requests(proposal)] if proposal else [],
         "drawing": drawing,
         "can_hold": [asset for asset in affected if asset.owner_id in my_parties],
         "opening": context["story"].last(events.IncidentOpened),

@@ -109,7 +109,7 @@ def test_rule_4_a_former_owner_cannot_approve_even_before_any_sweep(world):
     proposal = world.propose()
     shown = world.shown(proposal, "owner")
     world.apply(assets=[{"name": "shop.orders", "owner": email("finance")}])
-    with pytest.raises(Conflict, match="was withdrawn. The owner"):
+    with pytest.raises(Conflict, match="The owner or the approvers"):
         decide(world.actor("owner"), proposal, shown, "approved")
 
 

@@ -102,7 +102,7 @@ def test_rule_2_a_proposal_that_nobody_could_approve_is_refused_with_the_remedy(
     )
     with pytest.raises(Invalid, match=r"Owner wrote it. Add someone else to escalate_to of .*shop"):
         world.propose(by="owner")
-    with pytest.raises(Invalid, match="stray has no owner. Give the asset an owner"):
+    with pytest.raises(Invalid, match=r"stray has no owner\. Give the asset an owner"):
         world.propose(manual(asset="stray"))
     assert not Proposal.objects.exists()
 

@@ -124,7 +124,8 @@ def test_a_slow_query_is_stopped_and_the_next_still_runs(warehouse):
 def test_a_check_cannot_write_even_through_a_function_and_a_role_that_could(warehouse, monkeypatch):
     monkeypatch.setenv("WAREHOUSE_URL", warehouse.owner_url)
     warehouse.run(
-        "CREATE FUNCTION shop.wipe() RETURNS int LANGUAGE sql AS 'DELETE FROM shop.orders; SELECT 1'"
+        "CREATE FUNCTION shop.wipe() RETURNS int LANGUAGE sql"
+        " AS 'DELETE FROM shop.orders; SELECT 1'"
     )
     assert "checks only read" in run(metric("SELECT shop.wipe()"))[0].summary
     assert warehouse.run("TABLE shop.orders").rowcount == 3
