@@ -16,6 +16,9 @@ class PersonManager(BaseUserManager["Person"]):
     def deciders(self) -> models.QuerySet["Person"]:
         return self.filter(is_active=True).exclude(role=Person.Role.AUDITOR)
 
+    def admins(self) -> models.QuerySet["Person"]:
+        return self.filter(is_active=True, role=Person.Role.ADMIN).order_by("pk")
+
     def create_superuser(self, email: str, password: str | None = None, **_: Any) -> "Person":
         """Django's `createsuperuser` goes through the same logged actions as `spellbook admin`."""
         from accounts import actors, setup, sign_in

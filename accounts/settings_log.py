@@ -24,8 +24,8 @@ def changing(
         lock(SUBJECT)
         before = describe()
         yield
-        if (after := describe()) is not None and after != before:
-            event = SettingChanged(section=section, name=name, before=before, after=after)
+        if (after := describe()) != before:
+            event = SettingChanged(section=section, name=name, before=before, after=after or {})
             log.append(SUBJECT, actor.frozen(), event)
 
 

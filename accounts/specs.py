@@ -1,5 +1,6 @@
 """People, teams and agents as the settings describe them."""
 
+import re
 from typing import Annotated, Self
 
 from django.core.exceptions import ValidationError
@@ -8,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from accounts.models import Person
 from core.schemas import Input
-from core.text import Line, OptionalLine
+from core.text import Line
 
 
 def _email(address: str) -> str:
@@ -17,6 +18,14 @@ def _email(address: str) -> str:
     except ValidationError:
         raise ValueError(f"“{address}” is not an email address.") from None
     return address.lower()
+
+
+def _slack_id(member_id: str) -> str:
+    if not re.fullmatch("[UW][A-Z0-9_]+", member_id):
+        raise ValueError(
+            "must be a member ID like U012AB3CD. Slack shows it in the profile's menu."
+        )
+    return member_id
 
 
 def _team_name(name: str) -> str:
@@ -34,7 +43,7 @@ class PersonSpec(Input):
     role: Person.Role | None = None
     admin: bool | None = None
     active: bool | None = None
-    slack: OptionalLine | None = None
+    slack: Annotated[Line, AfterValidator(_slack_id)] | None = None
 
     @model_validator(mode="after")
     def _one_role(self) -> Self:

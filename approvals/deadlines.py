@@ -26,8 +26,9 @@ def next_use(*assets: Asset) -> tuple[datetime, Asset] | None:
 def answer_time(seat: Seat, now: datetime) -> timedelta:
     """Counted from now, and not from the last deadline, so an outage costs the next person none."""
     use = next_use(seat.step.asset, seat.step.proposal.incident.asset)
+    usual: timedelta = seat.answer_within
     if use is None:
-        return seat.answer_within
-    time_left: timedelta = use[0] - now - MARGIN
+        return usual
+    time_left = use[0] - now - MARGIN
     share = max(time_left / max(len(rungs_left(seat)), 1), SHORTEST_ANSWER)
-    return share if share < seat.answer_within else seat.answer_within
+    return min(share, usual)

@@ -70,7 +70,7 @@ def take_back(actor: Actor, proposal: Proposal, ids: list[int]) -> None:
         for other in seats.pending(seat):
             seats.withdraw_request(other, f"{person} took it back.", actor)
         seat.hand_offs[str(request.principal_id)] = person.pk
-        seat.status, seat.rung = Seat.Status.OPEN, request.rung
+        seat.status, seat.rung, seat.expires_at = Seat.Status.OPEN, request.rung, None
         seat.save()
     upkeep.reconcile(proposal)
 

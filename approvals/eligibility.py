@@ -53,8 +53,11 @@ def candidates(seat: Seat, rung: int) -> list[Candidate]:
 
 def _answering_for(seat: Seat, principal: Person) -> Person:
     chosen = seat.hand_offs.get(str(principal.pk))
+    taker = Person.objects.get(pk=chosen) if chosen else None
     delegates = [
-        Person.objects.get(pk=chosen) if chosen else None,
+        # Someone who took a request back while away wants it themselves.
+        taker.stand_in if taker and taker != principal and taker.is_away else None,
+        taker,
         principal.stand_in if principal.is_away else None,
     ]
     return next((each for each in delegates if each and may_decide(each, seat.step)), principal)
@@ -68,6 +71,15 @@ def principals_behind(seat: Seat, approver: Person) -> list[Person]:
 def rungs_left(seat: Seat) -> list[int]:
     """The rungs, from the seat's own on, that have someone to ask."""
     return [rung for rung in range(seat.rung, len(seat.ladder)) if candidates(seat, rung)]
+
+
+def next_in_chain(seat: Seat) -> Party | None:
+    """Who would be asked if those asked now stayed silent."""
+    asked = {each.approver for each in candidates(seat, seat.rung)}
+    for rung in range(seat.rung + 1, len(seat.ladder)):
+        if any(each.approver not in asked for each in candidates(seat, rung)):
+            return Party.objects.get(pk=seat.ladder[rung] or 0)
+    return None
 
 
 def still_eligible(request: Request) -> bool:
@@ -122,17 +134,16 @@ def require_someone_can_approve(seat: Seat) -> None:
 
 
 def doers(step: Step) -> list[Person]:
-    """Whom a started step is handed to: its assignee or owner, else whoever approved for them."""
-    assigned = step.assignee.people() if step.assignee else []
-    if assigned:
-        return assigned
-    owners = step.asset.owner.people() if step.asset.owner else []
-    return list(dict.fromkeys([*owners, *_approved_for_owner(step)]))
+    """Whom a started step is handed to: its assignee, or its owner and who approved for them."""
+    return (
+        (step.assignee.people() if step.assignee else [])
+        or list(dict.fromkeys([*step.asset.owners(), *_approved_for_owner(step)]))
+        or step.asset.governing_domain.fallback_people()
+    )
 
 
 def may_report(person: Person, step: Step) -> bool:
-    owners = step.asset.owner.people() if step.asset.owner else []
-    return person in doers(step) or person in owners
+    return person in doers(step) or person in step.asset.owners()
 
 
 def _approved_for_owner(step: Step) -> list[Person]:

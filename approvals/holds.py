@@ -21,7 +21,7 @@ def record_hold(actor: Actor, incident: Incident, asset: Asset, note: str) -> No
     person = actor.require_person("record a hold")
     note = clean_text(note, "The note", required=False)
     incident = lock_open_incident(incident.pk)
-    if asset.owner is None or person not in asset.owner.people():
+    if person not in asset.owners():
         raise Forbidden(f"Only the owner of {asset} can record a hold on it.")
     place(actor, incident, asset, note, RELEASE)
 
@@ -36,11 +36,10 @@ def place(actor: Actor, incident: Incident, asset: Asset, note: str, release: st
 
 def keepers(hold: Hold) -> list[Person]:
     """Who can release it: the asset's owner, and whoever placed it. Failing those, its chain."""
-    people = hold.asset.owner.people() if hold.asset.owner else []
+    people = hold.asset.owners()
     if hold.placed_by and hold.placed_by.can_act:
         people.append(hold.placed_by)
-    chain = [] if people else hold.asset.governing_domain.chain_parties()
-    return list(dict.fromkeys(people + [person for party in chain for person in party.people()]))
+    return list(dict.fromkeys(people)) or hold.asset.governing_domain.fallback_people()
 
 
 def ask_for_releases(incident: Incident) -> None:

@@ -11,6 +11,7 @@ from approvals.kinds import StepDraft
 from catalog.models import Asset
 from incidents.models import Incident
 from receipts.proof import records
+from receipts.timeline import actor_name
 
 _STEP_DRAFT: TypeAdapter[StepDraft] = TypeAdapter(StepDraft)
 
@@ -49,6 +50,16 @@ class Proposal(models.Model):
     @property
     def is_with_its_author(self) -> bool:
         return self.status in (Proposal.Status.RETURNED, Proposal.Status.FAILED)
+
+    def writers(self) -> list[records.Who]:
+        """Whoever first proposed it, whom they acted for, and the authors of its steps."""
+        first = records.Acting.model_validate(self.revisions.earliest("number").author)
+        authors = [author for step in self.current_steps() for author in step.authors]
+        return [first, *filter(None, [first.acts_for]), *authors]
+
+    def proposer(self) -> str:
+        written = self.revisions.exclude(author__kind="system").latest("number")
+        return actor_name(records.Acting.model_validate(written.author))
 
     def latest_revision(self) -> "Revision":
         return self.revisions.latest("number")

@@ -16,7 +16,6 @@ from incidents.models import CheckRun, Incident
 from incidents.selectors import lock_open_incident
 from receipts import log
 from receipts.proof import events
-from receipts.proof.records import Acting
 
 
 @transaction.atomic
@@ -36,7 +35,8 @@ def revise(actor: Actor, proposal: Proposal, draft: ProposalDraft) -> Proposal:
     latest = proposal.latest_revision()
     is_repeat = draft.model_dump(mode="json", exclude={"revises"}) == latest.draft
     needs_new_start = proposal.is_with_its_author or proposal.status == Proposal.Status.STALLED
-    if is_repeat and not needs_new_start:
+    # Only a person asks again with the same words. From an agent they are a retried call.
+    if is_repeat and not (needs_new_start and actor.person):
         return proposal
     if draft.revises not in (None, latest.number):
         raise Conflict(
@@ -71,11 +71,9 @@ def may_withdraw(actor: Actor, proposal: Proposal) -> bool:
     """Its authors may, and so may an admin and the owner of the incident's asset."""
     if actor.person and proposal.status == Proposal.Status.STALLED:
         return True  # Nobody is being asked any more, so any person may clear it away (rule 5).
-    writers = [Acting.model_validate(revision.author) for revision in proposal.revisions.all()]
-    if actor.who().among([*writers, *filter(None, (writer.acts_for for writer in writers))]):
+    if actor.who().among(proposal.writers()):
         return True
-    owner = proposal.incident.asset.owner
-    owners = owner.people() if owner else []
+    owners = proposal.incident.asset.owners()
     return actor.person is not None and (actor.person.is_admin or actor.person in owners)
 
 

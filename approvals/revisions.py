@@ -20,11 +20,16 @@ from receipts.proof.records import CheckDefinition, Who
 def write_revision(actor: Actor, proposal: Proposal, draft: ProposalDraft) -> None:
     """The caller holds the incident's lock, and rolls back if this refuses."""
     previous = {step.key: step for step in proposal.current_steps()}
-    _set_proof(proposal, draft.checks)
+    _set_proof(actor, proposal, draft.checks)
+    replaced = list(
+        proposal.steps.exclude(key__in=[step.key for step in draft.steps], is_current=True)
+    )
     planned: dict[str, Step] = {}
     for order, (position, step_draft) in enumerate(draft.in_order()):
         with at_field("steps", position):
-            step = _plan(actor, proposal, step_draft, previous.get(step_draft.key), planned)
+            step = _plan(
+                actor, proposal, step_draft, previous.get(step_draft.key), planned, replaced
+            )
         step.position = order
         step.save()
         planned[step.key] = step
@@ -55,18 +60,27 @@ def current_draft(proposal: Proposal) -> ProposalDraft:
     return ProposalDraft.model_validate(proposal.latest_revision().draft | {"steps": written})
 
 
-def _set_proof(proposal: Proposal, names: list[str]) -> None:
+def _set_proof(actor: Actor, proposal: Proposal, names: list[str]) -> None:
     proof = proposal.incident.proof
     for check in each_at_field("checks", names, check_by_name):
         proof.get_or_create(name=check.name, defaults=ProofCheck.fields_for(freeze(check)))
     # Owners approved on the promise of this proof, so from then on it can only grow.
-    promised = Seat.objects.filter(step__proposal=proposal, status=Seat.Status.APPROVED).exists()
-    if not promised:
-        proof.filter(is_binding=False).exclude(name__in=names).delete()
+    own_seats = Seat.objects.filter(step__proposal=proposal)
+    if own_seats.filter(status=Seat.Status.APPROVED).exists():
+        return
+    dropped, _ = proof.filter(is_binding=False).exclude(name__in=names).delete()
+    # Someone may be reading the stronger proof right now. Their click must not count.
+    for seat in own_seats.filter(status=Seat.Status.OPEN) if dropped else []:
+        seats.void(seat, "A check was dropped from the proof. Read it again.", actor)
 
 
 def _plan(
-    actor: Actor, proposal: Proposal, draft: StepDraft, old: Step | None, planned: dict[str, Step]
+    actor: Actor,
+    proposal: Proposal,
+    draft: StepDraft,
+    old: Step | None,
+    planned: dict[str, Step],
+    replaced: list[Step],
 ) -> Step:
     with at_field("asset"):
         asset = asset_by_name(draft.asset)
@@ -102,9 +116,9 @@ def _plan(
         step.frozen_authors = [who.json_form() for who in _authors(actor, step, draft, old)]
     step.title, step.written = draft.title, draft.model_dump(mode="json")
     step.save()
-    # A proposer may add approvers and never remove one (rule 3), even by renaming the step.
-    for earlier in _earlier_versions(step):
-        if earlier.proposal_id == proposal.pk:
+    # A proposer may add approvers and never remove one (rule 3), even by replacing the step.
+    for earlier in [*filter(None, [old]), *replaced]:
+        if earlier == old or earlier.asset == asset:
             added += earlier.added_approvers.all()
     step.added_approvers.add(*added)
     return step

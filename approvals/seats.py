@@ -70,10 +70,14 @@ def keep_asking(seat: Seat) -> None:
     if not wanted:
         _stall(seat)
         return
-    if not kept or seat.expires_at is None:
+    # Only someone new gets a new answer time, or going away and back would hold up the chain.
+    is_new = (
+        not kept and not seat.requests.filter(approver__in=[c.approver for c in wanted]).exists()
+    )
+    if is_new or seat.expires_at is None or seat.expires_at <= now:
         allowed = answer_time(seat, now)
         seat.expires_at, seat.remind_at = now + allowed, now + allowed / 2
-    elif seat.remind_at and seat.remind_at <= now:
+    elif kept and seat.remind_at and seat.remind_at <= now:
         seat.remind_at = None
         people = [person.who() for person in kept]
         record(seat, WORKER, events.Reminded, people=people, expires_at=seat.expires_at)
@@ -126,11 +130,13 @@ def _stall(seat: Seat) -> None:
 def void(seat: Seat, reason: str, actor: Actor = WORKER, *, lapsed: bool = False) -> None:
     """End the seat. Any approval in it no longer counts."""
     for request in pending(seat):
-        withdraw_request(request, reason, actor)
+        end_request(request, Request.Status.WITHDRAWN, reason)
     if seat.status == Seat.Status.APPROVED:
         status = Request.Status.EXPIRED if lapsed else Request.Status.WITHDRAWN
         end_request(approval(seat), status, reason)
         record(seat, actor, events.ApprovalVoided, reason=reason)
+    else:
+        record(seat, actor, events.SeatClosed, reason=reason)
     seat.status = Seat.Status.VOID
     seat.save(update_fields=["status"])
 

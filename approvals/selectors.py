@@ -8,6 +8,7 @@ from django.utils import timezone
 from accounts.models import Person
 from approvals import eligibility, holds
 from approvals.models import Hold, Proposal, Request, Step
+from catalog.selectors import is_theirs
 from core.errors import NotFound
 
 
@@ -40,10 +41,12 @@ def recently_expired(person: Person) -> QuerySet[Request]:
 
 
 def steps_to_do(person: Person) -> list[Step]:
+    in_a_chain = Q(seats__chain__overlap=person.parties.values("pk"))
     mine = (
         Q(assignee__members=person)
-        | Q(asset__owner__members=person)
+        | is_theirs(person, "asset")
         | Q(seats__requests__approver=person)
+        | in_a_chain
     )
     running = _among(Step.objects.filter(status=Step.Status.RUNNING), mine)
     related = running.select_related("proposal__incident", "asset__owner", "assignee")
@@ -65,7 +68,7 @@ def proposals_needing(person: Person) -> QuerySet[Proposal]:
         Proposal.Status.VERIFICATION_FAILED,
     ]
     mine = (
-        Q(incident__asset__owner__members=person)
+        is_theirs(person, "incident__asset")
         | Q(revisions__author__kind="person", revisions__author__id=person.pk)
         | Q(revisions__author__acts_for__id=person.pk)
         | Q(status=Proposal.Status.VERIFICATION_FAILED, steps__asset__owner__members=person)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from accounts.actors import Actor
+from accounts.actors import WORKER, Actor
 from approvals import holds, seats
 from approvals.models import Step
 from receipts import log
@@ -21,7 +21,8 @@ def end(
         # Its owner may have paused it without saying so yet. A forgotten hold is a new outage.
         unsure = "It was never reported as in place. Release it if it is."
         incident, release = step.proposal.incident, step.content.undo.text
-        holds.place(actor, incident, step.asset, note if status == "done" else unsure, release)
+        placer, said = (actor, note) if status == "done" else (WORKER, unsure)
+        holds.place(placer, incident, step.asset, said, release)
 
 
 def cancel(actor: Actor, step: Step, reason: str) -> None:

@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -32,7 +32,9 @@ def record_change(actor: Actor, spec: ChangeSpec) -> Change:
     change = asset.changes.create(
         summary=spec.summary,
         link=spec.link,
-        happened_at=spec.happened_at or now,
+        kind=spec.kind,
+        columns=[column.lower() for column in spec.columns],
+        happened_at=(spec.happened_at or now).astimezone(UTC),
         recorded_by=actor.who().name,
     )
     log.append(asset.log_subject, actor.frozen(), change.as_event())

@@ -1,11 +1,12 @@
 """Walking the lineage graph. Cycles and self-edges are ordinary."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from django.db import connection
 
-from catalog.models import Asset
+from catalog.models import Asset, ColumnEdge
 from catalog.selectors import assets
 
 # UNION drops assets that were already reached, which is what ends a cycle.
@@ -36,6 +37,59 @@ def downstream(asset: Asset) -> list[Reached]:
 
 def upstream(asset: Asset) -> list[Reached]:
     return _walk(asset, _REACHABLE_EDGES.format(start="downstream_id", to="upstream_id"))
+
+
+@dataclass(frozen=True)
+class ColumnPath:
+    columns: frozenset[str] | None
+    """The asset's columns that are on the path, or None for all of them."""
+    is_assumed: bool
+    """Whether the whole table is taken because column lineage is unknown on the way to it."""
+
+
+def follow_columns(
+    asset: Asset, columns: Iterable[str], reached: list[Reached], *, is_upstream: bool
+) -> dict[int, ColumnPath]:
+    """Narrow `upstream(asset)` or `downstream(asset)` to what those columns touch, by asset id."""
+    ids, children = [asset.pk, *(each.asset.pk for each in reached)], defaultdict(list)
+    for each in reached:
+        for parent in each.parent_ids:
+            children[parent].append(each.asset.pk)
+    links: dict[tuple[int, int], list[tuple[str, str]]] = defaultdict(list)
+    known = ColumnEdge.objects.filter(upstream__in=ids, downstream__in=ids).values_list(
+        "upstream", "upstream_column", "downstream", "downstream_column"
+    )
+    for up, up_column, down, down_column in known:
+        if is_upstream:
+            links[down, up].append((down_column, up_column))
+        else:
+            links[up, down].append((up_column, down_column))
+    paths = {asset.pk: ColumnPath(frozenset(column.lower() for column in columns), False)}
+    queue = deque([asset.pk])
+    while queue:
+        near = queue.popleft()
+        for far in children[near]:
+            step = _cross(paths[near], links.get((near, far)))
+            if step and (widened := _union(paths.get(far), step)) != paths.get(far):
+                paths[far] = widened
+                queue.append(far)
+    return paths
+
+
+def _cross(path: ColumnPath, links: list[tuple[str, str]] | None) -> ColumnPath | None:
+    if links is None:
+        return ColumnPath(None, is_assumed=True)
+    every = ColumnEdge.EVERY_COLUMN
+    far = {to for at, to in links if path.columns is None or at in path.columns or at == every}
+    return ColumnPath(None if every in far else frozenset(far), path.is_assumed) if far else None
+
+
+def _union(old: ColumnPath | None, new: ColumnPath) -> ColumnPath:
+    if old is None:
+        return new
+    is_whole = old.columns is None or new.columns is None
+    columns = None if is_whole else frozenset([*(old.columns or ()), *(new.columns or ())])
+    return ColumnPath(columns, old.is_assumed or new.is_assumed)
 
 
 def _walk(origin: Asset, query: str) -> list[Reached]:

@@ -5,11 +5,13 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
-from accounts.models import Party
+from accounts.models import Party, Person
 from catalog.schedules import Schedule
 from receipts.proof.events import ChangeRecorded
 
 DEFAULT_DOMAIN = "default"
+ANSWER_WITHIN = timedelta(hours=1)
+APPROVAL_LASTS = timedelta(hours=24)
 
 
 class Level(models.IntegerChoices):
@@ -41,9 +43,17 @@ class Connection(models.Model):
 class Domain(models.Model):
     name = models.TextField(unique=True)
     level = models.PositiveSmallIntegerField(choices=Level, default=Level.OBSERVE)
-    answer_within = models.DurationField(default=timedelta(hours=1))
-    approval_lasts = models.DurationField(default=timedelta(hours=24))
+    answer_within = models.DurationField(default=ANSWER_WITHIN)
+    approval_lasts = models.DurationField(default=APPROVAL_LASTS)
     chain = ArrayField(models.BigIntegerField(), default=list)  # Party ids, in order.
+    channel = models.TextField(blank=True)
+    page = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="+")
+    page_from = models.TextField(choices=Severity, default=Severity.LOW)
+
+    def fallback_people(self) -> list[Person]:
+        """Who hears of work with no owner: the chain's first link with anyone in it, or admins."""
+        in_chain = next(filter(None, (party.people() for party in self.chain_parties())), None)
+        return in_chain or list(Person.objects.admins())
 
     def chain_parties(self) -> list[Party]:
         parties = Party.objects.in_bulk(self.chain)
@@ -84,6 +94,9 @@ class Asset(models.Model):
             or Domain(name=DEFAULT_DOMAIN)
         )
 
+    def owners(self) -> list[Person]:
+        return self.owner.people() if self.owner else []
+
     def next_acts_at(self) -> datetime | None:
         return Schedule.parse(self.acts_at).next_after(timezone.now()) if self.acts_at else None
 
@@ -107,9 +120,36 @@ class Edge(models.Model):
         ]
 
 
+class ColumnEdge(models.Model):
+    """One column feeds another. Names are lower case.
+
+    A pair of assets has either all of its column edges or none. None means that they are unknown.
+    """
+
+    # As a downstream column: a filter or a join key, which decides the rows and so every column.
+    EVERY_COLUMN = "*"
+
+    upstream = models.ForeignKey(Asset, models.CASCADE, related_name="+")
+    upstream_column = models.TextField()
+    downstream = models.ForeignKey(Asset, models.CASCADE, related_name="column_sources")
+    downstream_column = models.TextField()
+    origin = models.TextField()
+
+
 class Change(models.Model):
     """Something that was done to an asset, kept as evidence for later incidents."""
 
+    class Kind(models.TextChoices):
+        OTHER = "other"
+        SQL_EDITED = "sql_edited"
+        COLUMN_ADDED = "column_added"
+        COLUMN_REMOVED = "column_removed"
+        COLUMN_RETYPED = "column_retyped"
+        COLUMN_RENAMED = "column_renamed"
+
+    kind = models.TextField(choices=Kind, default=Kind.OTHER)
+    # In lower case, both names of a renamed one. Empty if it could have touched any.
+    columns = ArrayField(models.TextField(), default=list)
     asset = models.ForeignKey(Asset, models.PROTECT, related_name="changes")
     summary = models.TextField()
     link = models.TextField(blank=True)
@@ -125,4 +165,6 @@ class Change(models.Model):
             summary=self.summary,
             happened_at=self.happened_at,
             link=self.link,
+            kind=self.kind,
+            columns=self.columns,
         )

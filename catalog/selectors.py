@@ -1,11 +1,19 @@
 from django.db.models import Q, QuerySet
 
+from accounts.models import Party, Person
 from catalog.models import Alias, Asset, Connection, Domain
 from core.errors import NotFound, unknown
 
 
 def assets() -> QuerySet[Asset]:
     return Asset.objects.select_related("domain", "owner", "connection")
+
+
+def is_theirs(person: Person, path: str) -> Q:
+    """Rows whose asset, at `path`, this person owns. An admin also gets what would be nobody's."""
+    owned = Q(**{f"{path}__owner__members": person})
+    manned = Party.objects.filter(members__in=Person.objects.deciders())
+    return owned | ~Q(**{f"{path}__owner__in": manned}) if person.is_admin else owned
 
 
 def asset_by_name(name: str) -> Asset:

@@ -31,11 +31,15 @@ def save_domain(actor: Actor, spec: DomainSpec) -> None:
         domain, _ = Domain.objects.get_or_create(name=spec.name)
         if spec.gives("autonomy"):
             domain.level = int(spec.autonomy[1])
-        domain.answer_within = spec.answer_within or domain.answer_within
-        domain.approval_lasts = spec.approval_lasts or domain.approval_lasts
+        for field in ("answer_within", "approval_lasts", "channel", "page_from"):
+            if spec.gives(field):
+                setattr(domain, field, getattr(spec, field) or "")
         if spec.gives("escalate_to"):
             chain = each_at_field("escalate_to", spec.escalate_to, party_by_handle)
             domain.chain = [party.pk for party in dict.fromkeys(chain)]
+        if spec.gives("page"):
+            with at_field("page"):
+                domain.page = connection_by_name(spec.page, "pagerduty") if spec.page else None
         domain.save()
 
 
@@ -48,6 +52,9 @@ def _describe_domain(name: str) -> Described:
         "answer_within": format_duration(domain.answer_within),
         "approval_lasts": format_duration(domain.approval_lasts),
         "escalate_to": [party.handle for party in domain.chain_parties()],
+        "channel": domain.channel,
+        "page": domain.page.name if domain.page else "",
+        "page_from": domain.page_from,
     }
 
 

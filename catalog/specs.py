@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field
 
+from catalog.models import ANSWER_WITHIN, APPROVAL_LASTS, Change, Severity
 from catalog.schedules import Schedule
 from connectors.sql import table_parts
 from core.durations import Duration
@@ -34,9 +35,12 @@ class DomainSpec(Input):
     autonomy: Annotated[
         Literal["L0", "L1", "L2", "L3", "L4"], BeforeValidator(lambda level: str(level).upper())
     ] = "L1"
-    answer_within: Duration | None = None
-    approval_lasts: Duration | None = None
+    answer_within: Duration = ANSWER_WITHIN
+    approval_lasts: Duration = APPROVAL_LASTS
     escalate_to: Names = []
+    channel: Line | None = None
+    page: Line | None = None
+    page_from: Severity = Severity.LOW
 
 
 class AssetSpec(Input):
@@ -59,3 +63,5 @@ class ChangeSpec(Input):
     summary: Text
     happened_at: AwareDatetime | None = None
     link: Link = ""
+    kind: Change.Kind = Change.Kind.OTHER
+    columns: Names = Field([], description="The columns that it touched, if it touched no others.")

@@ -14,7 +14,8 @@ from core.text import clean_text, listing
 @transaction.atomic
 def report_step(
     actor: Actor, step: Step, status: Literal["done", "failed"], note: str = ""
-) -> None:
+) -> bool:
+    """Return False if the person had already reported the same."""
     person = actor.require_person("report on a step")
     proposal = upkeep.lock_proposal(step.proposal)
     step = proposal.steps.get(pk=step.pk)
@@ -23,7 +24,7 @@ def report_step(
         raise Forbidden(f"“{step.title}” is for {names} to carry out.")
     note = clean_text(note, "The note on what went wrong", required=status == "failed")
     if (step.status, step.ended_by) == (status, person.name):
-        return
+        return False
     if step.status == Step.Status.WAITING:
         raise Conflict(f"“{step.title}” has not started, so do not carry it out yet.")
     if step.status == Step.Status.CANCELLED:
@@ -35,6 +36,7 @@ def report_step(
         _cancel_steps_after(proposal, step)
         upkeep.set_status(proposal, Proposal.Status.FAILED)
     upkeep.reconcile(proposal)
+    return True
 
 
 def _cancel_steps_after(proposal: Proposal, failed: Step) -> None:

@@ -28,7 +28,8 @@ def check_again(actor: Actor, incident: Incident) -> None:
     if not proof:
         raise Invalid(f"{incident} has no check. Name one in a proposal, or close it unverified.")
     proposal = upkeep.active_proposal(incident)
-    if proposal and any(step.is_unfinished for step in proposal.current_steps()):
+    is_under_way = proposal and any(step.is_unfinished for step in proposal.current_steps())
+    if is_under_way or not log.story(incident.log_subject).passing_would_prove_something():
         request_runs(proof, CheckRun.Purpose.BASELINE, incident)
     elif incident.phase != Phase.VERIFYING:
         begin(actor, incident, proposal)
@@ -58,11 +59,13 @@ def conclude(incident: Incident, proposal: Proposal | None) -> None:
         request_runs(missing, CheckRun.Purpose.VERIFICATION, incident)
         return
     measurements = [run.measurement() for run in latest if run]
-    passed = bool(measurements) and all(each.status == "passed" for each in measurements)
+    story = log.story(incident.log_subject)
+    all_passed = {each.status for each in measurements} == {"passed"}
+    passed = all_passed and story.passing_would_prove_something()
     event = events.Verified(passed=passed, measurements=measurements)
     log.append(incident.log_subject, WORKER.frozen(), event)
     if passed:
-        end_incident(WORKER, incident, "verified" if _was_fixed(incident) else "recovered")
+        end_incident(WORKER, incident, "verified" if story.was_fixed() else "recovered")
     elif proposal:
         upkeep.set_status(proposal, Proposal.Status.VERIFICATION_FAILED)
     else:
@@ -70,13 +73,8 @@ def conclude(incident: Incident, proposal: Proposal | None) -> None:
         incident.save(update_fields=["phase"])
 
 
-def _was_fixed(incident: Incident) -> bool:
-    done = Step.objects.filter(proposal__incident=incident, status=Step.Status.DONE)
-    # A hold left over from a withdrawn proposal repaired nothing.
-    return done.exclude(kind="hold", proposal__is_active=False).exists()
-
-
 def has_come_back(incident: Incident) -> bool:
     """Whether later runs suggest that verifying would pass now."""
     runs = [latest_run(check.definition) for check in incident.proof.all()]
-    return bool(runs) and all(run is not None and run.passed for run in runs)
+    all_passed = {run and run.status for run in runs} == {"passed"}
+    return all_passed and log.story(incident.log_subject).passing_would_prove_something()

@@ -28,7 +28,8 @@ def _address(url: str) -> str:
     literal = secrets.REFERENCE.sub("", url)
     if not literal.startswith(("postgres://", "postgresql://")) or "${" in literal:
         raise ValueError('must be "${VARIABLE}", "${file:/path}" or a postgresql:// address.')
-    if re.search(r"://[^:/@]*:[^@].*@|password=[^&]", literal):
+    user_part = literal.partition("://")[2].rpartition("@")[0]
+    if user_part.partition(":")[2] or re.search("password=[^&]", literal):
         raise ValueError('holds a password. Write "${VARIABLE}" for it, or for the whole address.')
     return url
 
@@ -104,10 +105,10 @@ _TABLES = """
 
 
 @contextmanager
-def reader(settings: PostgresConnection, timeout: int) -> Iterator[Reader]:
-    whole = secrets.REFERENCE.fullmatch(settings.url)
+def reader(name: str, address: str, timeout: int) -> Iterator[Reader]:
+    whole = secrets.REFERENCE.fullmatch(address)
     try:
-        url = secrets.resolve(settings.url, str if whole else lambda part: quote(part, safe=""))
+        url = secrets.resolve(address, str if whole else lambda part: quote(part, safe=""))
         connection = psycopg.connect(
             url,
             autocommit=True,
@@ -121,7 +122,7 @@ def reader(settings: PostgresConnection, timeout: int) -> Iterator[Reader]:
     except secrets.MissingSecret as error:
         raise Unreachable(str(error)) from None
     except (psycopg.Error, ValueError) as error:
-        raise Unreachable(f"Could not connect to “{settings.name}”: {_why(error)}.") from None
+        raise Unreachable(f"Could not connect to “{name}”: {_why(error)}.") from None
     with connection:
         connection.read_only = True
         yield Reader(connection, timeout)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from core.errors import Invalid, NotFound, suggest, unknown
+from core.text import printable
 
 Location = tuple[str | int, ...]
 
@@ -25,7 +26,7 @@ class Input(BaseModel):
         errors = [
             InitErrorDetails(
                 type=PydanticCustomError("unknown_field", "{hint}", {"hint": cls._hint(str(key))}),
-                loc=(_printable(str(key)),),
+                loc=(printable(str(key)[:100]),),
                 input=None,
             )
             for key in data
@@ -33,24 +34,21 @@ class Input(BaseModel):
         ]
         if errors:
             raise ValidationError.from_exception_data(cls.__name__, errors[:20])
-        # An empty YAML value and a JSON null both mean "not given".
-        return {k: v for k, v in data.items() if v is not None or cls._takes_none(k)}
+        # An empty YAML value and a JSON null both ask for the field's default.
+        fields = cls.model_fields
+        return {
+            name: fields[name].get_default() if value is None else value
+            for name, value in data.items()
+            if value is not None or not fields[name].is_required()
+        }
 
     def gives(self, field: str) -> bool:
         return field in self.model_fields_set
 
     @classmethod
-    def _takes_none(cls, field: str) -> bool:
-        return cls.model_fields[field].default is None
-
-    @classmethod
     def _hint(cls, key: str) -> str:
         near = suggest(key, cls.model_fields) or f" Use {', '.join(cls.model_fields)}."
         return f"is not a known field.{near}"
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else "?" for letter in text[:100])
 
 
 class Problem(NamedTuple):
@@ -127,7 +125,7 @@ def _problem(error: Mapping[str, Any], location: Location) -> Problem:
             return Problem((*location, "kind"), "is required.")
         case "union_tag_invalid":
             kinds = [kind.strip(" '") for kind in context["expected_tags"].split(",")]
-            message = unknown("kind", _printable(context["tag"]), kinds)
+            message = unknown("kind", printable(context["tag"]), kinds)
             return Problem((*location, "kind"), f"{message} The kinds are {', '.join(kinds)}.")
         case "model_type" | "model_attributes_type" | "dict_type":
             return Problem(location, "must be a mapping of fields to values.")

@@ -24,8 +24,13 @@ def storable(text: str) -> str:
     return text
 
 
+def printable(text: str) -> str:
+    """For another system's text, which cannot be sent back for correction."""
+    return _UNSAFE.sub("?", text)
+
+
 def _paragraphs(text: str) -> str:
-    return storable(text).replace("\r\n", "\n").strip()
+    return re.sub(r"\r+\n?", "\n", storable(text)).strip()
 
 
 def _one_line(text: str) -> str:

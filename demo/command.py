@@ -21,8 +21,8 @@ from spellbook.runtime import stack
 from spellbook.runtime.home import DEFAULT_PORT
 from spellbook.runtime.supervisor import Supervisor
 
-# A demo must never touch a real installation's database, key, address or mail server.
-_NOT_INHERITED = ("DATABASE_URL", "REDIS_URL", "EMAIL_URL", "SPELLBOOK_")
+# A demo must never touch a real installation's database, key or address.
+_NOT_INHERITED = ("DATABASE_URL", "REDIS_URL", "SPELLBOOK_")
 Result = TypeVar("Result")
 say = partial(print, flush=True)
 
@@ -50,7 +50,7 @@ def demo(arguments: Namespace) -> int:
             from demo import player, scenario, staging
 
             story = scenario.current()
-            api = Api(home.address(), staging.set_up(story))
+            api = Api(home.address(), staging.set_up(story, home.address()))
             stack.start_programs(home, supervisor, port)
             proposal = _while_supervising(supervisor, lambda: staging.raise_the_alarm(story, api))
             if out:

@@ -8,16 +8,18 @@ from accounts.actors import COMMAND
 from accounts.models import Scope
 from accounts.selectors import agent_by_name
 from accounts.tokens import issue_token
-from demo import warehouse
+from demo import messaging, warehouse
 from demo.clients import Api, wait_for
 from demo.scenario import Scenario
 from spellbook.settings_file.applying import apply_settings
 
 
 @transaction.atomic
-def set_up(scenario: Scenario) -> str:
+def set_up(scenario: Scenario, address: str) -> str:
     """Build everything but the checks. Return the agent's token."""
     warehouse.create(scenario.warehouse_sql)
+    messaging.start(scenario.settings(), address)
+    apply_settings(COMMAND, {"connections": messaging.CONNECTIONS})
     apply_settings(COMMAND, scenario.settings() | {"checks": []})
     return issue_token(COMMAND, agent_by_name(scenario.agent), Scope.values)
 

@@ -1,6 +1,7 @@
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST, require_safe
 
@@ -29,7 +30,8 @@ def _back(request: HttpRequest) -> str:
 def switch_role(request: HttpRequest) -> HttpResponse:
     person = person_by_email(posted(request, "email"))
     sign_in(request, person, "demo")
-    waiting = needs(person)
+    # Someone trying the messages stays with them.
+    waiting = [] if _back(request) == reverse("demo_messages") else needs(person)
     return redirect(waiting[0].url if waiting else _back(request))
 
 

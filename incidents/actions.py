@@ -42,7 +42,11 @@ def create_incident(
 ) -> Incident:
     domain = asset.governing_domain
     incident = asset.incidents.create(
-        title=title, severity=severity, description=description, opened_at=timezone.now()
+        title=title,
+        severity=severity,
+        description=description,
+        opened_at=timezone.now(),
+        opened_by_check=actor == WORKER,
     )
     event = events.IncidentOpened(
         title=title,

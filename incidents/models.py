@@ -43,6 +43,7 @@ class Incident(models.Model):
     status = models.TextField(choices=Status, default=Status.OPEN)
     phase = models.TextField(choices=Phase, default=Phase.NEEDS_FIX)
     opened_at = models.DateTimeField()
+    opened_by_check = models.BooleanField(default=False)
     # Only runs begun since then count towards the current, or the last, verification.
     verifying_since = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
@@ -123,6 +124,7 @@ class CheckRun(FrozenCheck):
     incident = models.ForeignKey(Incident, models.PROTECT, null=True, related_name="runs")
     # Runs with the same key read the same table under the same timeout, and share one scan.
     scan = models.TextField()
+    timeout = models.PositiveIntegerField()  # In seconds.
     status = models.TextField(choices=Status, default=Status.QUEUED)
     value = models.FloatField(null=True)
     summary = models.TextField(blank=True)

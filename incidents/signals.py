@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.db.models import Q
 from django.utils import timezone
 
 from accounts.actors import WORKER
@@ -45,9 +46,11 @@ def raise_signal(run: CheckRun) -> None:
 
 def _incident_to_join(check: Check) -> Incident | None:
     still_open = Incident.objects.filter(status=Incident.Status.OPEN)
+    # Never by time into a person's incident: this check passing again says nothing about theirs.
+    recent = Q(asset=check.asset, opened_at__gte=timezone.now() - JOIN_WITHIN, opened_by_check=True)
     return (
         still_open.filter(proof__name=check.name).order_by("-proof__is_signal", "pk").first()
-        or still_open.filter(asset=check.asset, opened_at__gte=timezone.now() - JOIN_WITHIN).last()
+        or still_open.filter(recent).last()
     )
 
 

@@ -29,6 +29,7 @@ DATA_UPLOAD_MAX_NUMBER_FIELDS = 3000
 
 INSTALLED_APPS = [
     "spellbook",
+    "integrations",
     "approvals",
     "incidents",
     "catalog",
@@ -132,7 +133,7 @@ CELERY_TASK_DEFAULT_QUEUE = "quick"
 CELERY_TASK_IGNORE_RESULT = True
 # The work is waiting on other systems, so threads do it in a fraction of the memory of processes.
 CELERY_WORKER_POOL = "threads"
-CELERY_WORKER_CONCURRENCY = 6
+CELERY_WORKER_CONCURRENCY = 12
 CELERY_WORKER_PREFETCH_MULTIPLIER = 32
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False

@@ -10,12 +10,22 @@ from accounts.models import LoginLink
 from conductor.sweep import advance_incidents
 from core.sweeps import for_each
 from incidents.checks.queue import queue_due_checks
+from integrations.following import follow_log
+from integrations.outbox import forget_old_deliveries
+from integrations.sending import email_what_is_overdue
 from receipts.sealing import seal_receipts
 from receipts.sequencer import place_entries
 from spellbook.models import Heartbeat, IdempotentReply
 
 IDEMPOTENCY_KEYS_LAST = timedelta(hours=24)
-_PARTS = [queue_due_checks, advance_incidents, place_entries, seal_receipts]
+_PARTS = [
+    queue_due_checks,
+    advance_incidents,
+    place_entries,
+    seal_receipts,
+    follow_log,
+    email_what_is_overdue,
+]
 
 
 def sweep() -> None:
@@ -32,3 +42,4 @@ def tidy() -> None:
     IdempotentReply.objects.filter(created_at__lt=now - IDEMPOTENCY_KEYS_LAST).delete()
     LoginLink.objects.filter(expires_at__lt=now).delete()
     SessionStore.clear_expired()
+    forget_old_deliveries()

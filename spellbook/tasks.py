@@ -17,9 +17,12 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 @app.task(name=SWEEP_TASK)
 def sweep() -> None:
     from incidents.checks.queue import claimable_runs
+    from integrations.sending import services_with_work
     from spellbook import sweeping
 
     sweeping.sweep()
+    for _ in services_with_work():
+        deliver.apply_async(expires=10)
     for _ in claimable_runs().values("scan").distinct()[: app.conf.worker_concurrency]:
         run_checks.apply_async(expires=10)
 
@@ -29,6 +32,14 @@ def run_checks() -> None:
     from incidents.checks.runner import run_waiting_checks
 
     run_waiting_checks()
+
+
+@app.task(name="spellbook.deliver")
+def deliver() -> None:
+    """Takes one service. So a service that hangs holds one thread, and nothing waits behind it."""
+    from integrations.sending import serve_one
+
+    serve_one()
 
 
 @app.task(name="spellbook.tidy")

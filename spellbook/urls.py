@@ -1,8 +1,19 @@
 from allauth.account import views as allauth
 from django.urls import include, path
 
+from integrations.pagerduty.webhooks import pagerduty_endpoint
+from integrations.slack.app import slack_endpoint
 from spellbook.health import healthz
-from spellbook.pages import account, assets, inbox, incidents, proposing, receipts, review
+from spellbook.pages import (
+    account,
+    assets,
+    connections,
+    inbox,
+    incidents,
+    proposing,
+    receipts,
+    review,
+)
 
 urlpatterns = [
     path("", inbox.inbox, name="inbox"),
@@ -24,6 +35,9 @@ urlpatterns = [
     path("sign-in/link/<str:secret>/", account.login_link, name="login_link"),
     path("sign-in/inactive/", allauth.account_inactive, name="account_inactive"),
     path("sign-out/", allauth.logout, name="account_logout"),
+    path("connections/", connections.connections, name="connections"),
+    path("integrations/slack/", slack_endpoint, name="slack"),
+    path("integrations/pagerduty/", pagerduty_endpoint, name="pagerduty"),
     path("api/v1/", include("spellbook.api.urls")),
     path("healthz", healthz, name="healthz"),
 ]

@@ -1,5 +1,6 @@
 import os
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import hypothesis
@@ -94,6 +95,17 @@ def world(transactional_db, warehouse, caplog):
     world.verify_every_receipt()
     # Sweeps log a fault and carry on. In a test that must not pass unseen.
     assert not [record for record in caplog.get_records("call") if record.name == "core.sweeps"]
+
+
+@pytest.fixture
+def wait(clock, world):
+    """Lets time pass, and then the workers work."""
+
+    def wait(**span):
+        clock.shift(timedelta(**span))
+        world.work()
+
+    return wait
 
 
 @pytest.fixture

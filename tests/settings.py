@@ -10,7 +10,6 @@ from spellbook.runtime.home import Home
 for name in (
     "DATABASE_URL",
     "REDIS_URL",
-    "EMAIL_URL",
     "SPELLBOOK_URL",
     "SPELLBOOK_SIGNING_KEY_FILE",
 ):

@@ -19,6 +19,7 @@ from incidents.actions import IncidentDraft, open_incident
 from incidents.checks.queue import claimable_runs, run_now
 from incidents.checks.runner import run_waiting_checks
 from incidents.checks.selectors import check_by_name
+from integrations.sending import serve_one, services_with_work
 from receipts import log
 from receipts.models import Receipt
 from receipts.proof.receipt import verify
@@ -29,6 +30,10 @@ from spellbook.settings_file.applying import apply_settings
 
 def email(role):
     return f"{role}@example.com"
+
+
+def member(role):
+    return f"U0{role.upper()}"
 
 
 ROLES = ["owner", "finance", "governance", "lead", "director", "analyst", "engineer", "oncall"]
@@ -130,11 +135,12 @@ class World:
 
     def work(self):
         """Do what the workers would, until nothing is left."""
-        for _ in range(10):
+        for _ in range(20):
             sweeping.sweep()
-            if not claimable_runs().exists():
+            if not claimable_runs().exists() and not services_with_work().exists():
                 return
             run_waiting_checks()
+            serve_one()
         raise AssertionError("The workers never come to rest.")
 
     def run_check(self, *names):
@@ -184,7 +190,7 @@ class World:
         return Proposal.objects.get(pk=proposal.pk).status
 
     def report(self, proposal, role="owner", key="fix", status="done", note=""):
-        report_step(self.actor(role), self.step(proposal, key), status, note)
+        return report_step(self.actor(role), self.step(proposal, key), status, note)
 
     def started(self, *steps, approvers=("owner",), **more):
         proposal = self.propose(*steps, **more)

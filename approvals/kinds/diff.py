@@ -24,9 +24,11 @@ _OPPOSITES = {
 def _unified_diff(text: str) -> str:
     text = storable(text).removeprefix("\ufeff")
     # A browser or Windows ends every line with CRLF. Git does so only inside a CRLF file.
-    if text.count("\n") == text.count("\r\n"):
+    while "\r\n" in text and text.count("\n") == text.count("\r\n"):
         text = text.replace("\r\n", "\n")
     text = text if text.endswith("\n") else f"{text}\n"
+    if len(text) > DIFF_LIMIT:
+        raise ValueError(f"must be at most {DIFF_LIMIT} characters, with its last newline.")
     reverse(text)
     return text
 

@@ -28,39 +28,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Domain",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("name", models.TextField(unique=True)),
-                (
-                    "level",
-                    models.PositiveSmallIntegerField(
-                        choices=[
-                            (0, "L0 manual"),
-                            (1, "L1 observe"),
-                            (2, "L2 propose"),
-                            (3, "L3 act reversibly"),
-                            (4, "L4 autonomous"),
-                        ],
-                        default=1,
-                    ),
-                ),
-                ("answer_within", models.DurationField(default=datetime.timedelta(seconds=3600))),
-                ("approval_lasts", models.DurationField(default=datetime.timedelta(days=1))),
-                (
-                    "chain",
-                    django.contrib.postgres.fields.ArrayField(
-                        base_field=models.BigIntegerField(), default=list, size=None
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
             name="Asset",
             fields=[
                 (
@@ -93,15 +60,6 @@ class Migration(migrations.Migration):
                         to="catalog.connection",
                     ),
                 ),
-                (
-                    "domain",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="assets",
-                        to="catalog.domain",
-                    ),
-                ),
             ],
         ),
         migrations.CreateModel(
@@ -125,12 +83,127 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="ColumnEdge",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("upstream_column", models.TextField()),
+                ("downstream_column", models.TextField()),
+                ("origin", models.TextField()),
+                (
+                    "downstream",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="column_sources",
+                        to="catalog.asset",
+                    ),
+                ),
+                (
+                    "upstream",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="catalog.asset",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Domain",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField(unique=True)),
+                (
+                    "level",
+                    models.PositiveSmallIntegerField(
+                        choices=[
+                            (0, "L0 manual"),
+                            (1, "L1 observe"),
+                            (2, "L2 propose"),
+                            (3, "L3 act reversibly"),
+                            (4, "L4 autonomous"),
+                        ],
+                        default=1,
+                    ),
+                ),
+                ("answer_within", models.DurationField(default=datetime.timedelta(seconds=3600))),
+                ("approval_lasts", models.DurationField(default=datetime.timedelta(days=1))),
+                (
+                    "chain",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.BigIntegerField(), default=list, size=None
+                    ),
+                ),
+                ("channel", models.TextField(blank=True)),
+                (
+                    "page_from",
+                    models.TextField(
+                        choices=[
+                            ("low", "Low"),
+                            ("medium", "Medium"),
+                            ("high", "High"),
+                            ("critical", "Critical"),
+                        ],
+                        default="low",
+                    ),
+                ),
+                (
+                    "page",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="catalog.connection",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="asset",
+            name="domain",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="assets",
+                to="catalog.domain",
+            ),
+        ),
+        migrations.CreateModel(
             name="Change",
             fields=[
                 (
                     "id",
                     models.BigAutoField(
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.TextField(
+                        choices=[
+                            ("other", "Other"),
+                            ("sql_edited", "Sql Edited"),
+                            ("column_added", "Column Added"),
+                            ("column_removed", "Column Removed"),
+                            ("column_retyped", "Column Retyped"),
+                            ("column_renamed", "Column Renamed"),
+                        ],
+                        default="other",
+                    ),
+                ),
+                (
+                    "columns",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, size=None
                     ),
                 ),
                 ("summary", models.TextField()),

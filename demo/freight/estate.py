@@ -34,19 +34,26 @@ def _key_check(name: str, kind: str, **more: str) -> dict[str, Any]:
 def settings() -> dict[str, Any]:
     return {
         "people": [
-            {"email": STREAMS, "name": "Streams owner"},
-            {"email": GOVERNANCE, "name": "Governance lead"},
-            {"email": LOOKER, "name": "Looker admin"},
-            {"email": MODELS, "name": "Model owner"},
-            {"email": LEAD, "name": "Data lead", "admin": True},
-            {"email": AUDITOR, "name": "Auditor", "role": "auditor"},
+            {"email": STREAMS, "slack": "U0STREAMS", "name": "Streams owner"},
+            {"email": GOVERNANCE, "slack": "U0GOVERNANCE", "name": "Governance lead"},
+            {"email": LOOKER, "slack": "U0LOOKER", "name": "Looker admin"},
+            {"email": MODELS, "slack": "U0MODELS", "name": "Model owner"},
+            {"email": LEAD, "slack": "U0LEAD", "name": "Data lead", "admin": True},
+            {"email": AUDITOR, "slack": "U0AUDITOR", "name": "Auditor", "role": "auditor"},
         ],
         "agents": [{"name": AGENT}],
         "connections": [
             {"name": "warehouse", "kind": "postgres", "url": f"${{{READER_VARIABLE}}}"}
         ],
         "domains": [
-            {"name": "freight", "autonomy": "L2", "answer_within": "30m", "escalate_to": [LEAD]}
+            {
+                "name": "freight",
+                "autonomy": "L2",
+                "answer_within": "30m",
+                "escalate_to": [LEAD],
+                "channel": "#freight-data",
+                "page": "pagerduty",
+            }
         ],
         "assets": [
             _asset("dbo.shipments", "table", STREAMS, description="The source, in SQL Server."),

@@ -1,14 +1,34 @@
+from html import unescape
 from typing import Any
 
 from django import template
 
 from accounts.models import Person
-from approvals import eligibility
+from approvals import eligibility, selectors
 from approvals.models import Proposal, Step
 from demo import scenario, warehouse
+from demo.slack_markup import path_only, slack_text
 from spellbook.pages.inbox import needs
 
 register = template.Library()
+register.filter(slack_text)
+register.filter(path_only)
+register.filter("unescaped", unescape)
+
+
+@register.filter
+def latest_details(page: dict[str, Any]) -> list[tuple[str, str]]:
+    triggers = [event["payload"] for event in page["events"] if "payload" in event]
+    return [
+        (name.replace("_", " "), "; ".join(value) if isinstance(value, list) else value)
+        for name, value in triggers[-1].get("custom_details", {}).items()
+    ]
+
+
+@register.filter
+def outside_work(person: Person) -> list[tuple[str, str]]:
+    steps = [("step", step.key) for step in selectors.steps_to_do(person)]
+    return steps + [("release", hold.asset.name) for hold in selectors.holds_to_release(person)]
 
 
 @register.simple_tag

@@ -68,8 +68,9 @@ class TableCheck(BaseCheck):
 
 
 class Bounded(Input):
-    min: float | None = None
-    max: float | None = None
+    # Past 2**53, JSON cannot hold a whole number exactly.
+    min: float | None = Field(None, ge=-9e15, le=9e15)
+    max: float | None = Field(None, ge=-9e15, le=9e15)
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:

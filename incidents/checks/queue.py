@@ -10,7 +10,7 @@ from django.utils import timezone
 from accounts.actors import Actor
 from accounts.models import Scope
 from core.wake import wake
-from incidents.checks.selectors import checks, freeze, runs_of
+from incidents.checks.selectors import checks, freeze, runs_of, timeout_seconds
 from incidents.models import Check, CheckRun, Incident
 from receipts.proof.encoding import digest
 from receipts.proof.records import CheckDefinition
@@ -27,11 +27,13 @@ def request_runs(
         waiting = runs_of(definition).filter(
             status=CheckRun.Status.QUEUED, finished_at=None, purpose=purpose, incident=incident
         )
+        timeout = timeout_seconds(definition)
         run = waiting.first() or CheckRun.objects.create(
             **CheckRun.fields_for(definition),
             purpose=purpose,
             incident=incident,
-            scan=digest([definition.connection, definition.table, definition.timeout]),
+            timeout=timeout,
+            scan=digest([definition.address, definition.table, timeout]),
         )
         runs.append(run)
     if runs:

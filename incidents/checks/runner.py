@@ -8,8 +8,6 @@ from django.db.models import F
 from django.utils import timezone
 
 from accounts.actors import WORKER
-from catalog.models import Connection
-from connectors.postgres import PostgresConnection
 from core.leases import LEASE, renewing
 from core.locks import try_lock
 from core.wake import wake
@@ -56,9 +54,8 @@ def _measure(runs: list[CheckRun]) -> dict[str, Verdict]:
     definitions = [run.definition for run in runs if run.attempts <= MOST_ATTEMPTS]
     if not definitions:
         return defaultdict(lambda: failure)
-    config = Connection.objects.get(name=definitions[0].connection).config
     try:
-        verdicts = measure(PostgresConnection.model_validate(config), definitions)
+        verdicts = measure(definitions, runs[0].timeout)
     except Exception as error:
         # Its text could quote a row, so only its type is kept (rule 13).
         logger.error("Measuring %s raised %s", definitions[0].table, type(error).__name__)

@@ -12,14 +12,12 @@ from incidents.checks.kinds import CheckSpec, Metric, TableCheck, Verdict, spec_
 from receipts.proof.records import CheckDefinition
 
 
-def measure(
-    connection: postgres.PostgresConnection, definitions: Sequence[CheckDefinition]
-) -> dict[str, Verdict]:
-    """Return a verdict for each definition's digest. All must name one table and timeout."""
+def measure(definitions: Sequence[CheckDefinition], timeout: int) -> dict[str, Verdict]:
+    """Return a verdict for each definition's digest. All must name the same table."""
     specs: dict[str, CheckSpec] = {each.digest(): spec_of(each) for each in definitions}
     verdicts: dict[str, Verdict] = {}
     try:
-        with postgres.reader(connection, definitions[0].timeout) as reader:
+        with postgres.reader(definitions[0].connection, definitions[0].address, timeout) as reader:
             shared = {key: spec for key, spec in specs.items() if isinstance(spec, TableCheck)}
             verdicts |= _scan(reader, definitions[0].table, shared) if shared else {}
             for key, spec in specs.items():

@@ -3,7 +3,7 @@ from datetime import datetime
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from catalog.models import Asset
+from catalog.models import Asset, Connection
 from connectors.postgres import PostgresConnection
 from core.errors import Invalid, NotFound, unknown
 from incidents.checks.kinds import spec_of
@@ -33,15 +33,21 @@ def freeze(check: Check) -> CheckDefinition:
     connection = check.asset.connection
     if connection is None:
         raise Invalid(f"“{check.asset}” has no connection, so “{check.name}” could not run.")
-    timeout = check.timeout or PostgresConnection.model_validate(connection.config).timeout
     return CheckDefinition(
         name=check.name,
         asset=check.asset.name,
         connection=connection.name,
+        address=connection.config["url"],
         table=check.asset.table_name,
-        timeout=round(timeout.total_seconds()),
         rule=check.rule,
     )
+
+
+def timeout_seconds(definition: CheckDefinition) -> int:
+    """Not frozen: it changes no verdict, and a check that timed out needs to be given longer."""
+    own = Check.objects.values_list("timeout", flat=True).get(name=definition.name)
+    config = Connection.objects.get(name=definition.connection).config
+    return round((own or PostgresConnection(**config).timeout).total_seconds())
 
 
 def runs_of(definition: CheckDefinition) -> QuerySet[CheckRun]:

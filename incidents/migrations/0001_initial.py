@@ -95,6 +95,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("opened_at", models.DateTimeField()),
+                ("opened_by_check", models.BooleanField(default=False)),
                 ("verifying_since", models.DateTimeField(null=True)),
                 ("ended_at", models.DateTimeField(null=True)),
                 (
@@ -131,6 +132,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("scan", models.TextField()),
+                ("timeout", models.PositiveIntegerField()),
                 (
                     "status",
                     models.TextField(

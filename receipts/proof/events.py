@@ -83,6 +83,8 @@ class ChangeRecorded(Event, name="change.recorded"):
     summary: str
     happened_at: AwareDatetime
     link: str
+    kind: str
+    columns: list[str]
 
 
 class IncidentOpened(Event, name="incident.opened"):
@@ -109,6 +111,13 @@ class ContextAttached(Event, name="incident.context"):
 
 class Commented(Event, name="incident.comment"):
     text: str
+
+
+class PageAnswered(Event, name="incident.page_answered"):
+    """What someone did in the paging system. It proves nothing and changes no state here."""
+
+    status: str
+    by: str
 
 
 class IncidentEnded(Event, name="incident.ended"):
@@ -195,6 +204,12 @@ class Decided(SeatEvent, name="request.decided"):
     why: str
     reason: str
     valid_until: AwareDatetime
+
+
+class SeatClosed(SeatEvent, name="request.closed"):
+    """A seat that held no approval is no longer needed, or is replaced by a new one."""
+
+    reason: str
 
 
 class ApprovalVoided(SeatEvent, name="approval.voided"):

@@ -47,8 +47,9 @@ class CheckDefinition(Digestible):
     name: str
     asset: str
     connection: str
+    address: str
+    """The connection's url as the settings write it, so with references in place of secrets."""
     table: str
-    timeout: int
     rule: dict[str, Any]
 
 

@@ -82,9 +82,19 @@ def _judge_proposed_step(story: Story, entry: events.Entry, facts: StepFacts) ->
 def _written_before(story: Story, facts: StepFacts) -> bool:
     """A step gets a new digest, but no new author, when only what it depends on has changed."""
     return any(
-        (old.content.key, old.content.work) == (facts.content.key, facts.content.work)
+        _as_written(old) == _as_written(facts)
         and all(author.among(facts.authors) for author in old.authors)
         for old in (step.facts for step in story.steps.values())
+    )
+
+
+def _as_written(facts: StepFacts) -> object:
+    content = facts.content
+    return (
+        content.model_dump(include={"key", "kind", "work", "assignee", "undo"}),
+        [target.asset for target in content.targets],
+        [gate.name for gate in content.gates],
+        set(content.after),
     )
 
 
@@ -117,17 +127,19 @@ def _judge_start(story: Story, entry: events.Entry, event: events.StepStarted) -
     _require(any(step is planned for planned in plan), 4, f"{name} was not in the current revision")
     _require(step.status == "waiting", 11, f"{name} started when it was already {step.status}")
     _require(event.seats, 3, f"{name} started without an approval")
-    for seat in event.seats:
-        approval = step.approvals.get(seat.id)
+    for seat, party in (step.seats | {each.id: each.party for each in event.seats}).items():
+        approval = step.approvals.get(seat)
         if approval is None:
-            raise RuleBroken(3, f"{name} started without the approval of {seat.party}")
+            raise RuleBroken(3, f"{name} started without the approval of {party}")
         approver = approval.entry.actor
         _require(entry.at <= approval.event.valid_until, 4, f"the approval of {name} had lapsed")
         _require(approver.among(event.eligible), 4, f"{approver} could no longer approve {name}")
         _require(not approver.among(step.facts.authors), 2, f"{approver} is an author of {name}")
     if step.facts.content.kind != "hold":
         for other in plan:
-            approved = other.approvals or other.started
+            approved = other.started or (
+                other.seats and other.seats.keys() == other.approvals.keys()
+            )
             _require(approved, 4, f"{name} started before “{other.facts.title}” was approved")
     done = {other.facts.digest for other in plan if other.status == "done"}
     for key, earlier in step.facts.content.after.items():
@@ -167,5 +179,9 @@ def _judge_proof(story: Story, event: events.IncidentEnded) -> None:
         for run in measurements:
             afterwards = run.started_at >= step.ended.entry.at
             _require(afterwards, 9, f"{claim} {run.check} began before the last step ended")
-    if event.outcome != "recovered":
-        _require(any(step.status == "done" for step in started), 9, f"{claim} no step was done")
+    _require(
+        story.passing_would_prove_something(), 9, f"{claim} nothing was done and nothing had failed"
+    )
+    _require(
+        story.was_fixed() or event.outcome == "recovered", 9, f"{claim} no fix was carried out"
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from receipts.proof import events
-from receipts.proof.records import CheckDefinition, Measurement, StepFacts
+from receipts.proof.records import Acting, CheckDefinition, Measurement, StepFacts
 
 AnyEvent = TypeVar("AnyEvent", bound=events.Event, covariant=True)
 
@@ -21,6 +21,8 @@ class Told(Generic[AnyEvent]):
 @dataclass
 class StepStory:
     facts: StepFacts
+    seats: dict[int, str] = field(default_factory=dict)
+    """The party of each seat that has been opened and not closed."""
     approvals: dict[int, Told[events.Decided]] = field(default_factory=dict)
     """The approvals that still stand, by seat."""
     started: Told[events.StepStarted] | None = None
@@ -57,7 +59,7 @@ class Story:
         match event:
             case events.SignalReceived():
                 self.proof.setdefault(event.definition.name, event.definition)
-                self.before.setdefault(event.definition.name, event.measurement)
+                self.before[event.definition.name] = event.measurement
             case events.ChecksMeasured():
                 self.before = {m.check: m for m in event.measurements} | self.before
             case events.Proposed():
@@ -70,7 +72,12 @@ class Story:
                 self.cause = ran[-1] if ran else None
             case events.Decided(decision="approved"):
                 self.steps[event.step.id].approvals[event.seat.id] = Told(entry, event)
-            case events.ApprovalVoided() | events.Decided():
+            case events.Asked() | events.Stalled():
+                self.steps[event.step.id].seats[event.seat.id] = event.seat.party
+            case events.ApprovalVoided() | events.SeatClosed():
+                self.steps[event.step.id].seats.pop(event.seat.id, None)
+                self.steps[event.step.id].approvals.pop(event.seat.id, None)
+            case events.Decided():
                 self.steps[event.step.id].approvals.pop(event.seat.id, None)
             case events.StepStarted():
                 self.steps[event.step.id].started = Told(entry, event)
@@ -84,6 +91,25 @@ class Story:
     def required_checks(self) -> dict[str, CheckDefinition]:
         planned = self.plan.event.checks if self.plan else []
         return {definition.name: definition for definition in planned} | self.proof
+
+    def was_fixed(self) -> bool:
+        """A hold repairs nothing."""
+        return any(
+            s.status == "done" and s.facts.content.kind != "hold" for s in self.steps.values()
+        )
+
+    def passing_would_prove_something(self) -> bool:
+        """With nothing done, checks that never failed say nothing about what was reported."""
+        planned = [self.steps[facts.id] for facts in self.plan.event.steps] if self.plan else []
+        was_carried_out = bool(planned) and all(step.status == "done" for step in planned)
+        failed = {name for name, run in self.before.items() if run.status == "failed"}
+        return self.was_fixed() or was_carried_out or not failed.isdisjoint(self.required_checks())
+
+    def claimant(self) -> Acting | None:
+        """Who stated the cause. A revision that Spellbook made itself only repeats them."""
+        upto = self.cause.entry.number if self.cause else 0
+        senders = [t.entry.actor for t in self.all(events.Proposed) if t.entry.number <= upto]
+        return next((actor for actor in reversed(senders) if actor.kind != "system"), None)
 
     def all(self, kind: type[AnyEvent]) -> list[Told[AnyEvent]]:
         return [Told(t.entry, t.event) for t in self.told if isinstance(t.event, kind)]

@@ -72,6 +72,8 @@ class ChangeOut(BaseModel):
     link: str
     happened_at: datetime
     recorded_by: str
+    kind: Change.Kind
+    columns: list[str]
 
     @classmethod
     def of(cls, change: Change) -> Self:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from core.errors import SpellbookError, unknown
+from core.text import printable
 from spellbook.cli.parser import build_parser
 from spellbook.runtime.home import Home
 
@@ -25,6 +26,8 @@ def main() -> int:
 
 
 def _dispatch(words: list[str]) -> int:
+    if any(printable(word) != word for word in words):
+        raise SpellbookError("An argument has a control character, or is not UTF-8.")
     parser, ours = build_parser()
     if words and not words[0].startswith("-") and words[0] not in ours:
         return _django_command(words, ours)

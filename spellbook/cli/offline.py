@@ -1,6 +1,8 @@
 """The commands that need no database."""
 
+import json
 from argparse import Namespace
+from importlib.resources import files
 
 from core.errors import SpellbookError
 from core.files import read_text
@@ -27,6 +29,20 @@ def key(arguments: Namespace) -> None:
         )
     private = keys.read_private(read_text(home.signing_key_file, _KEY_LIMIT).encode())
     print(keys.public_pem(private.public_key()), end="")
+
+
+def slack_manifest(arguments: Namespace) -> None:
+    manifest = json.loads(files("integrations").joinpath("slack/manifest.json").read_text())
+    if not arguments.socket_mode:
+        address = Home.from_environment().address()
+        if not address.startswith("https://"):
+            raise SpellbookError(
+                "Slack can only call a public https address. Set SPELLBOOK_URL to yours, "
+                "or use --socket-mode."
+            )
+        manifest["settings"]["socket_mode_enabled"] = False
+        manifest["settings"]["interactivity"]["request_url"] = f"{address}/integrations/slack/"
+    print(json.dumps(manifest, indent=2))
 
 
 def verify(arguments: Namespace) -> None:

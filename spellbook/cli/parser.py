@@ -74,6 +74,12 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
         "key", "spellbook.cli.offline:key", "Print the public signing key", needs_database=False
     )
 
+    summary = "Print the Slack app's manifest, with this installation's address"
+    manifest = command(
+        "slack-manifest", "spellbook.cli.offline:slack_manifest", summary, needs_database=False
+    )
+    manifest.add_argument("--socket-mode", action="store_true", help="for no public address")
+
     summary = "Verify a receipt, with no database and no network"
     verify = command("verify", "spellbook.cli.offline:verify", summary, needs_database=False)
     verify.add_argument("file", type=Path)

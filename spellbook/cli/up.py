@@ -35,7 +35,7 @@ def _get_ready_to_serve(home: Home) -> list[str]:
 
     latest_head()  # Refuses to go on with another key than the log's.
     Heartbeat.objects.all().delete()  # So that "ready" speaks of this start's workers.
-    if Person.objects.filter(role=Person.Role.ADMIN, is_active=True).exists():
+    if Person.objects.admins().exists():
         return []
     program = "python manage.py" if sys.argv[0].endswith("manage.py") else "spellbook"
     return [

@@ -15,6 +15,7 @@ from accounts.sign_in import actor_for_request
 from core.errors import Invalid, SpellbookError
 from core.text import storable
 from incidents.models import CheckRun, Incident
+from integrations.selectors import deliveries_version
 from receipts import log
 
 Action = Callable[[Actor], str]
@@ -68,7 +69,8 @@ def incident_version(incident: Incident) -> str:
     receipt = None if incident.is_open else log.latest_receipt(incident.log_subject)
     held_up = incident.proposals.filter(steps__held_up_by__gt="").count()
     measured = runs_version(runs) if incident.is_open else bool(receipt)
-    return f"{log.length(incident.log_subject)}-{held_up}-{measured}"
+    sent = deliveries_version(incident.deliveries.all())
+    return f"{log.length(incident.log_subject)}-{held_up}-{measured}-{sent}"
 
 
 def is_unchanged(request: HttpRequest, version: str) -> bool:

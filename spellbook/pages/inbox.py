@@ -1,19 +1,21 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from accounts.models import Person
 from approvals import selectors
 from approvals.models import Request
 from catalog.models import Asset
-from core.text import listing
+from catalog.selectors import is_theirs
+from core.text import counted, listing
 from incidents.checks.selectors import broken_checks
 from incidents.models import Incident, Phase
 from incidents.selectors import incidents
+from integrations.models import Delivery
 from receipts.proof.encoding import digest
 from spellbook.pages.handling import Paged, PageRequest, is_unchanged, nothing_new
 
@@ -49,14 +51,16 @@ def needs(person: Person) -> list[Item]:
         items.append(
             Item(verb, proposal.status, incident.title, proposal.get_absolute_url(), incident)
         )
-    # What has no owner is an admin's to see, so that it is not nobody's.
-    mine = Q(asset__owner__members=person) | (Q(asset__owner=None) if person.is_admin else Q())
+    mine = is_theirs(person, "asset")
     for incident in incidents().filter(mine, phase=Phase.NEEDS_FIX).distinct()[:MOST_OF_A_KIND]:
         url = incident.get_absolute_url()
         items.append(Item("Needs a fix", incident.phase, incident.title, url, incident))
     for check in broken_checks().filter(mine).distinct()[:MOST_OF_A_KIND]:
         title = f"{check.name} is not measuring {check.asset}"
         items.append(Item("Check is blind", "error", title, check.asset.get_absolute_url()))
+    if person.is_admin and (failed := Delivery.objects.filter(status="failed").count()):
+        title = f"{counted(failed, 'message')} could not be delivered"
+        items.append(Item("Undelivered", "failed", title, reverse("connections")))
     return items
 
 

@@ -19,9 +19,8 @@ from incidents import actions
 from incidents.checks.selectors import proof_states
 from incidents.models import Incident
 from incidents.selectors import incident_by_id, search_incidents
-from receipts import log
+from receipts import log, timeline
 from receipts.proof import events
-from spellbook.pages import timeline
 from spellbook.pages.drawing import draw
 from spellbook.pages.handling import (
     Action,

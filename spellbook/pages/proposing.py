@@ -20,6 +20,7 @@ from approvals.selectors import proposal_by_id
 from catalog import lineage
 from core.errors import SpellbookError
 from core.schemas import InvalidFields, Problem, parse
+from core.text import printable
 from incidents.checks.selectors import checks
 from incidents.models import Incident
 from incidents.selectors import incident_by_id
@@ -131,7 +132,7 @@ def _read_form(form: QueryDict, existing: dict[str, Step]) -> Values:
     return {
         "cause": form.get("cause", ""),
         "evidence": _lines(form.get("evidence", "")),
-        "checks": form.getlist("checks"),
+        "checks": [printable(name) for name in form.getlist("checks")],
         "revises": form.get("revises") or None,
         "steps": steps,
     }

@@ -8,13 +8,12 @@ from django.shortcuts import get_object_or_404, render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
-from receipts import log
+from receipts import log, timeline
 from receipts.models import Receipt
 from receipts.proof import events, keys
 from receipts.proof.encoding import NotVerified
 from receipts.proof.receipt import VerifiedReceipt, verify
 from receipts.signing import signing_key
-from spellbook.pages import timeline
 from spellbook.pages.handling import Paged, PageRequest
 
 

@@ -11,8 +11,8 @@ from approvals import deadlines, delegation, eligibility, proposals, selectors
 from approvals.decisions import why_closed
 from approvals.models import Proposal, Request, Revision, Seat, Step
 from catalog.models import Asset
-from receipts.proof.records import Acting
-from spellbook.pages.timeline import actor_name
+from integrations.models import Delivery
+from integrations.selectors import deliveries_for
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,9 @@ class Review:
     def revision(self) -> Revision:
         return self.proposal.latest_revision()
 
-    @property
+    @cached_property
     def proposer(self) -> str:
-        written = self.proposal.revisions.exclude(author__kind="system").latest("number")
-        return actor_name(Acting.model_validate(written.author))
+        return self.proposal.proposer()
 
     @cached_property
     def rows(self) -> list[StepRow]:
@@ -72,6 +71,12 @@ class Review:
             )
             for step in self.steps
         ]
+
+    @property
+    def approvals(self) -> list[tuple[StepRow, Request, list[Delivery]]]:
+        """Every request, with the messages that were to tell its approver."""
+        told = deliveries_for(self._requests)
+        return [(row, each, told[each.pk]) for row in self.rows for each in row.requests]
 
     @cached_property
     def to_decide(self) -> list[Request]:
@@ -97,12 +102,7 @@ class Review:
 
     @property
     def next_in_chain(self) -> Party | None:
-        seat = self.most_urgent.seat
-        later = [rung for rung in eligibility.rungs_left(seat) if rung > seat.rung]
-        for rung in later:
-            if any(each.approver != self.person for each in eligibility.candidates(seat, rung)):
-                return Party.objects.get(pk=seat.ladder[rung] or 0)
-        return None
+        return eligibility.next_in_chain(self.most_urgent.seat)
 
     @cached_property
     def next_use(self) -> tuple[datetime, Asset] | None:

@@ -11,11 +11,13 @@ from django.utils.safestring import SafeString
 from accounts.models import Person
 from core import text
 from core.durations import format_duration
-from spellbook.pages import inbox, timeline
+from receipts import timeline
+from spellbook.pages import inbox
 from spellbook.pages.icons import PATHS
 
 register = template.Library()
 register.filter(timeline.actor_name)
+register.filter(timeline.failures)
 
 # Words always go with the colour. Anything not listed is grey: unknown never looks safe.
 _TONES = {

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from accounts import settings_log
 from accounts import setup as accounts
 from accounts.actors import Actor
-from accounts.specs import AgentSpec, PersonSpec, TeamSpec
+from accounts.specs import AgentSpec, PersonSpec
 from catalog import setup as catalog
 from catalog.specs import AssetSpec, DomainSpec
 from connectors.postgres import PostgresConnection
@@ -20,17 +20,25 @@ from core.locks import lock
 from core.schemas import Input, InvalidFields, Problem, at_field, parse
 from incidents.checks import setup as checks
 from incidents.checks.kinds import CheckSpec
+from integrations.email.config import EmailConnection
+from integrations.pagerduty.config import PagerDutyConnection
+from integrations.pagerduty.on_call import OnCallTeamSpec, save_rota
+from integrations.setup import register_service
+from integrations.slack.config import SlackConnection
 from receipts.models import Entry
 from receipts.proof.events import SettingChanged
 from spellbook.settings_file.reading import read
 
-ConnectionSpec = Annotated[PostgresConnection, Field(discriminator="kind")]
+ConnectionSpec = Annotated[
+    PostgresConnection | SlackConnection | PagerDutyConnection | EmailConnection,
+    Field(discriminator="kind"),
+]
 
 
 class SettingsFile(Input):
     people: list[PersonSpec] = []
     connections: list[ConnectionSpec] = []
-    teams: list[TeamSpec] = []
+    teams: list[OnCallTeamSpec] = []
     agents: list[AgentSpec] = []
     domains: list[DomainSpec] = []
     assets: list[AssetSpec] = []
@@ -46,6 +54,8 @@ class SettingsFile(Input):
 
 def _save_connection(actor: Actor, spec: ConnectionSpec) -> None:
     catalog.save_connection(actor, spec.model_dump(mode="json", exclude_none=True))
+    if spec.kind != "postgres":
+        register_service(spec.name)
 
 
 # In this order, each section can name whatever came before it.
@@ -53,6 +63,7 @@ _PASSES: list[tuple[str, Callable[[Actor, Any], object]]] = [
     ("people", accounts.save_person),
     ("connections", _save_connection),
     ("teams", accounts.save_team),
+    ("teams", save_rota),
     ("agents", accounts.save_agent),
     ("domains", catalog.save_domain),
     ("assets", catalog.save_asset),

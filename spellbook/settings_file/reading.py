@@ -47,7 +47,7 @@ def read(path: Path) -> Document:
         roots = [root for root in YAML(typ="safe").compose_all(text) if root.tag != _NULL]
     except MarkedYAMLError as error:
         raise _syntax_error(document, error, text.splitlines()) from None
-    except (YAMLError, RecursionError) as error:
+    except (YAMLError, RecursionError, AssertionError, OverflowError, ValueError) as error:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
         raise document.refuse_at(line, "This is not YAML text.") from None
     if not roots:

@@ -206,3 +206,38 @@ def test_withdrawing_ends_the_requests_and_frees_the_incident(world):
         decide(world.actor("owner"), proposal, shown, "approved")
     assert world.steps(proposal) == {"fix": "cancelled"}
     assert world.status(world.propose(incident=proposal.incident)) == "pending"
+
+
+def test_a_click_does_not_count_if_a_check_was_dropped_while_its_page_was_open(world):
+    proposal = world.propose()
+    shown = world.shown(proposal, "owner")
+    world.revise(proposal, checks=["has-rows"])
+    with pytest.raises(Conflict, match="A check was dropped"):
+        decide(world.actor("owner"), proposal, shown, "approved")
+    assert world.asked(proposal) == {"fix": ["owner"]}
+
+
+def test_an_agent_resending_the_same_words_does_not_wipe_a_denial(world):
+    proposal = world.propose()
+    world.deny(proposal, "owner")
+    world.revise(proposal)
+    assert world.status(proposal) == "returned"
+
+
+def test_touching_a_proposal_gives_no_right_to_withdraw_it(world):
+    proposal = world.propose(by="oncall")
+    world.revise(proposal, cause="A retry!")
+    with pytest.raises(Forbidden):
+        proposals.withdraw(world.actor("bot"), proposal)
+
+
+def test_rule_12_a_revision_by_spellbook_leaves_the_claim_with_its_author(world):
+    proposal = world.propose(manual(instructions="Odd\r\r\nline endings."))
+    world.apply(assets=[{"name": "shop.orders", "table": "SHOP.ORDERS"}])
+    world.work()
+    world.approve(proposal, "owner")
+    world.work()
+    world.warehouse.remove_duplicate()
+    world.report(proposal)
+    world.work()
+    assert world.receipt(proposal.incident).story.claimant().name == "bot"

@@ -150,3 +150,10 @@ def test_rule_7_an_asset_without_a_domain_is_in_the_default_one_which_starts_at_
         world.propose(manual(), manual("other", "stray"))
     world.apply(domains=[{"name": "default", "autonomy": "L2"}])
     assert world.asked(world.propose(manual(asset="stray"))) == {"fix": ["owner"]}
+
+
+def test_rule_3_an_added_approver_cannot_be_shed_by_replacing_the_step(world):
+    proposal = world.propose(manual(approvers=[email("governance")]))
+    world.deny(proposal, "governance")
+    world.revise(proposal, manual("reworded"))
+    assert world.asked(proposal) == {"reworded": ["owner", "governance"]}

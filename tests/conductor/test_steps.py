@@ -34,7 +34,7 @@ def test_simultaneous_workers_and_repeated_reports_record_each_once(world):
     proposal = world.propose()
     world.approve(proposal, "owner")
     together(*[lambda: advance(proposal.incident_id)] * 3)
-    assert together(*[lambda: world.report(proposal)] * 3) == [None] * 3
+    assert sorted(together(*[lambda: world.report(proposal)] * 3)) == [False, False, True]
     for kind in (events.StepStarted, events.StepEnded):
         assert len(world.events(proposal.incident, kind)) == 1
 
@@ -60,7 +60,7 @@ def test_a_failed_step_cancels_those_after_it_and_a_revision_can_go_on(world):
     assert world.steps(proposal) == {"first": "failed", "second": "cancelled", "third": "cancelled"}
     assert world.status(proposal) == "failed"
     with pytest.raises(Invalid, match="“first” failed"):
-        world.revise(proposal, *chain)
+        world.revise(proposal, *chain, by="oncall")
     world.revise(proposal, manual("first"), manual("second"))
     world.approve(proposal, "owner")
     world.work()
@@ -128,3 +128,20 @@ def test_an_owner_may_record_a_hold_on_their_own_asset_only(world):
     for _ in range(2):
         holds.record_hold(world.actor("finance"), incident, payouts, "Paused.")
     assert incident.holds.count() == 1
+
+
+def test_whoever_cancels_a_hold_does_not_become_its_keeper(world):
+    proposal = world.started(hold(), manual(), approvers=["finance"])
+    close_unverified(world.actor("analyst"), proposal.incident, "Not needed.")
+    assert holds.keepers(proposal.incident.holds.get()) == [world.person("finance")]
+
+
+def test_work_whose_owner_has_left_is_never_in_nobodys_inbox(world):
+    world.started()
+    world.open(title="A second problem")
+    world.apply(people=[{"email": email("owner"), "active": False}])
+    assert "Step fix" in world.browser("lead").get("/").text
+    world.apply(domains=[{"name": "shop", "escalate_to": []}])
+    inbox = world.browser("admin").get("/").text
+    assert "Step fix" in inbox
+    assert "A second problem" in inbox

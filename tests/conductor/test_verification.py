@@ -14,7 +14,7 @@ from incidents.checks.runner import run_waiting_checks
 from incidents.models import Incident
 from receipts import log
 from receipts.proof import events
-from tests.world import manual
+from tests.world import hold, manual
 
 UNIQUE = {"name": "id-unique", "asset": "shop.orders", "kind": "unique", "column": "id"}
 
@@ -173,3 +173,37 @@ def test_rule_9_closing_without_proof_needs_a_reason_and_says_unverified(world):
     assert world.receipt(proposal.incident).payload.outcome == "unverified"
     with pytest.raises(Conflict, match="already ended"):
         world.propose(incident=proposal.incident)
+
+
+def test_rule_9_checks_that_never_failed_resolve_nothing_when_nothing_was_done(world):
+    proposal = world.started(hold(), manual(), approvers=["finance"], checks=["has-rows"])
+    proposals.withdraw(world.actor("bot"), proposal)
+    check_again(world.actor("bot"), proposal.incident)
+    world.work()
+    assert state(proposal) == ("open", "needs_fix")
+
+
+def test_a_hold_is_no_fix_so_data_that_comes_back_after_a_failed_step_has_recovered(world):
+    proposal = world.started(hold(), manual(), approvers=["finance", "owner"])
+    world.report(proposal, "finance", "pause")
+    world.report(proposal, status="failed", note="No access.")
+    world.warehouse.remove_duplicate()
+    check_again(world.actor("bot"), proposal.incident)
+    world.work()
+    assert state(proposal) == ("resolved", "recovered")
+
+
+def test_rule_9_pointing_the_connection_elsewhere_does_not_help(world):
+    proposal = world.started()
+    world.apply(connections=[{"name": "warehouse", "kind": "postgres", "url": "${STAGING_URL}"}])
+    finish(world, proposal)
+    (verdict,) = world.events(proposal.incident, events.Verified)
+    assert verdict.event.measurements[0].summary == "id has 1 duplicate in 3 rows."
+
+
+def test_a_longer_timeout_is_not_a_new_definition(world):
+    world.run_check("id-unique")
+    world.apply(checks=[UNIQUE | {"timeout": "10m"}])
+    world.warehouse.remove_duplicate()
+    world.run_check("id-unique")
+    assert Incident.objects.get().phase == "recovered"

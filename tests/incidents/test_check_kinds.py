@@ -3,7 +3,6 @@
 import pytest
 from pydantic import TypeAdapter
 
-from connectors import postgres
 from connectors.sql import single_select
 from incidents.checks.kinds import CheckSpec
 from incidents.checks.scan import measure
@@ -14,11 +13,11 @@ def run(*rules, table="shop.orders", timeout=10, url="${WAREHOUSE_URL}"):
     specs = [TypeAdapter(CheckSpec).validate_python({"name": "c", "asset": "a"} | r) for r in rules]
     definitions = [
         CheckDefinition(
-            name="c", asset="a", connection="w", table=table, timeout=timeout, rule=s.rule()
+            name="c", asset="a", connection="w", table=table, address=url, rule=s.rule()
         )
         for s in specs
     ]
-    verdicts = measure(postgres.PostgresConnection(name="w", kind="postgres", url=url), definitions)
+    verdicts = measure(definitions, timeout)
     return [verdicts[definition.digest()] for definition in definitions]
 
 

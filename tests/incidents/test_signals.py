@@ -100,3 +100,11 @@ def test_rule_7_the_blast_radius_and_changes_are_attached_from_l1(world):
     assert [change.summary for change in context.event.changes] == ["Retries added."]
     world.apply(domains=[{"name": "shop", "autonomy": "L0"}])
     assert not world.events(world.open(), events.ContextAttached)
+
+
+def test_a_check_does_not_join_a_persons_incident_and_so_cannot_end_it(world):
+    theirs = world.open(title="Prices are in the wrong currency")
+    world.run_check("id-unique")
+    world.warehouse.remove_duplicate()
+    world.run_check("id-unique")
+    assert list(Incident.objects.filter(status="open")) == [theirs]

@@ -12,6 +12,7 @@ from receipts import log
 from receipts.proof import checkpoints, envelope, merkle
 from receipts.proof.encoding import NotVerified, canonical, to_base64
 from receipts.proof.receipt import verify
+from receipts.proof.records import StepContent
 from receipts.signing import signing_key
 from tests.world import manual
 
@@ -181,6 +182,20 @@ def approving_afterwards(entries):
     entries.insert(entries.index(first(entries, "step.ended")), decision)
 
 
+def ignoring_a_second_approver(entries):
+    asked = deepcopy(first(entries, "request.opened"))
+    asked["data"]["seat"] |= {"id": 999_999, "party": "Governance"}
+    entries.insert(entries.index(first(entries, "request.opened")), asked)
+
+
+def rewriting_the_undo_unnamed(entries):
+    revised = deepcopy(first(entries, "proposal.revised"))
+    revised["actor"], step = first(entries, "request.decided")["actor"], revised["data"]["steps"][0]
+    step["content"]["undo"]["text"] = "Rewritten by its approver."
+    step |= {"id": 999_999, "digest": StepContent(**step["content"]).digest()}
+    entries.insert(entries.index(first(entries, "request.opened")), revised)
+
+
 LONG_AGO = "2001-01-01T00:00:00Z"
 BREACHES = [
     (1, "decided by agent", setting("request.decided", "actor.kind", "agent")),
@@ -189,6 +204,8 @@ BREACHES = [
     (1, "reported by someone other", setting("step.ended", "actor.kind", "agent")),
     (2, "their own work", approver_is_author),
     (2, "is not its author", setting("proposal.revised", "data.steps.0.authors", [])),
+    (2, "is not its author", rewriting_the_undo_unnamed),
+    (3, "without the approval of Governance", ignoring_a_second_approver),
     (3, "was not an approver", setting("request.decided", "actor.id", 999_999)),
     (3, "without the approval of Owner", removing("request.decided")),
     (3, "without the approval of Owner", approving_afterwards),

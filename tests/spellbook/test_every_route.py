@@ -18,6 +18,7 @@ from spellbook.api.urls import api
 from tests.world import draft, email, hold, manual
 
 PUBLIC = {"sign-in/", "sign-in/link/<str:secret>/", "sign-in/inactive/", "sign-out/", "healthz"}
+PUBLIC |= {"integrations/slack/", "integrations/pagerduty/"}  # These take signatures instead.
 # What a token needs for each route. Adding a route without deciding this fails a test.
 SCOPES = {
     ("POST", "/incidents"): {"propose", "ingest"},
@@ -48,6 +49,9 @@ ACTIONS = [
     "submit",
     "away",
     "back",
+    "test",
+    "retry",
+    "dismiss",
 ]
 
 

@@ -8,9 +8,10 @@ from django.db import connection, transaction
 from conductor.endings import close_unverified
 from incidents.actions import comment
 from incidents.models import Incident
+from receipts import timeline
 from receipts.models import Receipt
 from receipts.proof import events
-from spellbook.pages import drawing, timeline
+from spellbook.pages import drawing
 from tests.world import email, manual
 
 POLL = {"HX-Request": "true"}

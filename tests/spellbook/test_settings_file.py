@@ -71,6 +71,8 @@ def test_what_the_file_does_not_name_is_left_alone_and_an_empty_value_clears(app
     asset = Asset.objects.get(name="tms.shipments")
     assert (asset.owner, asset.connection.name, asset.outgoing.count()) == (None, "warehouse", 1)
     assert Domain.objects.get().level == 2
+    apply("domains:\n  - {name: freight, autonomy: null, escalate_to: null}")
+    assert (Domain.objects.get().level, Domain.objects.get().chain) == (1, [])
 
 
 @pytest.mark.parametrize(
@@ -103,6 +105,12 @@ def test_a_file_as_people_save_it_gives_the_same_result(apply, saved):
         ("kind: unique", "kind: uniqe", 18, "Did you mean “unique”"),
         ("column: no", "colum: id", 19, "Did you mean “column”"),
         ("every: 5m", "every: 5", 20, "not a duration"),
+        (
+            "kind: unique\n    column: no",
+            "kind: row_count\n    max: 1e18",
+            19,
+            "less than or equal",
+        ),
         ("checks:", "cheks:", 15, "Did you mean “checks”"),
         ("L2", "L9", 6, "'L0', 'L1'"),
         ("Chicago", "Chicgo", 10, "America/Chicago"),
@@ -121,7 +129,13 @@ def test_an_error_gives_its_line_and_a_near_name_and_applies_nothing(apply, old,
 
 
 @pytest.mark.parametrize(
-    "url", ["postgresql://me:hunter2@db/x", "postgres://db/x?password=hunter2", "password=hunter2"]
+    "url",
+    [
+        "postgresql://me:hunter2@db/x",
+        "postgres://db/x?password=hunter2",
+        "password=hunter2",
+        "postgres://me@corp:hunter2@db/x",
+    ],
 )
 def test_rule_13_a_secret_written_out_is_refused_and_not_repeated(apply, url):
     with pytest.raises(Invalid, match="line 4: ") as refusal:
@@ -155,8 +169,10 @@ def doubling(levels):
         ("#" * (2**21 + 1), "larger than the limit"),
         (FILE.encode("cp1252"), "line 2: This is not UTF-8"),
         (b"\x00\x00\x01", "not YAML"),
+        ("%YAML 1.3\n---\npeople: []", "line 1"),
+        ('people: "\\U99999999"', "line 1"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_file_that_is_no_settings_file_is_refused_with_the_cause(apply, content, said):
     with pytest.raises(Invalid, match=said):

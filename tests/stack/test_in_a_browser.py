@@ -77,6 +77,53 @@ def test_freight_from_alarm_to_a_receipt_that_verifies_offline(installation, pag
     verify_downloaded_receipt(page, installation)
 
 
+def test_freight_through_slack_clicks_and_a_pagerduty_page(installation, page):
+    direct, pagerduty = page.locator("#direct"), page.locator("#pagerduty")
+
+    def become(role):
+        page.locator("#demo-bar").get_by_role("button", name=role).click()
+        expect(direct).to_contain_text(f"to {role}")
+
+    def carry_out(title, button):
+        expect(direct).to_contain_text(f"Carry out: {title}")
+        press(page, button)
+        press(page, "Report it done")
+        expect(direct).to_contain_text(re.compile(f"“{title}.*” is done"))
+
+    installation.start("demo", "freight")
+    page.goto(f"{installation.address}/demo/messages/")
+    press(page, "Data lead")
+    expect(pagerduty).to_contain_text("carrier_pro_id is all x’s in 9,860 rows")
+    press(page, "Acknowledge")
+    expect(page.locator("#channel")).to_contain_text("acknowledged in PagerDuty by Data lead")
+
+    become("Governance lead")
+    press(page, "Deny")
+    page.get_by_role("dialog").get_by_role("button", name="Deny").click()
+    shows(page, "cannot be empty")
+    press(page, "Cancel")
+    for role in ("Governance lead", "Model owner", "Streams owner", "Looker admin"):
+        become(role)
+        press(page, "Approve")
+        expect(direct).to_contain_text("You approved")
+    carry_out("Hold the exceptions", "Pause the delivery")
+    become("Streams owner")
+    carry_out("Exempt carrier_pro_id", "Exempt the field")
+    carry_out("Reload the masked", "Reload the rows")
+    become("Model owner")
+    carry_out("Add a test", "Merge and rebuild")
+
+    expect(pagerduty.locator(".pill")).to_have_text(["Resolved"])
+    expect(pagerduty).to_contain_text("The fix is verified. Receipt: http")
+    become("Looker admin")
+    press(page, "Report it released")
+    shows(page, "The hold on exceptions-delivery is released")
+    page.get_by_role("link", name="Read the signed receipt").click()
+    expect(page.get_by_text("Decided in Slack")).to_have_count(5)
+    page.get_by_role("link", name="INC-1").click()
+    verify_downloaded_receipt(page, installation)
+
+
 SETTINGS = """
 people:
   - {email: owner@example.com, name: Orders owner}

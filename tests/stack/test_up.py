@@ -111,6 +111,13 @@ def test_commands_run_alone_print_only_their_result_and_errors_as_a_sentence(ins
         done = installation.run(*words)
         assert (done.returncode, done.stdout, done.stderr) == (1, "", said)
 
+    assert "--socket-mode" in installation.run("slack-manifest").stderr
+    installation.variables["SPELLBOOK_URL"] = "https://spellbook.example.com/"
+    interactivity = json.loads(installation.output_of("slack-manifest"))["settings"][
+        "interactivity"
+    ]
+    assert interactivity["request_url"] == "https://spellbook.example.com/integrations/slack/"
+
     (installation.home / "signing-key.pem").unlink()
     assert "Restore it from your backup" in installation.run("up").stderr
 

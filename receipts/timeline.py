@@ -26,7 +26,11 @@ def actor_name(actor: Acting) -> str:
 
 
 def lines(told: list[Told[events.Event]]) -> list[Line]:
-    return [_line(each) for each in told]
+    return [line(each) for each in told]
+
+
+def failures(verification: Told[events.Verified] | None) -> list[str]:
+    return line(verification).detail.splitlines() if verification else []
 
 
 def _people(people: list[Who]) -> str:
@@ -37,7 +41,7 @@ def _results(measurements: list[Measurement]) -> str:
     return "\n".join(f"{m.check}: {m.summary}" for m in measurements if m.status != "passed")
 
 
-def _line(told: Told[events.Event]) -> Line:
+def line(told: Told[events.Event]) -> Line:
     who = actor_name(told.entry.actor)
 
     def key(text: str, detail: str = "", tone: str = "plain") -> Line:
@@ -56,6 +60,10 @@ def _line(told: Told[events.Event]) -> Line:
             return minor(f"{who} attached {radius} and {counted(len(event.changes), 'change')}")
         case events.Commented():
             return key(f"{who} commented", event.text, "quote")
+        case events.PageAnswered():
+            caveat = "That does not mean the data is fixed." if event.status == "resolved" else ""
+            by = f" by {event.by}" if event.by else ""
+            return key(f"The page was {event.status} in {who}{by}", caveat)
         case events.Proposed(revision=1):
             return key(f"{who} proposed a fix in {counted(len(event.steps), 'step')}")
         case events.Proposed() if told.entry.actor.kind == "system":
@@ -87,6 +95,9 @@ def _line(told: Told[events.Event]) -> Line:
             return minor(
                 f"{event.person} is no longer asked about “{event.step.title}”", event.reason
             )
+        case events.SeatClosed():
+            text = f"The request to {event.seat.party} about “{event.step.title}” was closed"
+            return minor(text, event.reason)
         case events.Stalled():
             return key(f"“{event.step.title}” stalled without an approval", event.reason, "bad")
         case events.Decided():
@@ -114,7 +125,7 @@ def _line(told: Told[events.Event]) -> Line:
         case events.Verified(passed=True):
             return key(f"{counted(len(event.measurements), 'check')} passed", tone="good")
         case events.Verified():
-            detail = _results(event.measurements) or "There is no check to prove the fix."
+            detail = _results(event.measurements) or "There is no check that could prove a fix."
             return key("Verification failed", detail, "bad")
         case events.IncidentEnded(outcome="unverified"):
             return key(f"{who} closed the incident without proof", event.reason, "warn")

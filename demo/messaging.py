@@ -1,0 +1,60 @@
+"""Connects a demo to the Slack and PagerDuty stand-ins, which run in the demo's own process."""
+
+import json
+import os
+from typing import Any
+
+from demo.stand_ins.pagerduty import PagerDutyStandIn
+from demo.stand_ins.server import post
+from demo.stand_ins.slack import SlackStandIn
+
+CONNECTIONS = [
+    {
+        "name": "slack",
+        "kind": "slack",
+        "bot_token": "${DEMO_SLACK_BOT_TOKEN}",
+        "signing_secret": "${DEMO_SLACK_SIGNING_SECRET}",
+        "api_url": "${DEMO_SLACK_URL}/api/",
+    },
+    {
+        "name": "pagerduty",
+        "kind": "pagerduty",
+        "routing_key": "${DEMO_PAGERDUTY_ROUTING_KEY}",
+        "api_key": "${DEMO_PAGERDUTY_API_KEY}",
+        "webhook_secret": "${DEMO_PAGERDUTY_WEBHOOK_SECRET}",
+        "events_url": "${DEMO_PAGERDUTY_URL}",
+    },
+]
+
+
+def start(settings: dict[str, Any], address: str) -> None:
+    """Start both, and put their addresses and secrets where this process's children find them."""
+    people = settings["people"]
+    slack = SlackStandIn([p["slack"] for p in people], [d["channel"] for d in settings["domains"]])
+    slack.request_url = f"{address}/integrations/slack/"
+    pagerduty = PagerDutyStandIn(person["email"] for person in people)
+    pagerduty.webhook_url = f"{address}/integrations/pagerduty/"
+    os.environ.update(
+        DEMO_SLACK_URL=slack.address,
+        DEMO_SLACK_BOT_TOKEN=slack.bot_token,
+        DEMO_SLACK_SIGNING_SECRET=slack.signing_secret,
+        DEMO_PAGERDUTY_URL=pagerduty.address,
+        DEMO_PAGERDUTY_ROUTING_KEY=pagerduty.routing_key,
+        DEMO_PAGERDUTY_API_KEY=pagerduty.api_key,
+        DEMO_PAGERDUTY_WEBHOOK_SECRET=pagerduty.webhook_secret,
+        # Slack's client would send even a loopback call through a proxy.
+        **dict.fromkeys(["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"], ""),
+    )
+
+
+def in_slack(command: str, **data: str) -> Any:
+    return _control("DEMO_SLACK_URL", command, data)
+
+
+def in_pagerduty(command: str, **data: str) -> Any:
+    return _control("DEMO_PAGERDUTY_URL", command, data)
+
+
+def _control(variable: str, command: str, data: dict[str, str]) -> Any:
+    url, headers = f"{os.environ[variable]}/control/{command}", {"Content-Type": "application/json"}
+    return json.loads(post(url, json.dumps(data).encode(), headers)[1])

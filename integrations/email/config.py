@@ -1,0 +1,30 @@
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from accounts.specs import Email
+from core.schemas import Input
+from core.secrets import Secret
+from core.text import Line
+from integrations.addresses import is_loopback
+
+USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+
+
+class EmailConnection(Input):
+    name: Line
+    kind: Literal["email"]
+    host: Line
+    sender: Email
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    port: int | None = Field(None, ge=1, le=65535)
+    username: Line | None = None
+    password: Secret | None = None
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        if self.security == "none" and not is_loopback(self.host):
+            raise ValueError("may go without encryption only on loopback.")
+        if (self.username is None) != (self.password is None):
+            raise ValueError("needs both username and password, or neither.")
+        return self

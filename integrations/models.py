@@ -1,0 +1,143 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from accounts.models import Party, Person
+from catalog.models import Connection
+from incidents.models import Incident
+
+SERVICE_NAMES = {"slack": "Slack", "pagerduty": "PagerDuty", "email": "email"}
+
+
+class Cursor(models.Model):
+    """How many of the log's entries have been turned into deliveries. There is one row."""
+
+    position = models.BigIntegerField(default=0)
+
+
+class Service(models.Model):
+    """A connection that messages go through. One worker at a time sends for it."""
+
+    connection = models.OneToOneField(Connection, models.PROTECT, related_name="service")
+    lease_until = models.DateTimeField(null=True)
+    paused_until = models.DateTimeField(null=True)
+    remembered = models.JSONField(default=dict)
+    problem = models.TextField(blank=True)  # One that belongs to no single message.
+
+    @property
+    def kind(self) -> str:
+        return self.connection.kind
+
+    @property
+    def label(self) -> str:
+        return SERVICE_NAMES[self.kind]
+
+    @classmethod
+    def of_kind(cls, kind: str) -> "Service | None":
+        return Service.objects.select_related("connection").filter(connection__kind=kind).first()
+
+
+class Delivery(models.Model):
+    """One message. It holds what to tell, and the words are made from the state when it is sent."""
+
+    class Kind(models.TextChoices):
+        ASK = "ask", "Request for approval"
+        REMINDER = "reminder", "Reminder"
+        TASK = "task", "Step to carry out"
+        RELEASE = "release", "Hold to release"
+        NEWS = "news", "News of a fix"
+        THREAD = "thread", "Channel thread"
+        REFRESH = "refresh", "Update of a message"
+        NOTICE = "notice", "Answer to a click"
+        PAGE = "page", "Page"
+        RESOLVE = "resolve", "Resolution of a page"
+        NOTE = "note", "Note on a page"
+        WEBHOOK = "webhook", "Reading a webhook"
+        INSTEAD = "instead", "Email in place of a page or thread"
+        TEST = "test", "Test"
+
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        SENDING = "sending"
+        SENT = "sent"
+        SKIPPED = "skipped"  # By the time its turn came, there was nothing to say.
+        FAILED = "failed"
+
+    service = models.ForeignKey(Service, models.PROTECT, related_name="deliveries")
+    kind = models.TextField(choices=Kind)
+    incident = models.ForeignKey(Incident, models.PROTECT, null=True, related_name="deliveries")
+    person = models.ForeignKey(Person, models.PROTECT, null=True, related_name="+")
+    about = models.JSONField(default=dict)
+    # A lane is one subject and one recipient. Its messages go out strictly in order.
+    lane = models.TextField()
+    once = models.TextField(null=True, unique=True)  # Null for those that may repeat.
+    status = models.TextField(choices=Status, default=Status.QUEUED)
+    failures = models.PositiveIntegerField(default=0)
+    is_overdue = models.BooleanField(default=False)  # Email has been tried beside it.
+    error = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["service", "lane", "id"], condition=Q(finished_at=None), name="delivery_due"
+            ),
+            models.Index(fields=["id"], condition=Q(status="failed"), name="delivery_failed"),
+            models.Index(fields=["service", "-finished_at"], name="delivery_by_service"),
+        ]
+
+    def report(self) -> str:
+        service = self.service.label
+        if self.error and self.finished_at:
+            return f"Could not be sent by {service}. {self.error}"
+        if self.error:
+            return f"Still trying to send it by {service}. {self.error}"
+        return f"Sent by {service}." if self.finished_at else f"Being sent by {service}."
+
+
+class Post(models.Model):
+    """A message that went out. In Slack it is kept up to date until nothing more can happen."""
+
+    service = models.ForeignKey(Service, models.PROTECT, related_name="posts")
+    incident = models.ForeignKey(Incident, models.PROTECT, related_name="+")
+    person = models.ForeignKey(Person, models.PROTECT, null=True, related_name="+")
+    kind = models.TextField(choices=Delivery.Kind)
+    shows = ArrayField(models.BigIntegerField(), default=list)  # Its requests, step or hold.
+    channel = models.TextField(blank=True)
+    ts = models.TextField(blank=True)
+    digest = models.TextField(blank=True)
+    is_final = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["pk"]
+
+
+class Page(models.Model):
+    """One alert in PagerDuty."""
+
+    service = models.ForeignKey(Service, models.PROTECT, related_name="pages")
+    incident = models.ForeignKey(Incident, models.PROTECT, related_name="pages")
+    reason = models.TextField()  # "opened", or the phase that it is about.
+    dedup_key = models.TextField(unique=True)
+    # Set before the first try: PagerDuty may have taken an event whose reply never came.
+    summary = models.TextField(blank=True)
+    digest = models.TextField(blank=True)
+    their_id = models.TextField(blank=True, db_index=True)
+    is_resolved = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["pk"]
+
+
+class Rota(models.Model):
+    """Makes a team's members whoever is on call in a PagerDuty schedule."""
+
+    team = models.OneToOneField(Party, models.PROTECT, related_name="rota")
+    service = models.ForeignKey(Service, models.PROTECT, related_name="rotas")
+    schedule = models.TextField()
+    due_at = models.DateTimeField(default=timezone.now)
+    shift_ends_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)

@@ -1,0 +1,100 @@
+"""Putting messages in the queue, and what an admin can do about them."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from accounts.actors import Actor
+from accounts.models import Person
+from core.wake import wake
+from incidents.models import Incident
+from integrations.models import Delivery, Service
+
+Kind = Delivery.Kind
+KEPT_FOR = timedelta(days=90)
+
+
+def enqueue(
+    service: Service,
+    kind: str,
+    incident: Incident | None = None,
+    person: Person | None = None,
+    *,
+    once: str | None = None,
+    lane: str = "",
+    **about: Any,
+) -> None:
+    """Queue a message, unless its twin is still waiting or `once` has been used before."""
+    lane = lane or f"{incident.pk if incident else kind}/{person.pk if person else 'all'}"
+    in_lane = service.deliveries.filter(lane=lane, finished_at=None).order_by("pk")
+    last = in_lane.last()
+    # One that is not being sent yet will read the state later than this, so it says it all.
+    if last and (last.status, last.kind, last.about) == (Delivery.Status.QUEUED, kind, about):
+        return
+    delivery = Delivery(
+        service=service,
+        kind=kind,
+        incident=incident,
+        person=person,
+        about=about,
+        lane=lane,
+        once=once,
+    )
+    Delivery.objects.bulk_create([delivery], ignore_conflicts=True)
+    wake()
+
+
+def tell(person: Person, kind: str, incident: Incident, **about: Any) -> None:
+    """By Slack if they are linked, or else by email."""
+    service = (Service.of_kind("slack") if person.slack_id else None) or Service.of_kind("email")
+    if service:
+        enqueue(service, kind, incident, person, **about)
+
+
+def fall_back_to_email(delivery: Delivery) -> None:
+    email, incident = Service.of_kind("email"), delivery.incident
+    if email is None or incident is None or delivery.service == email:
+        return
+    if delivery.person and delivery.kind != Kind.REFRESH:
+        once = f"fallback:{delivery.pk}"
+        enqueue(email, delivery.kind, incident, delivery.person, once=once, **delivery.about)
+    elif delivery.kind in (Kind.PAGE, Kind.RESOLVE, Kind.THREAD):
+        domain = incident.asset.governing_domain
+        people = [*incident.asset.owners(), *domain.fallback_people()]
+        for person in dict.fromkeys(people):
+            # A thread has many replies. One email for the opening and one for the end is enough.
+            stage = delivery.about.get("page") if delivery.kind == Kind.PAGE else incident.status
+            once = f"instead:{delivery.service_id}:{incident.pk}:{stage}:{person.pk}"
+            enqueue(email, Kind.INSTEAD, incident, person, once=once, failed=delivery.report())
+
+
+@transaction.atomic
+def send_test(actor: Actor, service: Service) -> None:
+    actor.require_admin("test connections")
+    enqueue(service, Kind.TEST, person=actor.require_person("be sent a test"))
+
+
+@transaction.atomic
+def retry(actor: Actor, deliveries: QuerySet[Delivery]) -> int:
+    """Try now. Each is worded afresh, so one that is no longer true is dropped and not sent."""
+    actor.require_admin("retry messages")
+    troubled = deliveries.filter(status__in=[Delivery.Status.FAILED, Delivery.Status.QUEUED])
+    now = timezone.now()
+    wake()
+    return troubled.exclude(error="").update(
+        status=Delivery.Status.QUEUED, failures=0, created_at=now, due_at=now, finished_at=None
+    )
+
+
+@transaction.atomic
+def dismiss(actor: Actor, deliveries: QuerySet[Delivery]) -> int:
+    actor.require_admin("dismiss messages")
+    return deliveries.filter(status=Delivery.Status.FAILED).update(status=Delivery.Status.SKIPPED)
+
+
+def forget_old_deliveries() -> None:
+    old = Delivery.objects.filter(finished_at__lt=timezone.now() - KEPT_FOR)
+    old.exclude(incident__status=Incident.Status.OPEN).delete()

@@ -1,0 +1,1 @@
+"""Pages, their resolution, acknowledgements coming back, and who is on call."""

@@ -1,0 +1,109 @@
+"""Teams whose members are whoever is on call.
+
+The members are copied here every minute, so that no deadline ever waits for PagerDuty.
+"""
+
+from datetime import datetime, timedelta
+from typing import Self
+
+from django.utils import timezone
+from pydantic import model_validator
+
+from accounts.actors import WORKER, Actor
+from accounts.models import Person
+from accounts.selectors import party_by_handle
+from accounts.settings_log import Described, changing
+from accounts.setup import describe_team
+from accounts.specs import TeamSpec
+from catalog.models import Connection
+from catalog.selectors import connection_by_name
+from core.errors import Invalid
+from core.schemas import at_field
+from core.secrets import MissingSecret
+from core.text import Line, listing, printable
+from integrations.errors import TryLater, Undeliverable
+from integrations.models import Rota, Service
+from integrations.pagerduty.client import PagerDuty
+
+REFRESH_EVERY = timedelta(seconds=60)
+
+
+class OnCallTeamSpec(TeamSpec):
+    pagerduty_schedule: Line | None = None
+    connection: Line | None = None
+
+    @model_validator(mode="after")
+    def _one_source_of_members(self) -> Self:
+        if self.pagerduty_schedule and self.members:
+            raise ValueError("takes its members from the schedule, so it cannot list them too.")
+        return self
+
+
+def save_rota(actor: Actor, spec: OnCallTeamSpec) -> None:
+    actor.require_admin("change teams")
+    team = party_by_handle(spec.name)
+    with changing(actor, "on-call team", spec.name, lambda: _describe(spec.name)):
+        if spec.pagerduty_schedule:
+            with at_field("connection" if spec.connection else "pagerduty_schedule"):
+                wanted = {"service": _connection(spec).service, "schedule": spec.pagerduty_schedule}
+            if not Rota.objects.filter(team=team, **wanted).exists():
+                Rota.objects.update_or_create(
+                    team=team, defaults=wanted | {"due_at": timezone.now()}
+                )
+        elif spec.gives("pagerduty_schedule") or spec.gives("members"):
+            Rota.objects.filter(team=team).delete()
+
+
+def _connection(spec: OnCallTeamSpec) -> Connection:
+    with_key = Connection.objects.filter(kind="pagerduty", config__has_key="api_key")
+    if spec.connection:
+        with_key = with_key.filter(pk=connection_by_name(spec.connection, "pagerduty").pk)
+    if len(with_key) != 1:
+        raise Invalid("needs one pagerduty connection with an api_key. Name it under connection.")
+    return with_key[0]
+
+
+def _describe(name: str) -> Described:
+    rota = Rota.objects.filter(team__handle__iexact=name).first()
+    if rota is None:
+        return None
+    return {"schedule": rota.schedule, "connection": rota.service.connection.name}
+
+
+def refresh_due_rotas(service: Service) -> None:
+    for rota in service.rotas.filter(due_at__lte=timezone.now()).select_related("team"):
+        _refresh(rota)
+
+
+def _refresh(rota: Rota) -> None:
+    now, wait = timezone.now(), REFRESH_EVERY
+    try:
+        shifts = PagerDuty(rota.service).on_calls(rota.schedule)
+    except (TryLater, Undeliverable, MissingSecret) as error:
+        rota.error, wait = str(error), getattr(error, "pause", None) or wait
+        # The last one known stays on call until their shift ends. Then the chain passes over it.
+        if rota.shift_ends_at and rota.shift_ends_at <= now:
+            _set_members(rota, [])
+    else:
+        emails = {printable(shift["user"].get("email", "")).lower() for shift in shifts}
+        people = list(Person.objects.filter(email__in=emails))
+        _set_members(rota, people)
+        ends = [datetime.fromisoformat(shift["end"]) for shift in shifts if shift.get("end")]
+        rota.shift_ends_at = min(ends, default=None)
+        if strangers := sorted(emails - {person.email for person in people}):
+            rota.error = f"{listing(strangers)} is on call, but is not among the people here."
+        else:
+            rota.error = "" if shifts else "Nobody is on call. Is the schedule in a policy?"
+    handover = rota.shift_ends_at if rota.shift_ends_at and rota.shift_ends_at > now else now + wait
+    Rota.objects.filter(pk=rota.pk, schedule=rota.schedule).update(
+        error=rota.error, shift_ends_at=rota.shift_ends_at, due_at=min(now + wait, handover)
+    )
+
+
+def _set_members(rota: Rota, people: list[Person]) -> None:
+    team = rota.team
+    if set(team.members.all()) != set(people):
+        with changing(WORKER, "team", team.handle, lambda: describe_team(team.handle)):
+            # An admin may have given the team fixed members while PagerDuty was answering.
+            if Rota.objects.filter(pk=rota.pk, schedule=rota.schedule).exists():
+                team.members.set(people)

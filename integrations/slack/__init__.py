@@ -1,0 +1,1 @@
+"""Direct messages with buttons, and one thread for each incident."""

@@ -1,0 +1,91 @@
+"""The Bolt app, which serves both HTTP and Socket Mode."""
+
+import logging
+import re
+
+from django.contrib.auth.decorators import login_not_required
+from django.db import close_old_connections
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_POST
+from slack_bolt import Ack, App
+from slack_bolt.adapter.django import SlackRequestHandler
+from slack_bolt.authorization import AuthorizeResult
+from slack_sdk.signature import SignatureVerifier
+
+from core import secrets
+from integrations.errors import Undeliverable
+from integrations.models import Service
+from integrations.slack.clicks import BUTTONS, Click, Payload
+from integrations.slack.client import Slack
+
+# Slack shows an error if it has no answer in three seconds.
+CLICK_TIMEOUT_SECONDS = 2
+logger = logging.getLogger(__name__)
+
+
+def current_slack() -> Slack | None:
+    service = Service.of_kind("slack")
+    return Slack(service, CLICK_TIMEOUT_SECONDS) if service else None
+
+
+def build_app(slack: Slack) -> App:
+    app = App(
+        name="spellbook",
+        logger=logger,
+        signing_secret=secrets.resolve(slack.config.signing_secret or ""),
+        client=slack.web,
+        # Spares Bolt a call to Slack on each request. `Click` judges the workspace itself.
+        authorize=lambda: AuthorizeResult(
+            enterprise_id=None, team_id=None, bot_token=slack.web.token
+        ),
+        # The listener runs before the answer, so that an acknowledged decision has committed.
+        process_before_response=True,
+        ignoring_self_events_enabled=False,
+    )
+
+    @app.action(re.compile(".*"))
+    def on_button(ack: Ack, body: Payload, action: Payload) -> None:
+        # Slack reports link buttons too. They need only the answer.
+        if button := BUTTONS.get(action["action_id"]):
+            click = Click(slack, body)
+            if said := click.run(button, str(action.get("value", ""))):
+                click.tell(said)
+        ack()
+
+    @app.view("deny")
+    def on_denial(ack: Ack, body: Payload, view: Payload) -> None:
+        if refusal := Click(slack, body).run(Click.submit_denial, view.get("private_metadata", "")):
+            ack(response_action="errors", errors={"reason": refusal})
+        else:
+            ack()
+
+    return app
+
+
+@login_not_required
+@csrf_exempt
+@require_POST
+def slack_endpoint(request: HttpRequest) -> HttpResponse:
+    try:
+        slack = current_slack()
+        secret = secrets.resolve(slack.config.signing_secret or "") if slack else ""
+    except (secrets.MissingSecret, Undeliverable) as error:
+        logger.error("A Slack request cannot be checked. %s", error)
+        return HttpResponse("Slack is not fully set up here.", "text/plain", status=503)
+    if slack is None or not secret or not _is_signed(request, secret):
+        return HttpResponse("The signature does not match.", "text/plain", status=401)
+    try:
+        return SlackRequestHandler(build_app(slack)).handle(request)
+    except ValueError:
+        return HttpResponse("The payload is not Slack's.", "text/plain", status=400)
+    finally:
+        close_old_connections()
+
+
+def _is_signed(request: HttpRequest, secret: str) -> bool:
+    """Bolt checks too, but only after parsing the body, and it fails on a malformed header."""
+    try:
+        return SignatureVerifier(secret).is_valid_request(request.body, dict(request.headers))
+    except (ValueError, TypeError, OverflowError):
+        return False

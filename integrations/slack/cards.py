@@ -1,0 +1,218 @@
+"""Each message as it should look now. Sending and updating in place both draw from here."""
+
+import json
+from collections.abc import Iterator
+
+from accounts.models import Person
+from approvals import delegation, eligibility
+from approvals.decisions import why_closed
+from approvals.models import Hold, Request, Step
+from core.links import absolute
+from core.text import listing
+from incidents.models import Incident
+from integrations import wording
+from integrations.slack import blocks as b
+from integrations.slack.blocks import Block, Card
+from integrations.wording import News, Part, Summary
+from receipts import log
+from receipts.timeline import Line
+
+# A step takes up to 5 of a message's 50 blocks, and a request 80 of a button's 2,000 characters.
+MOST_STEPS_SHOWN = 6
+MOST_REQUESTS = 20
+
+
+def only_in_browser(requests: list[Request]) -> str:
+    """Why these cannot be approved from Slack, or nothing. The click is judged by this too."""
+    steps = list(dict.fromkeys(each.seat.step for each in requests))
+    if any(step.is_irreversible for step in steps):
+        return "This cannot be undone, so it is approved only in the browser."
+    if len(steps) > MOST_STEPS_SHOWN or not all(map(_fits, steps)):
+        return "This is too long to show whole here, so it is approved only in the browser."
+    return ""
+
+
+def _fits(step: Step) -> bool:
+    diff = step.content.work.get("diff")
+    texts = [_instructions(step), _undo(step), _conditions(step)]
+    is_whole = all(b.length(text) <= b.SECTION_LIMIT for text in texts)
+    return is_whole and (diff is None or b.as_code(diff) is not None)
+
+
+def _instructions(step: Step) -> str:
+    return "\n".join(filter(None, map(step.content.work.get, ("instructions", "link"))))
+
+
+def _undo(step: Step) -> str:
+    return f"Undo: {wording.undo(step)}"
+
+
+def _conditions(step: Step) -> str:
+    content = step.content
+    tables = [f"table {target.table}" for target in content.targets if target.table]
+    said = [", ".join([f"{step.kind.capitalize()} step on {step.asset}", *tables])]
+    if content.after:
+        earlier = step.proposal.steps.filter(digest__in=content.after.values())
+        said.append(f"after {listing(f'“{each.title}”' for each in earlier.order_by('pk'))}")
+    if content.gates:
+        said.append(f"once {listing(gate.name for gate in content.gates)} passes")
+    if step.assignee:
+        said.append(f"carried out by {step.assignee}")
+    return f"{step.title}\n{', '.join(said)}."
+
+
+def _work(step: Step) -> Iterator[Block]:
+    yield b.DIVIDER
+    yield b.section(_conditions(step))
+    if instructions := _instructions(step):
+        yield b.section(instructions)
+    if diff := step.content.work.get("diff"):
+        yield b.ours(b.as_code(diff) or "_The diff is on the review page._")
+    yield b.section(_undo(step))
+
+
+def _why_it_matters(summary: Summary) -> Iterator[Block]:
+    if summary.measured:
+        yield b.section("\n".join(f"Measured: {line}" for line in summary.measured))
+    if summary.cause:
+        yield b.section(f"Cause, as claimed by {summary.claimed_by}: {summary.cause}")
+    yield b.section(f"Blast radius: {summary.blast_radius}")
+
+
+def _naming(requests: list[Request]) -> str:
+    """A button's value. It carries each digest, so a click approves only what was shown."""
+    shown = {each.pk: each.seat.step.digest for each in requests[:MOST_REQUESTS]}
+    return json.dumps({"proposal": requests[0].seat.step.proposal_id, "shown": shown})
+
+
+def ask(part: Part) -> Card:
+    summary, pending = Summary.of(part.proposal.incident), part.pending
+    ended = "\n".join(dict.fromkeys(_outcome(r) for r in part.requests if r not in pending))
+    review = b.link("review", "Review", part.url)
+    if not pending:
+        buttons = [review]
+        if missed := [each for each in part.requests if delegation.can_take_back(each)]:
+            buttons.insert(0, b.button("take_back", "Take it back", _naming(missed)))
+        blocks = [b.header(part.ask), b.small(summary.headline), b.section(ended)]
+        return Card(ended, [*blocks, b.actions(*buttons)], is_final=part.is_settled)
+
+    blocks = [
+        b.header(f"Approve: {part.ask}?"),
+        b.small(summary.headline),
+        *_why_it_matters(summary),
+    ]
+    for step in Part(pending).steps[:MOST_STEPS_SHOWN]:
+        blocks += _work(step)
+    blocks += [b.DIVIDER, *([b.section(ended)] if ended else [])]
+    blocks += [b.ours(f"*Answer by {b.moment(part.deadline)}.*"), b.small(part.if_silent, part.why)]
+    buttons = [b.button("deny", "Deny", _naming(pending), "danger"), review]
+    if reason := only_in_browser(pending):
+        blocks.append(b.ours(f"*{reason}*"))
+    else:
+        buttons.insert(0, b.button("approve", "Approve", _naming(pending), "primary"))
+    notification = f"Your approval is needed for {summary.incident}: {part.ask}"
+    return Card(notification, [*blocks, b.actions(*buttons)], is_final=False)
+
+
+def _outcome(request: Request) -> str:
+    if request.status in (Request.Status.APPROVED, Request.Status.DENIED):
+        return f"You {request.status} “{request.seat.step.title}”. {request.reason}".strip()
+    return why_closed(request)
+
+
+def reminder(part: Part) -> Card:
+    blocks = [b.ours(f"*Reminder:* answer by {b.moment(part.deadline)}."), b.small(part.if_silent)]
+    return Card(f"Reminder, your approval is still needed: {part.ask}", blocks)
+
+
+def task(step: Step, person: Person) -> Card:
+    incident = step.proposal.incident
+    top = [b.header(f"Carry out: {step.title}"), b.small(f"{incident}: {incident.title}")]
+    review = b.link("review", "Review", absolute(step.proposal.get_absolute_url()))
+    if step.status != Step.Status.RUNNING:
+        by = "" if step.status == Step.Status.CANCELLED else f", says {step.ended_by}"
+        said = f"“{step.title}” is {step.status}{by}. {step.note}".strip()
+        return Card(said, [b.header(step.title), top[1], b.section(said), b.actions(review)])
+    done = b.button("done", "Report it done", str(step.pk), "primary")
+    buttons = [done, review] if eligibility.may_report(person, step) else [review]
+    cut_short = [] if _fits(step) else [b.ours("*Read the whole step on its page first.*")]
+    blocks = [*top, *_work(step), *cut_short, b.actions(*buttons)]
+    return Card(f"Approved, and yours to carry out: {step.title}", blocks, is_final=False)
+
+
+def release(hold: Hold) -> Card:
+    incident = hold.incident
+    opening = b.link("review", "Open the incident", absolute(incident.get_absolute_url()))
+    if hold.status == Hold.Status.RELEASED:
+        said = f"The hold on {hold.asset} is released."
+        return Card(said, [b.section(said), b.actions(opening)])
+    ask = f"Release the hold on {hold.asset}"
+    blocks = [
+        b.header(ask),
+        b.small(f"{incident} has ended: {incident.get_phase_display().lower()}."),
+        b.section(hold.release),
+        b.actions(b.button("release", "Report it released", str(hold.pk), "primary"), opening),
+    ]
+    return Card(ask, blocks, is_final=False)
+
+
+def news(told: News) -> Card:
+    details = [b.section("\n".join(told.details))] if told.details else []
+    review = b.actions(b.link("review", "Review", told.url))
+    return Card(told.headline, [b.header(told.headline), *details, review])
+
+
+def thread(incident: Incident) -> Card:
+    summary, receipt = Summary.of(incident), log.latest_receipt(incident.log_subject)
+    facts = b.small(
+        incident.get_phase_display(),
+        f"{incident.get_severity_display()} severity",
+        f"On {incident.asset}",
+        f"Owners: {listing(summary.owners) or 'none'}",
+    )
+    buttons = [b.link("review", "Open the incident", summary.url)]
+    if receipt:
+        buttons.append(b.link("receipt", "Receipt", absolute(receipt.get_absolute_url())))
+    blocks = [b.header(summary.headline), facts, *_why_it_matters(summary), b.actions(*buttons)]
+    return Card(summary.headline, blocks, is_final=receipt is not None)
+
+
+def thread_reply(line: Line) -> Card:
+    return Card(line.text, [b.section("\n".join(filter(None, [line.text, line.detail])))])
+
+
+def thread_ending(incident: Incident) -> Card:
+    receipt = wording.receipt_for(incident)
+    url, said = absolute(receipt.get_absolute_url()), wording.ending(receipt)
+    blocks = [
+        b.ours(f"*{said}* <{b.escape(url)}|Read the signed receipt>"),
+        # A copy outside Spellbook is what would show a rewritten log.
+        b.ours(b.as_code(receipt.checkpoint.note) or ""),
+    ]
+    return Card(f"{said} Receipt: {url}", blocks)
+
+
+def denial_form(naming: str) -> Block:
+    reason = {
+        "type": "plain_text_input",
+        "action_id": "reason",
+        "multiline": True,
+        "max_length": 3000,
+    }
+    return {
+        "type": "modal",
+        "callback_id": "deny",
+        "private_metadata": naming,
+        "title": b.plain("Deny this fix"),
+        "submit": b.plain("Deny"),
+        "close": b.plain("Cancel"),
+        "blocks": [
+            {
+                "type": "input",
+                "block_id": "reason",
+                "label": b.plain("Why are you denying it?"),
+                "hint": b.plain("The proposal goes back to its author with your reason."),
+                "element": reason,
+            }
+        ],
+    }

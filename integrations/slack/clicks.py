@@ -1,0 +1,146 @@
+"""What each button does. Every one commits before Slack is answered, through the usual actions."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from django.db import transaction
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from accounts.actors import Actor
+from accounts.models import Person
+from approvals import decisions, delegation, holds, selectors
+from approvals.models import Hold, Proposal, Request, Step
+from conductor.reports import report_step
+from core.errors import Conflict, Forbidden, Invalid, SpellbookError
+from core.text import printable
+from integrations.errors import TryLater, Undeliverable
+from integrations.models import Delivery
+from integrations.outbox import enqueue
+from integrations.slack import cards
+from integrations.slack.client import Slack, slack_errors
+
+Payload = dict[str, Any]
+Id = Annotated[int, Field(gt=0, lt=2**63)]
+_NOT_OURS = "That button is not one of Spellbook's, so nothing was changed."
+
+
+class Naming(BaseModel):
+    proposal: Id
+    shown: dict[Id, str]
+
+
+def _read(kind: Any, value: str) -> Any:
+    try:
+        return TypeAdapter(kind).validate_json(value)
+    except ValidationError:
+        raise Invalid(_NOT_OURS) from None
+
+
+class Click:
+    def __init__(self, slack: Slack, payload: Payload) -> None:
+        self._slack, self._payload = slack, payload
+        self._user = printable(str(payload["user"]["id"]))
+
+    def _is_ours(self) -> bool:
+        """Bolt accepts any workspace, and ids repeat between them, so both ends are checked."""
+        team = (self._payload.get("team") or {}).get("id")
+        installed_in = (self._payload.get("view") or {}).get("app_installed_team_id") or team
+        return {
+            installed_in,
+            self._payload["user"].get("team_id") or team,
+        } <= self._slack.workspace()
+
+    def _actor(self) -> Actor:
+        if not self._is_ours():
+            raise Forbidden("Only people in this organisation's own Slack workspace can do that.")
+        person = Person.objects.filter(slack_id=self._user).first() if self._user else None
+        if person is None:
+            raise Forbidden(
+                "Your Slack account is not linked to anyone in Spellbook, so nothing was changed. "
+                f"An admin can link it with slack: {self._user}."
+            )
+        return Actor("slack", person=person, signed_in_with="slack")
+
+    def run(self, action: Callable[["Click", Actor, str], str], value: str) -> str:
+        """Return what the clicker has to be told: why nothing changed, or nothing."""
+        try:
+            return action(self, self._actor(), value)
+        except SpellbookError as refusal:
+            return str(refusal)
+        except (TryLater, Undeliverable):
+            return "Slack did not answer in time, so nothing was changed. Press it again."
+
+    @transaction.atomic
+    def tell(self, text: str) -> None:
+        # As a row, so that a slow Slack cannot hold up the acknowledgement.
+        known = self._slack.service.remembered.get("workspace")
+        enqueue(
+            self._slack.service,
+            Delivery.Kind.NOTICE,
+            lane=f"notice/{self._user}",
+            text=printable(text),
+            user=self._user,
+            is_ours=bool(known) and self._is_ours(),
+            response_url=printable(str(self._payload.get("response_url") or "")),
+        )
+
+    def _requests(self, actor: Actor, value: str) -> tuple[Proposal, dict[int, str], list[Request]]:
+        naming = _read(Naming, value)
+        proposal, person = selectors.proposal_by_id(naming.proposal), actor.require_person("decide")
+        return proposal, naming.shown, decisions.own_requests(person, proposal, list(naming.shown))
+
+    def approve(self, actor: Actor, value: str) -> str:
+        proposal, shown, requests = self._requests(actor, value)
+        if reason := cards.only_in_browser(requests):
+            raise Forbidden(reason)
+        decided = decisions.decide(actor, proposal, shown, "approved")
+        return "" if decided else "You had already approved this."
+
+    def deny(self, actor: Actor, value: str) -> str:
+        _, _, requests = self._requests(actor, value)
+        if not any(each.status == Request.Status.PENDING for each in requests):
+            raise Conflict(decisions.why_closed(requests[0]))
+        # The trigger lasts three seconds, so this one call cannot be left to a worker.
+        with slack_errors():
+            trigger = str(self._payload.get("trigger_id", ""))
+            self._slack.web.views_open(trigger_id=trigger, view=cards.denial_form(value))
+        return ""
+
+    def submit_denial(self, actor: Actor, value: str) -> str:
+        proposal, shown, _ = self._requests(actor, value)
+        typed = self._payload["view"].get("state", {}).get("values", {}).get("reason", {})
+        decisions.decide(
+            actor, proposal, shown, "denied", typed.get("reason", {}).get("value") or ""
+        )
+        return ""
+
+    def take_back(self, actor: Actor, value: str) -> str:
+        proposal, shown, _ = self._requests(actor, value)
+        delegation.take_back(actor, proposal, list(shown))
+        return ""
+
+    def done(self, actor: Actor, value: str) -> str:
+        step = Step.objects.filter(pk=_read(Id, value)).first()
+        if step is None:
+            raise Invalid(_NOT_OURS)
+        return "" if report_step(actor, step, "done") else "You had already reported this done."
+
+    def release(self, actor: Actor, value: str) -> str:
+        hold = Hold.objects.filter(pk=_read(Id, value)).first()
+        if hold is None:
+            raise Invalid(_NOT_OURS)
+        holds.release_hold(actor, hold)
+        return ""
+
+    def test(self, actor: Actor, value: str) -> str:
+        return f"The buttons work, and Spellbook knows you as {actor.person}."
+
+
+BUTTONS = {
+    "approve": Click.approve,
+    "deny": Click.deny,
+    "take_back": Click.take_back,
+    "done": Click.done,
+    "release": Click.release,
+    "test": Click.test,
+}

@@ -1,0 +1,108 @@
+"""Slack's own client, with its errors sorted into those worth another try and the rest."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from http.client import HTTPException
+from urllib.parse import urlsplit
+
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError
+from slack_sdk.webhook import WebhookClient
+
+from core import secrets
+from integrations.addresses import TIMEOUT_SECONDS, resolve_address
+from integrations.errors import TryLater, Undeliverable, pause_asked
+from integrations.models import Service
+from integrations.slack.config import SlackConnection
+
+_SLOW_DOWN = {"ratelimited", "rate_limited"}
+_PASSING = {
+    "service_unavailable",
+    "request_timeout",
+    "team_added_to_org",
+    "internal_error",
+    "fatal_error",
+}
+_REMEDIES = {
+    "channel_not_found": "Check the channel or member ID, and invite the app to the channel.",
+    "not_in_channel": "Invite the app to the channel.",
+    "is_archived": "The channel is archived.",
+    "invalid_auth": "Check bot_token.",
+    "token_revoked": "Install the app again, and set its new bot_token.",
+    "account_inactive": "Install the app again, and set its new bot_token.",
+    "missing_scope": "Give the app the scopes in its manifest, and install it again.",
+    "messages_tab_disabled": "Switch on the app's Messages tab.",
+}
+
+
+class Refused(Undeliverable):
+    def __init__(self, code: str) -> None:
+        super().__init__(f"Slack refused it: {code}. {_REMEDIES.get(code, '')}".strip())
+        self.code = code
+
+
+@contextmanager
+def slack_errors() -> Iterator[None]:
+    try:
+        yield
+    except SlackApiError as error:
+        raise _sorted(error) from None
+    except (OSError, HTTPException):
+        raise TryLater("Slack cannot be reached.") from None
+
+
+def _sorted(error: SlackApiError) -> Exception:
+    reply = error.response
+    if isinstance(reply, dict):  # The body was not JSON, as from a proxy in front of Slack.
+        status, headers, code = reply.get("status", 502), reply.get("headers", {}), ""
+    else:
+        status, headers = reply.status_code, reply.headers
+        code = str(reply.data.get("error", "")) if isinstance(reply.data, dict) else ""
+    pause = pause_asked({name.lower(): value for name, value in headers.items()}.get("retry-after"))
+    is_a_code = re.fullmatch("[a-z_]{1,60}", code)
+    if status == 429 or code in _SLOW_DOWN:
+        return TryLater("Slack asked us to slow down.", pause or timedelta(seconds=5))
+    if status >= 500 or code in _PASSING or (status == 200 and not is_a_code):
+        return TryLater(f"Slack answered with {code if is_a_code else f'error {status}'}.", pause)
+    return Refused(code if is_a_code else f"status {status}")
+
+
+class Slack:
+    def __init__(self, service: Service, timeout: int = TIMEOUT_SECONDS) -> None:
+        self.service = service
+        self.config = SlackConnection(**service.connection.config)
+        self.web = WebClient(
+            secrets.resolve(self.config.bot_token),
+            base_url=f"{resolve_address(self.config.api_url)}/",
+            timeout=timeout,
+            retry_handlers=[],  # Its own retry can post twice, and would hold up the worker.
+        )
+
+    def workspace(self) -> set[str]:
+        """The ids of our workspace and of its Grid organisation. Asked for once for each token."""
+        token = hashlib.sha256((self.web.token or "").encode()).hexdigest()[:16]
+        if self.service.remembered.get("token") != token:
+            with slack_errors():
+                reply = self.web.auth_test()
+            ids = [reply.get(name) for name in ("team_id", "enterprise_id")]
+            self.service.remembered = {"token": token, "workspace": [*filter(None, ids)]}
+            self.service.save(update_fields=["remembered"])
+        return set(self.service.remembered["workspace"])
+
+    def respond(self, response_url: str, text: str) -> bool:
+        """Answer a click so that only the clicker sees it. Return whether that worked."""
+        theirs, ours = urlsplit(response_url), urlsplit(self.web.base_url)
+        if theirs[:2] not in (("https", "hooks.slack.com"), ours[:2]):
+            return False
+        hook = WebhookClient(response_url, timeout=TIMEOUT_SECONDS, retry_handlers=[])
+        body = {
+            "text": text,
+            "response_type": "ephemeral",
+            "replace_original": False,
+            "mrkdwn": False,
+        }
+        with slack_errors():
+            return hook.send_dict(body).status_code == 200

@@ -1,0 +1,23 @@
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from core.schemas import Input
+from core.secrets import Secret
+from core.text import Line
+from integrations.addresses import ServiceAddress
+
+
+class SlackConnection(Input):
+    name: Line
+    kind: Literal["slack"]
+    bot_token: Secret
+    signing_secret: Secret | None = None
+    app_token: Secret | None = None
+    api_url: ServiceAddress = "https://slack.com/api/"
+
+    @model_validator(mode="after")
+    def _can_take_clicks(self) -> Self:
+        if not self.signing_secret and not self.app_token:
+            raise ValueError("needs signing_secret, or app_token for Socket Mode, to take clicks.")
+        return self

@@ -1,0 +1,33 @@
+"""Which log entries go to the channel's thread, and which messages they may have outdated."""
+
+from incidents.models import Incident
+from integrations.models import Delivery, Service
+from integrations.outbox import enqueue
+from receipts import timeline
+from receipts.proof import events
+from receipts.proof.story import Told
+
+Kind = Delivery.Kind
+_CHANGES_NO_MESSAGE = (
+    events.ChecksMeasured,
+    events.Commented,
+    events.Reminded,
+    events.PageAnswered,
+)
+
+
+def plan(incident: Incident, told: Told[events.Event]) -> None:
+    slack = Service.of_kind("slack")
+    if slack is None:
+        return
+    is_news = timeline.line(told).is_key and not isinstance(told.event, events.HoldReleased)
+    if is_news and incident.asset.governing_domain.channel:
+        enqueue(slack, Kind.THREAD, incident, entry=told.entry.number)
+    if isinstance(told.event, _CHANGES_NO_MESSAGE):
+        return
+    # By lane and not by message, so that one still on its way is brought up to date after it lands.
+    written_to = (
+        slack.deliveries.filter(incident=incident).select_related("person").distinct("lane")
+    )
+    for earlier in written_to.order_by("lane"):
+        enqueue(slack, Kind.REFRESH, incident, earlier.person)

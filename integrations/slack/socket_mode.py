@@ -1,0 +1,82 @@
+"""Takes clicks over a connection that Spellbook opens, for installations with no public address.
+
+Each web process keeps one. Slack gives every click to just one of them.
+"""
+
+import logging
+import threading
+import time
+from typing import Any
+
+from django.db import connection
+from slack_bolt.adapter.socket_mode import SocketModeHandler
+
+from core import secrets
+from integrations.errors import TryLater, Undeliverable
+from integrations.models import Service
+from integrations.slack.app import build_app, current_slack
+from integrations.slack.client import Slack, slack_errors
+
+logger = logging.getLogger(__name__)
+LOOK_EVERY_SECONDS = 5
+
+
+class _Handler(SocketModeHandler):
+    def handle(self, *arguments: Any, **options: Any) -> None:
+        try:
+            super().handle(*arguments, **options)
+        finally:
+            connection.close()  # No request ends here to hand it back to the pool.
+
+
+class Listener:
+    def __init__(self) -> None:
+        self._handler: _Handler | None = None
+        self._config: object = None
+
+    def keep_up(self) -> None:
+        """Connect, reconnect or disconnect, as the settings now say."""
+        try:
+            slack = current_slack()
+            config = slack.config if slack and slack.config.app_token else None
+            is_connected = self._handler is not None and self._handler.client.is_connected()
+            if config == self._config and (config is None or is_connected):
+                return
+            self.close()
+            if slack and config:
+                self._connect(slack)
+            self._config, problem = config, ""
+        except (TryLater, Undeliverable, secrets.MissingSecret) as error:
+            problem = f"Socket Mode is not connected, so buttons do nothing. {error}"
+        Service.objects.filter(connection__kind="slack").exclude(problem=problem).update(
+            problem=problem
+        )
+
+    def _connect(self, slack: Slack) -> None:
+        token = secrets.resolve(slack.config.app_token or "")
+        # Reconnecting is done above, so that there is one place that does it and reports on it.
+        self._handler = _Handler(
+            build_app(slack), token, logger=logger, auto_reconnect_enabled=False, concurrency=4
+        )
+        with slack_errors():
+            self._handler.connect()
+
+    def close(self) -> None:
+        if self._handler:
+            self._handler.close()
+        self._handler = self._config = None
+
+
+def start() -> None:
+    def run() -> None:
+        listener = Listener()
+        while True:
+            try:
+                listener.keep_up()
+            except Exception as error:
+                logger.error("Socket Mode raised %s", type(error).__name__)
+            finally:
+                connection.close()
+            time.sleep(LOOK_EVERY_SECONDS)
+
+    threading.Thread(target=run, name="socket-mode", daemon=True).start()

@@ -1,0 +1,219 @@
+"""What the messages say, read from the state as it is now. Each service only lays it out."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from accounts.models import Person
+from approvals import eligibility, holds, selectors
+from approvals.models import Hold, Proposal, Request, Seat, Step
+from core.links import absolute
+from core.text import counted, listing
+from incidents.models import Incident
+from integrations.errors import NotYet
+from integrations.models import Delivery, Post
+from receipts import log, timeline
+from receipts.models import Receipt
+from receipts.proof import events
+
+MOST_NAMED = 8
+
+
+def incident_of(delivery: Delivery) -> Incident:
+    if delivery.incident is None:
+        raise ValueError(f"Delivery {delivery.pk} is about no incident.")
+    return delivery.incident
+
+
+def recipient(delivery: Delivery) -> Person:
+    if delivery.person is None:
+        raise ValueError(f"Delivery {delivery.pk} is to no person.")
+    return delivery.person
+
+
+@dataclass(frozen=True)
+class Summary:
+    """An incident in a few lines. What is not known yet is empty."""
+
+    incident: Incident
+    url: str
+    measured: list[str]
+    cause: str
+    claimed_by: str
+    blast_radius: str
+    owners: list[str]
+    failures: list[str]
+
+    @classmethod
+    def of(cls, incident: Incident) -> "Summary":
+        story = log.story(incident.log_subject)
+        context, verification = story.last(events.ContextAttached), story.last(events.Verified)
+        owners = [incident.asset.owner.name] if incident.asset.owner else []
+        owners += [each.owner for each in context.event.downstream] if context else []
+        return cls(
+            incident=incident,
+            url=absolute(incident.get_absolute_url()),
+            measured=[told.event.measurement.summary for told in story.all(events.SignalReceived)],
+            cause=story.cause.event.cause if story.cause else "",
+            claimed_by=timeline.actor_name(claimant) if (claimant := story.claimant()) else "",
+            blast_radius=_blast_radius(context.event if context else None),
+            owners=list(dict.fromkeys(filter(None, owners))),
+            failures=timeline.failures(verification),
+        )
+
+    @property
+    def headline(self) -> str:
+        return f"{self.incident}: {self.incident.title}"
+
+
+def _blast_radius(context: events.ContextAttached | None) -> str:
+    if context is None:
+        return "Not attached, because the domain is at L0."
+    if not context.downstream_count:
+        return "The catalog lists nothing downstream. Its lineage may be incomplete."
+    named = [each.name for each in context.downstream[:MOST_NAMED]]
+    if rest := context.downstream_count - len(named):
+        named.append(f"{rest:,} more")
+    return f"{counted(context.downstream_count, 'asset')} downstream: {listing(named)}."
+
+
+def receipt_for(incident: Incident) -> Receipt:
+    """Resolution messages carry the receipt, so they wait until it is sealed."""
+    if receipt := log.latest_receipt(incident.log_subject):
+        return receipt
+    raise NotYet
+
+
+def ending(receipt: Receipt) -> str:
+    return {
+        "verified": "The fix is verified.",
+        "recovered": "The checks came back with no fix.",
+    }.get(receipt.outcome, "It was closed without proof.")
+
+
+@dataclass(frozen=True)
+class Part:
+    """The requests that one message puts to one person."""
+
+    requests: list[Request]
+
+    @classmethod
+    def of(cls, ids: list[int]) -> "Part":
+        return cls(list(selectors.requests().filter(pk__in=ids).order_by("seat__step__position")))
+
+    @classmethod
+    def pending_for(cls, delivery: Delivery, *, only_untold: bool) -> "Part":
+        proposal = Proposal(pk=delivery.about["proposal"])
+        found = selectors.open_requests(proposal).filter(approver=recipient(delivery))
+        if only_untold:
+            told = [pk for post in posts(delivery, Delivery.Kind.ASK) for pk in post.shows]
+            found = found.exclude(pk__in=told)
+        return cls(list(found.order_by("seat__step__position")))
+
+    @property
+    def ids(self) -> list[int]:
+        return [each.pk for each in self.requests]
+
+    @property
+    def pending(self) -> list[Request]:
+        return [each for each in self.requests if each.status == Request.Status.PENDING]
+
+    @property
+    def steps(self) -> list[Step]:
+        return list(dict.fromkeys(each.seat.step for each in self.requests))
+
+    @property
+    def proposal(self) -> Proposal:
+        return self.steps[0].proposal
+
+    @property
+    def url(self) -> str:
+        return absolute((self.pending or self.requests)[0].get_absolute_url())
+
+    @property
+    def ask(self) -> str:
+        titles = list(dict.fromkeys(each.seat.step.title for each in self.pending or self.requests))
+        return titles[0] if len(titles) == 1 else f"{len(titles)} steps: {listing(titles)}"
+
+    @property
+    def why(self) -> str:
+        return " ".join(dict.fromkeys(each.why for each in self.requests))
+
+    @property
+    def deadline(self) -> datetime:
+        return min(each.expires_at for each in self.pending)
+
+    @property
+    def if_silent(self) -> str:
+        following = eligibility.next_in_chain(min(self.pending, key=lambda r: r.expires_at).seat)
+        then = f"the request goes to {following}" if following else "the fix stalls"
+        return f"If you do nothing, nothing is approved and {then}."
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing more can happen to any of these requests."""
+        over = (Seat.Status.VOID, Seat.Status.DENIED)
+        return all(
+            each.seat.status in over or each.seat.step.status != Step.Status.WAITING
+            for each in self.requests
+        )
+
+
+def posts(delivery: Delivery, kind: str) -> list[Post]:
+    """What this service has already sent to this recipient about this incident."""
+    sent = delivery.service.posts.filter(incident=delivery.incident, person=delivery.person)
+    return list(sent.filter(kind=kind))
+
+
+def step_to_do(delivery: Delivery) -> Step | None:
+    step = Step.objects.get(pk=delivery.about["step"])
+    is_theirs = step.status == Step.Status.RUNNING and recipient(delivery) in eligibility.doers(
+        step
+    )
+    return step if is_theirs else None
+
+
+def hold_to_release(delivery: Delivery) -> Hold | None:
+    hold = Hold.objects.get(pk=delivery.about["hold"])
+    is_due = hold.status == Hold.Status.RELEASE_DUE and recipient(delivery) in holds.keepers(hold)
+    return hold if is_due else None
+
+
+@dataclass(frozen=True)
+class News:
+    headline: str
+    details: list[str]
+    url: str
+
+
+def news(delivery: Delivery) -> News | None:
+    """Why the fix has stopped, unless it has moved on since."""
+    proposal = selectors.proposal_by_id(delivery.about["proposal"])
+    match proposal.status:
+        case Proposal.Status.RETURNED:
+            denials = selectors.requests().filter(
+                seat__step__proposal=proposal, status="denied", seat__status=Seat.Status.DENIED
+            )
+            what, details = "was denied", [f"{d.approver_name}: {d.reason}" for d in denials]
+        case Proposal.Status.FAILED:
+            failed = [
+                step for step in proposal.current_steps() if step.status == Step.Status.FAILED
+            ]
+            what, details = "has a failed step", [f"{step.title}: {step.note}" for step in failed]
+        case Proposal.Status.STALLED:
+            what, details = (
+                "has stalled",
+                ["Nobody in the chain answered. Ask again, or withdraw it."],
+            )
+        case Proposal.Status.VERIFICATION_FAILED:
+            what, details = "failed verification", Summary.of(proposal.incident).failures
+        case _:
+            return None
+    headline = f"The fix for {proposal.incident} {what}"
+    return News(headline, list(dict.fromkeys(details)), absolute(proposal.get_absolute_url()))
+
+
+def undo(step: Step) -> str:
+    recipe = step.content.undo
+    if recipe.kind == "reverse_diff":
+        return "Merge the reverse diff, which is on record."
+    return f"This cannot be undone. {recipe.text}" if step.is_irreversible else recipe.text

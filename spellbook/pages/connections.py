@@ -1,0 +1,63 @@
+"""For admins: how each messaging service is doing, and what has not been delivered."""
+
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_http_methods
+
+from accounts.actors import Actor
+from accounts.models import Person
+from accounts.sign_in import actor_for_request
+from core.text import counted
+from integrations import outbox, selectors
+from integrations.models import Delivery, Service
+from receipts.proof.encoding import digest
+from spellbook.pages.handling import (
+    PageRequest,
+    act_or_show,
+    as_id,
+    is_unchanged,
+    nothing_new,
+    posted,
+)
+
+MOST_LISTED = 100
+
+
+@require_http_methods(["GET", "POST"])
+def connections(request: PageRequest) -> HttpResponse:
+    actor_for_request(request).require_admin("see the connections")
+
+    def chosen() -> QuerySet[Delivery]:
+        one = posted(request, "delivery")
+        return Delivery.objects.filter(pk=as_id(one)) if one else Delivery.objects.all()
+
+    def test(actor: Actor) -> str:
+        service = get_object_or_404(Service, pk=as_id(posted(request, "service")))
+        outbox.send_test(actor, service)
+        return f"A test is on its way by {service.label}."
+
+    def show(error: str) -> HttpResponse:
+        health, troubled = selectors.health(), list(selectors.troubled_deliveries()[:MOST_LISTED])
+        version = digest([each.state() for each in health] + [[d.pk, d.failures] for d in troubled])
+        if is_unchanged(request, version):
+            return nothing_new()
+        kinds = {each.service.kind for each in health}
+        unreached = Person.objects.none() if "email" in kinds else Person.objects.deciders()
+        context = {
+            "health": health,
+            "troubled": troubled,
+            "unreached": unreached.filter(slack_id="") if "slack" in kinds else unreached,
+            "version": version,
+            "error": error,
+        }
+        return render(request, "connections.html", context)
+
+    actions = {
+        "test": test,
+        "retry": lambda actor: f"Trying {counted(outbox.retry(actor, chosen()), 'message')} again.",
+        "dismiss": lambda actor: (
+            f"Dismissed {counted(outbox.dismiss(actor, chosen()), 'message')}."
+        ),
+    }
+    return act_or_show(request, actions, show)
