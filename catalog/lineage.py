@@ -110,3 +110,24 @@ def _walk(origin: Asset, query: str) -> list[Reached]:
     del depths[origin.pk]
     reached = [Reached(a, depths[a.pk], parents[a.pk]) for a in assets().filter(pk__in=depths)]
     return sorted(reached, key=lambda item: (item.depth, item.asset.name))
+
+
+def ancestors(asset_ids: set[int]) -> dict[int, dict[int, int]]:
+    """For each asset, the distance to everything upstream of it. It is 0 from itself."""
+    query = _REACHABLE_EDGES.format(start="downstream_id", to="upstream_id")
+    parents = defaultdict(list)
+    with connection.cursor() as cursor:
+        cursor.execute(query.replace("%s::bigint", "unnest(%s::bigint[])"), [list(asset_ids)])
+        for child, parent in cursor.fetchall():
+            parents[child].append(parent)
+    found = {}
+    for origin in asset_ids:
+        depths, queue = {origin: 0}, deque([origin])
+        while queue:
+            child = queue.popleft()
+            for parent in parents[child]:
+                if parent not in depths:
+                    depths[parent] = depths[child] + 1
+                    queue.append(parent)
+        found[origin] = depths
+    return found

@@ -76,7 +76,7 @@ def _passed_gates(step: Step, earlier: list[Step]) -> list[Measurement]:
             run is not None
             and run.started_at is not None
             and run.finished_at is not None
-            and run.finished_at >= timezone.now() - GATE_KEEPS
+            and (not gate.sources or run.finished_at >= timezone.now() - GATE_KEEPS)
             and (turn_came is None or run.started_at >= turn_came)
         )
         if run and is_fresh and run.passed:

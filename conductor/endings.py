@@ -1,5 +1,7 @@
 """Every way that an incident ends. Each gets a receipt."""
 
+from datetime import datetime
+
 from django.db import transaction
 
 from accounts.actors import Actor
@@ -7,18 +9,44 @@ from approvals import holds, upkeep
 from approvals.models import Proposal
 from approvals.proposals import cancel_unfinished
 from core.text import clean_text
-from incidents.models import Incident
-from incidents.selectors import lock_open_incident
+from core.errors import Invalid
+from core.locks import lock
+from incidents.actions import record_ending
+from incidents.checks.drift import accept_schemas
+from incidents.checks.muting import mute
+from incidents.checks.selectors import checks
+from incidents.merging import SIGNALS_LOCK
+from incidents.models import Incident, ProofCheck
+from incidents.selectors import incident_by_id, lock_incidents, lock_open_incident
 from receipts import log
 from receipts.proof import events
 from receipts.proof.records import Outcome
+
+MOST_CLOSED_AT_ONCE = 100
 
 
 @transaction.atomic
 def close_unverified(actor: Actor, incident: Incident, reason: str) -> None:
     actor.require_person("close an incident")
     reason = clean_text(reason, "The reason for closing without proof")
-    end_incident(actor, lock_open_incident(incident.pk), "unverified", reason)
+    incident = lock_open_incident(incident.pk)
+    accept_schemas(incident)
+    end_incident(actor, incident, "unverified", reason)
+
+
+@transaction.atomic
+def close_many(actor: Actor, ids: list[int], reason: str, mute_until: datetime | None) -> None:
+    """All or none. Muting their checks keeps them from opening new incidents at once."""
+    actor.require_person("close an incident")
+    if not 0 < len(ids) <= MOST_CLOSED_AT_ONCE:
+        raise Invalid(f"Choose between 1 and {MOST_CLOSED_AT_ONCE} incidents to close.")
+    lock(SIGNALS_LOCK)
+    lock_incidents(ids)
+    for pk in sorted(set(ids)):
+        close_unverified(actor, incident_by_id(pk), reason)
+    if mute_until:
+        signals = ProofCheck.objects.filter(incident__in=ids, is_signal=True)
+        mute(actor, checks().filter(name__in=signals.values("name")), mute_until)
 
 
 def end_incident(actor: Actor, incident: Incident, outcome: Outcome, reason: str = "") -> None:
@@ -28,11 +56,4 @@ def end_incident(actor: Actor, incident: Incident, outcome: Outcome, reason: str
         status = Proposal.Status.VERIFIED if outcome == "verified" else Proposal.Status.CLOSED
         upkeep.set_status(proposal, status)
     holds.ask_for_releases(incident)
-    entries = log.length(incident.log_subject) + 1
-    event = events.IncidentEnded(outcome=outcome, reason=reason, entries=entries)
-    entry = log.append(incident.log_subject, actor.frozen(), event)
-    incident.status = (
-        Incident.Status.CLOSED if outcome == "unverified" else Incident.Status.RESOLVED
-    )
-    incident.phase, incident.ended_at = outcome, entry.at
-    incident.save(update_fields=["status", "phase", "ended_at"])
+    record_ending(actor, incident, outcome, reason)

@@ -1,5 +1,7 @@
 """Rule 9: only measurements, begun after the last step ended, resolve an incident."""
 
+from datetime import datetime
+
 from django.db import transaction
 from django.db.models import Max
 
@@ -11,7 +13,7 @@ from approvals.models import Proposal, Step
 from conductor.endings import end_incident
 from core.errors import Invalid
 from incidents.checks.queue import request_runs
-from incidents.checks.selectors import latest_run
+from incidents.checks.selectors import latest_runs
 from incidents.models import CheckRun, Incident, Phase
 from incidents.selectors import lock_open_incident
 from receipts import log
@@ -40,8 +42,7 @@ def begin(actor: Actor, incident: Incident, proposal: Proposal | None) -> None:
     event = events.VerificationStarted(checks=[check.name for check in proof])
     entry = log.append(incident.log_subject, actor.frozen(), event)
     # Another machine's clock may be ahead of this one's.
-    last_end = Step.objects.filter(proposal__incident=incident).aggregate(at=Max("ended_at"))["at"]
-    incident.verifying_since = max(entry.at, last_end or entry.at)
+    incident.verifying_since = max(entry.at, _last_step_end(incident) or entry.at)
     incident.phase = Phase.VERIFYING
     incident.save(update_fields=["verifying_since", "phase"])
     if proposal:
@@ -49,12 +50,21 @@ def begin(actor: Actor, incident: Incident, proposal: Proposal | None) -> None:
     request_runs([check.definition for check in proof], CheckRun.Purpose.VERIFICATION, incident)
 
 
+def _last_step_end(incident: Incident) -> datetime | None:
+    started = Step.objects.filter(proposal__incident=incident).exclude(started_at=None)
+    last: datetime | None = started.aggregate(at=Max("ended_at"))["at"]
+    return last
+
+
 def conclude(incident: Incident, proposal: Proposal | None) -> None:
     """Give the verdict, once every check has run."""
     if incident.runs.filter(purpose=CheckRun.Purpose.VERIFICATION, finished_at=None).exists():
         return
     proof = [check.definition for check in incident.proof.all()]
-    latest = [latest_run(definition, incident.verifying_since) for definition in proof]
+    # Another tool cannot be asked to run. Its next report after the last step is waited for.
+    found = latest_runs([each for each in proof if each.sources], incident.verifying_since)
+    found |= latest_runs([each for each in proof if not each.sources], _last_step_end(incident))
+    latest = [found.get(definition.digest()) for definition in proof]
     if missing := [each for each, run in zip(proof, latest, strict=True) if run is None]:
         request_runs(missing, CheckRun.Purpose.VERIFICATION, incident)
         return
@@ -75,6 +85,8 @@ def conclude(incident: Incident, proposal: Proposal | None) -> None:
 
 def has_come_back(incident: Incident) -> bool:
     """Whether later runs suggest that verifying would pass now."""
-    runs = [latest_run(check.definition) for check in incident.proof.all()]
+    proof = list(incident.proof.all())
+    found = latest_runs([check.definition for check in proof])
+    runs = [found.get(check.digest) for check in proof]
     all_passed = {run and run.status for run in runs} == {"passed"}
     return all_passed and log.story(incident.log_subject).passing_would_prove_something()

@@ -77,8 +77,8 @@ class Reader:
         except psycopg.Error as error:
             raise _explain(error, query, self._timeout) from None
 
-    def find_table(self, name: str) -> tuple[exp.Table, list[str]]:
-        """Return the table and its columns, spelt as the warehouse spells them."""
+    def find_table(self, name: str) -> tuple[exp.Table, dict[str, str]]:
+        """Return the table and its columns' types, spelt as the warehouse spells them."""
         try:
             parts = table_parts(name)
         except ValueError as error:
@@ -89,13 +89,13 @@ class Reader:
             table = exp.Table(**{level: exp.to_identifier(n, quoted=True) for level, n in levels})
             columns = self.rows(_COLUMNS, [table.sql(self.dialect)], limit=1600)
             if columns:
-                return table, [column for (column,) in columns]
+                return table, dict(columns)
         near = suggest(name, [known for (known,) in self.rows(_TABLES, limit=5000)])
         raise ConnectorError(f"The warehouse has no table “{name}”.{near}")
 
 
 _COLUMNS = """
-    SELECT attname::text FROM pg_attribute
+    SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute
     WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 _TABLES = """

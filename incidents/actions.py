@@ -1,4 +1,4 @@
-"""Opening an incident and commenting on it."""
+"""Opening an incident, adding to it, and recording its end."""
 
 from django.db import transaction
 from django.utils import timezone
@@ -11,11 +11,11 @@ from catalog.models import Asset, Level, Severity
 from catalog.selectors import asset_by_name
 from core.schemas import Input, at_field
 from core.text import Line, OptionalText, clean_text
-from incidents.models import Incident
+from incidents.models import Incident, Phase, ProofCheck
 from incidents.selectors import lock_incident
 from receipts import log
 from receipts.proof import events
-from receipts.proof.records import Downstream
+from receipts.proof.records import Downstream, Outcome
 
 # An entry keeps the nearest assets and the count of all. The asset's page lists the rest.
 MOST_DOWNSTREAM_LOGGED = 200
@@ -57,14 +57,51 @@ def create_incident(
         description=description,
     )
     log.append(incident.log_subject, actor.frozen(), event)
-    if domain.level >= Level.OBSERVE:
-        log.append(incident.log_subject, WORKER.frozen(), _context(asset))
+    attach_context(incident)
     return incident
+
+
+def attach_context(incident: Incident) -> None:
+    if incident.asset.governing_domain.level >= Level.OBSERVE:
+        log.append(incident.log_subject, WORKER.frozen(), _context(incident.asset))
+
+
+def add_signal(actor: Actor, incident: Incident, signal: events.SignalReceived) -> bool:
+    """Return whether it was new. The caller holds the incident's lock."""
+    definition = signal.definition
+    proof, _ = incident.proof.get_or_create(name=definition.name, defaults=ProofCheck.fields_for(definition))
+    if proof.is_signal or proof.digest != definition.digest():
+        return False
+    proof.is_signal = proof.is_binding = True
+    proof.save()
+    incident.severity = max(incident.severity, signal.severity, key=Severity.rank)
+    incident.signalled_at, incident.needs_diagnosis = timezone.now(), True
+    incident.save(update_fields=["severity", "signalled_at", "needs_diagnosis"])
+    log.append(incident.log_subject, actor.frozen(), signal)
+    return True
+
+
+def record_ending(
+    actor: Actor, incident: Incident, outcome: Outcome, reason: str, merged_into: Incident | None = None
+) -> None:
+    event = events.IncidentEnded(
+        outcome=outcome,
+        reason=reason,
+        entries=log.length(incident.log_subject) + 1,
+        merged_into=merged_into.pk if merged_into else None,
+    )
+    entry = log.append(incident.log_subject, actor.frozen(), event)
+    is_proven = outcome != "unverified"
+    incident.status = Incident.Status.RESOLVED if is_proven else Incident.Status.CLOSED
+    incident.phase = Phase.MERGED if merged_into else outcome
+    incident.ended_at, incident.merged_into = entry.at, merged_into
+    incident.save(update_fields=["status", "phase", "ended_at", "merged_into"])
 
 
 def _context(asset: Asset) -> events.ContextAttached:
     reached = lineage.downstream(asset)
     return events.ContextAttached(
+        asset=asset.name,
         downstream=[
             Downstream(
                 name=each.asset.name,
@@ -72,6 +109,7 @@ def _context(asset: Asset) -> events.ContextAttached:
                 owner=each.asset.owner.name if each.asset.owner else "",
                 depth=each.depth,
                 acts_at=each.asset.acts_at,
+                next_acts_at=each.asset.next_acts_at(),
             )
             for each in reached[:MOST_DOWNSTREAM_LOGGED]
         ],

@@ -1,8 +1,12 @@
+from datetime import datetime
+
 from django.db import models
+from django.utils import timezone
 from django.db.models import Q
 from django.urls import reverse
 
 from catalog.models import Asset, Severity
+from incidents.checks.kinds.base import Verdict
 from receipts.proof.records import CheckDefinition, Measurement
 
 
@@ -14,6 +18,26 @@ class Check(models.Model):
     timeout = models.DurationField(null=True)
     severity = models.TextField(choices=Severity, default=Severity.HIGH)
     due_at = models.DateTimeField(null=True, db_index=True)
+    muted_until = models.DateTimeField(null=True)
+    memory = models.JSONField(default=dict)  # A schema check's columns: accepted, and last seen.
+
+    @property
+    def is_muted(self) -> bool:
+        return self.muted_until is not None and self.muted_until > timezone.now()
+
+
+class MetricPoint(models.Model):
+    name = models.TextField()  # The check's.
+    segment = models.TextField(blank=True)
+    at = models.DateTimeField()
+    value = models.FloatField()
+    low = models.FloatField(null=True)
+    high = models.FloatField(null=True)
+    is_anomalous = models.BooleanField(default=False)
+    is_trusted = models.BooleanField(default=True)  # Whether a baseline may learn from it.
+
+    class Meta:
+        constraints = [models.UniqueConstraint("name", "at", "segment", name="point_recorded_once")]
 
 
 class Phase(models.TextChoices):
@@ -28,6 +52,7 @@ class Phase(models.TextChoices):
     VERIFIED = "verified", "Verified"
     RECOVERED = "recovered", "Recovered"
     UNVERIFIED = "unverified", "Closed unverified"
+    MERGED = "merged", "Merged"
 
 
 class Incident(models.Model):
@@ -44,6 +69,11 @@ class Incident(models.Model):
     phase = models.TextField(choices=Phase, default=Phase.NEEDS_FIX)
     opened_at = models.DateTimeField()
     opened_by_check = models.BooleanField(default=False)
+    stays_apart = models.BooleanField(default=False)  # A person split it, so only one may merge it.
+    signalled_at = models.DateTimeField(null=True)
+    needs_diagnosis = models.BooleanField(default=True)
+    changes_seen = models.BigIntegerField(default=0)
+    merged_into = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     # Only runs begun since then count towards the current, or the last, verification.
     verifying_since = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
@@ -119,6 +149,7 @@ class CheckRun(FrozenCheck):
         FAILED = "failed"
         ERROR = "error"
         NO_DATA = "no_data"
+        LEARNING = "learning"
 
     purpose = models.TextField(choices=Purpose)
     incident = models.ForeignKey(Incident, models.PROTECT, null=True, related_name="runs")
@@ -128,6 +159,8 @@ class CheckRun(FrozenCheck):
     status = models.TextField(choices=Status, default=Status.QUEUED)
     value = models.FloatField(null=True)
     summary = models.TextField(blank=True)
+    profile = models.JSONField(default=dict)  # What it adds to its signal's Symptom.
+    awaits_signal = models.BooleanField(default=False)
     attempts = models.PositiveSmallIntegerField(default=0)
     lease_until = models.DateTimeField(null=True)
     started_at = models.DateTimeField(null=True)
@@ -137,7 +170,24 @@ class CheckRun(FrozenCheck):
         indexes = [
             models.Index(fields=["name", "-started_at"], name="run_by_check"),
             models.Index(fields=["scan"], condition=Q(finished_at=None), name="run_unfinished"),
+            models.Index(fields=["id"], condition=Q(awaits_signal=True), name="run_awaits_signal"),
         ]
+
+    @classmethod
+    def from_outside(cls, definition: CheckDefinition, verdict: Verdict, at: datetime) -> "CheckRun":
+        return cls(
+            **cls.fields_for(definition),
+            **verdict._asdict(),
+            purpose=cls.Purpose.MONITOR,
+            timeout=0,
+            started_at=at,
+            finished_at=timezone.now(),
+            awaits_signal=verdict.status == cls.Status.FAILED,
+        )
+
+    def note_vanished(self, segments: list[str]) -> None:
+        if segments:
+            self.profile = {"shape": "missing_segment", "detail": f"{segments[0]} is at zero."}
 
     @property
     def passed(self) -> bool:

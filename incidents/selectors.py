@@ -25,6 +25,12 @@ def lock_incident(pk: int) -> Incident:
     return incidents().select_for_update(no_key=True, of=["self"]).get(pk=pk)
 
 
+def lock_incidents(pks: list[int]) -> None:
+    """In the order of their ids, so that two callers cannot each hold what the other wants."""
+    chosen = Incident.objects.filter(pk__in=pks).order_by("pk")
+    list(chosen.select_for_update(no_key=True).values_list("pk"))
+
+
 def lock_open_incident(pk: int) -> Incident:
     incident = lock_incident(pk)
     if not incident.is_open:

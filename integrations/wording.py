@@ -14,6 +14,8 @@ from integrations.models import Delivery, Post
 from receipts import log, timeline
 from receipts.models import Receipt
 from receipts.proof import events
+from receipts.proof.story import Story
+from receipts.timeline import MOST_SIGNALS_TOLD
 
 MOST_NAMED = 8
 
@@ -38,7 +40,7 @@ class Summary:
     url: str
     measured: list[str]
     cause: str
-    claimed_by: str
+    """A whole sentence, which says whose word it is."""
     blast_radius: str
     owners: list[str]
     failures: list[str]
@@ -52,9 +54,8 @@ class Summary:
         return cls(
             incident=incident,
             url=absolute(incident.get_absolute_url()),
-            measured=[told.event.measurement.summary for told in story.all(events.SignalReceived)],
-            cause=story.cause.event.cause if story.cause else "",
-            claimed_by=timeline.actor_name(claimant) if (claimant := story.claimant()) else "",
+            measured=_measured(story),
+            cause=_cause(story),
             blast_radius=_blast_radius(context.event if context else None),
             owners=list(dict.fromkeys(filter(None, owners))),
             failures=timeline.failures(verification),
@@ -63,6 +64,23 @@ class Summary:
     @property
     def headline(self) -> str:
         return f"{self.incident}: {self.incident.title}"
+
+
+def _measured(story: Story) -> list[str]:
+    said = [told.event.measurement.summary for told in story.signals()]
+    if (rest := len(said) - MOST_SIGNALS_TOLD) > 0:
+        said[MOST_SIGNALS_TOLD:] = [f"{counted(rest, 'more check')} failed."]
+    if skipped := story.skipped():
+        said.append(f"{counted(len(skipped), 'model')} did not build because of it.")
+    return said
+
+
+def _cause(story: Story) -> str:
+    if story.cause and (claimant := story.claimant()):
+        return f"Cause, as claimed by {timeline.actor_name(claimant)}: {story.cause.event.cause}"
+    if found := story.diagnosed_cause():
+        return f"{found.confidence.capitalize()} cause, as diagnosed by Spellbook: {found.title}"
+    return "No cause found." if story.last(events.Diagnosed) else ""
 
 
 def _blast_radius(context: events.ContextAttached | None) -> str:
@@ -84,6 +102,8 @@ def receipt_for(incident: Incident) -> Receipt:
 
 
 def ending(receipt: Receipt) -> str:
+    if target := Incident.objects.get(pk=receipt.subject_id).merged_into:
+        return f"It was merged into {target}."
     return {
         "verified": "The fix is verified.",
         "recovered": "The checks came back with no fix.",

@@ -1,5 +1,6 @@
 """The log and what is derived from it. The database refuses to change or remove any of it."""
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.urls import reverse
 
@@ -44,6 +45,10 @@ class Receipt(models.Model):
     title = models.TextField()
     outcome = models.TextField()
     cause = models.TextField()
+    # Read from its entries, so that similar incidents can be found without opening each file.
+    assets = ArrayField(models.TextField())
+    shapes = ArrayField(models.TextField())
+    fix = ArrayField(models.TextField())
     file = models.BinaryField()
     sealed_at = models.DateTimeField(auto_now_add=True)
 

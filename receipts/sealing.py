@@ -6,7 +6,7 @@ from core.sweeps import for_each
 from core.wake import wake
 from receipts import tree
 from receipts.models import Checkpoint, Entry, Receipt, Unsealed
-from receipts.proof import envelope, receipt
+from receipts.proof import envelope, events, receipt
 from receipts.proof.encoding import canonical, read_json, to_base64
 from receipts.proof.story import Story
 from receipts.signing import signing_key
@@ -26,7 +26,8 @@ def _seal(ending_id: int) -> None:
     covered = Entry.objects.filter(subject=ending.subject, number__lte=ending.number)
     entries = list(covered.select_related("leaf").order_by("number"))
     proofs = tree.inclusion_proofs([entry.leaf.index for entry in entries], checkpoint.size)
-    summary = receipt.summary(Story.of(entry.read() for entry in entries))
+    story = Story.of(entry.read() for entry in entries)
+    summary = receipt.summary(story)
     payload = {
         **summary,
         "checkpoint": checkpoint.note,
@@ -40,6 +41,18 @@ def _seal(ending_id: int) -> None:
         ],
     }
     file = envelope.wrap(canonical(payload), signing_key())
-    Receipt.objects.create(ending=ending, checkpoint=checkpoint, file=file, **summary)
+    Receipt.objects.create(ending=ending, checkpoint=checkpoint, file=file, **summary, **_likeness(story))
     due.delete()
     wake()
+
+
+def _likeness(story: Story) -> dict[str, list[str]]:
+    symptoms = [told.event.symptom for told in story.signals()]
+    done = [step.facts for step in story.started_steps() if step.status == "done"]
+    assets = [told.event.asset for told in story.all(events.IncidentOpened)]
+    assets += [target.asset for step in done for target in step.content.targets]
+    return {
+        "assets": sorted({*assets, *(symptom.asset for symptom in symptoms)}),
+        "shapes": sorted({symptom.shape for symptom in symptoms}),
+        "fix": [step.title for step in done],
+    }

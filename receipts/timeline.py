@@ -1,12 +1,14 @@
 """Log entries as sentences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from core.text import counted, listing
 from receipts.proof import events
 from receipts.proof.records import Acting, Measurement, Who
 from receipts.proof.story import Told
+
+MOST_SIGNALS_TOLD = 3
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,10 @@ def actor_name(actor: Acting) -> str:
 
 
 def lines(told: list[Told[events.Event]]) -> list[Line]:
-    return [line(each) for each in told]
+    # In a storm, the first few signals tell the story.
+    surplus = [each for each in told if isinstance(each.event, events.SignalReceived)][MOST_SIGNALS_TOLD:]
+    minor = {each.entry.number for each in surplus}
+    return [replace(line(each), is_key=False) if each.entry.number in minor else line(each) for each in told]
 
 
 def failures(verification: Told[events.Verified] | None) -> list[str]:
@@ -58,6 +63,18 @@ def line(told: Told[events.Event]) -> Line:
         case events.ContextAttached():
             radius = counted(event.downstream_count, "downstream asset")
             return minor(f"{who} attached {radius} and {counted(len(event.changes), 'change')}")
+        case events.Diagnosed(causes=[cause, *_]):
+            return key(f"{who} found a {cause.confidence} cause", cause.title)
+        case events.Diagnosed():
+            return key(f"{who} found no cause")
+        case events.Absorbed():
+            return key(f"{who} merged INC-{event.incident} into this one", event.title)
+        case events.SplitOff():
+            return key(f"{who} moved {listing(event.checks)} to INC-{event.incident}")
+        case events.HoldMoved():
+            return minor(f"The hold on {event.asset} moved to INC-{event.incident}")
+        case events.IncidentEnded(merged_into=int()):
+            return key(f"{who} merged this incident into INC-{event.merged_into}")
         case events.Commented():
             return key(f"{who} commented", event.text, "quote")
         case events.PageAnswered():

@@ -10,6 +10,8 @@ from accounts.models import LoginLink
 from conductor.sweep import advance_incidents
 from core.sweeps import for_each
 from incidents.checks.queue import queue_due_checks
+from incidents.diagnosis.attaching import diagnose_incidents
+from incidents.signals import raise_signals
 from integrations.following import follow_log
 from integrations.outbox import forget_old_deliveries
 from integrations.sending import email_what_is_overdue
@@ -20,6 +22,8 @@ from spellbook.models import Heartbeat, IdempotentReply
 IDEMPOTENCY_KEYS_LAST = timedelta(hours=24)
 _PARTS = [
     queue_due_checks,
+    raise_signals,
+    diagnose_incidents,
     advance_incidents,
     place_entries,
     seal_receipts,
@@ -33,7 +37,7 @@ def sweep() -> None:
     Heartbeat.beat("sweep")
 
 
-def _run(part: Callable[[], None]) -> None:
+def _run(part: Callable[[], object]) -> None:
     part()
 
 

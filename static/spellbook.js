@@ -37,7 +37,7 @@ const essence = (region) =>
   region.innerHTML.replace(/(<time[^>]*>)[^<]*/g, "$1").replace(/csrfmiddlewaretoken" value="\w+"/g, "");
 
 const isBeingWrittenIn = (region) =>
-  all("textarea, input[type=text], select", region).some(
+  all("textarea, input[type=text], input[type=date], input:checked, select", region).some(
     (field) => field === document.activeElement || (field.type !== "select-one" && field.value.trim()),
   );
 
@@ -111,6 +111,7 @@ function releaseButtons() {
 
 document.addEventListener("submit", ({ target: form }) => {
   if (form.method !== "post") return;
+  for (const field of all("[data-time-zone]", form)) field.value = localTime.resolvedOptions().timeZone;
   // After the browser has read the form: a disabled button's value would be left out.
   setTimeout(() => {
     for (const button of all("button:enabled", form)) {
@@ -136,6 +137,5 @@ document.addEventListener("click", (event) => event.target.closest("[data-print]
 addEventListener("beforeprint", () => all(".receipt details").forEach((fold) => (fold.open = true)));
 
 for (const region of all("[data-live]")) asServed.set(region.id, essence(region));
-for (const field of all("[data-time-zone]")) field.value = localTime.resolvedOptions().timeZone;
 showTimes();
 setInterval(showTimes, 15000);

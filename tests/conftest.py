@@ -15,6 +15,7 @@ from spellbook.runtime.servers import PrivateServers
 from tests.warehouse import Warehouse
 from tests.world import World
 
+pytest_plugins = ["tests.services"]
 ROOT = Path(__file__).parents[1]
 
 hypothesis.settings.register_profile(

@@ -57,10 +57,20 @@ _STEPS = [
 ]
 
 
+_THAT_EVENING = [
+    (13, "dbo.shipments", "The nightly job now rebuilds its indexes."),
+    (11.2, "tms.shipments", "Table statistics are now collected hourly."),
+    (11, "tms_cdc", "Sentinel now masks phone numbers in every field."),
+    (10.9, "tms.invoices", "Carriers’ bank details are now masked."),
+    (10, "fct_freight_audit", "A fuel surcharge column was added."),
+    (9, "tms_cdc", "The batch size went from 500 to 1,000 rows, with retries."),
+]
+
+
 def record_changes(api: Api) -> None:
-    happened_at = (datetime.now(UTC) - timedelta(hours=11)).isoformat()
-    summary = "Sentinel now masks phone numbers in every field."
-    api.post("/changes", {"asset": "tms_cdc", "summary": summary, "happened_at": happened_at})
+    for hours_ago, asset, summary in _THAT_EVENING:
+        happened_at = (datetime.now(UTC) - timedelta(hours=hours_ago)).isoformat()
+        api.post("/changes", {"asset": asset, "summary": summary, "happened_at": happened_at})
 
 
 def _measure(api: Api, check: str) -> float:
@@ -71,15 +81,12 @@ def _measure(api: Api, check: str) -> float:
 
 def investigate(api: Api, incident: dict[str, Any]) -> dict[str, Any]:
     masked = _measure(api, "pro-id-not-masked")
-    change = api.get("/changes", upstream_of=incident["asset"])["items"][0]
+    path = f"/incidents/{incident['id']}"
+    found = wait_for(lambda: api.get(path)["diagnosis"], "the diagnosis")["causes"][0]
     return {
-        "cause": f"Since last night {change['asset']} masks phone numbers. Ten-digit carrier "
+        "cause": f"Since last night {found['asset']} masks phone numbers. Ten-digit carrier "
         f"references look like phone numbers, so carrier_pro_id is all x’s in {masked:,.0f} rows, "
         "and their invoices match no shipment.",
-        "evidence": [
-            "The repeated value has the shape of a mask.",
-            f"The latest change upstream is to {change['asset']}: “{change['summary']}”",
-        ],
         "checks": [
             "pro-id-unique",
             "pro-id-not-masked",

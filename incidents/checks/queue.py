@@ -21,9 +21,9 @@ def request_runs(
     purpose: CheckRun.Purpose,
     incident: Incident | None = None,
 ) -> list[CheckRun]:
-    """Queue a run of each, unless the same one is already waiting."""
+    """Queue a run of each, unless the same one is already waiting or only another tool runs it."""
     runs = []
-    for definition in definitions:
+    for definition in (each for each in definitions if each.sources):
         waiting = runs_of(definition).filter(
             status=CheckRun.Status.QUEUED, finished_at=None, purpose=purpose, incident=incident
         )
@@ -33,7 +33,7 @@ def request_runs(
             purpose=purpose,
             incident=incident,
             timeout=timeout,
-            scan=digest([definition.address, definition.table, timeout]),
+            scan=digest([definition.sources[0].json_form(), timeout]),
         )
         runs.append(run)
     if runs:

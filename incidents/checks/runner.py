@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from typing import cast
 
 from django.db import transaction
 from django.db.models import F
@@ -11,11 +12,15 @@ from accounts.actors import WORKER
 from core.leases import LEASE, renewing
 from core.locks import try_lock
 from core.wake import wake
-from incidents import signals
-from incidents.checks.kinds import Verdict
+from incidents.checks import drift
+from incidents.checks.history import History
+from incidents.checks.kinds import spec_of
+from incidents.checks.kinds.base import Measured, Schema, Verdict
+from incidents.checks.kinds.series import Series
+from incidents.diagnosis.profiling import profile
 from incidents.checks.queue import claimable_runs
 from incidents.checks.scan import measure
-from incidents.models import CheckRun
+from incidents.models import Check, CheckRun, MetricPoint, ProofCheck
 from incidents.selectors import lock_incident
 from receipts import log
 from receipts.proof import events
@@ -28,8 +33,8 @@ def run_waiting_checks() -> None:
     while runs := _claim():
         claimed = CheckRun.objects.filter(pk__in=[run.pk for run in runs], finished_at=None)
         with renewing(claimed):
-            verdicts = _measure(runs)
-        _record(runs, verdicts)
+            results = _measure(runs)
+        _record(runs, results)
 
 
 @transaction.atomic
@@ -49,37 +54,62 @@ def _claim() -> list[CheckRun]:
     return list(claimed)
 
 
-def _measure(runs: list[CheckRun]) -> dict[str, Verdict]:
+def _measure(runs: list[CheckRun]) -> dict[str, Measured]:
     failure = Verdict("error", None, "The worker stopped each time it ran this check.")
     definitions = [run.definition for run in runs if run.attempts <= MOST_ATTEMPTS]
-    if not definitions:
-        return defaultdict(lambda: failure)
     try:
-        verdicts = measure(definitions, runs[0].timeout)
+        results = measure(definitions, runs[0].timeout) if definitions else {}
+        for run in runs:
+            if _is_a_new_failure(run, results.get(run.digest)):
+                run.profile = profile(run.definition, run.timeout)
     except Exception as error:
         # Its text could quote a row, so only its type is kept (rule 13).
-        logger.error("Measuring %s raised %s", definitions[0].table, type(error).__name__)
-        verdicts, failure = {}, Verdict("error", None, f"The check raised {type(error).__name__}.")
-    return defaultdict(lambda: failure, verdicts)
+        logger.error("Measuring %s raised %s", runs[0].name, type(error).__name__)
+        results, failure = {}, Verdict("error", None, f"The check raised {type(error).__name__}.")
+    return defaultdict(lambda: failure, results)
 
 
-def _record(runs: list[CheckRun], verdicts: dict[str, Verdict]) -> None:
+def _is_a_new_failure(run: CheckRun, result: Measured | None) -> bool:
+    """Looking at the bad values costs another scan, so it is done once and not on every run."""
+    has_failed = isinstance(result, Verdict) and result.status == CheckRun.Status.FAILED
+    signalled = ProofCheck.objects.filter(name=run.name, is_signal=True, incident__status="open")
+    muted = Check.objects.filter(name=run.name, muted_until__gt=timezone.now())
+    is_monitoring = run.purpose == CheckRun.Purpose.MONITOR
+    return has_failed and is_monitoring and not signalled.exists() and not muted.exists()
+
+
+def _record(runs: list[CheckRun], results: dict[str, Measured]) -> None:
     groups: dict[tuple[int | None, str], list[CheckRun]] = defaultdict(list)
     for run in runs:
-        run.status, run.value, run.summary = verdicts[run.digest]
+        run.status, run.value, run.summary = _judge(run, results[run.digest])
         groups[run.incident_id, run.purpose].append(run)
-    for (incident_id, purpose), group in groups.items():
-        if purpose == CheckRun.Purpose.MONITOR:
-            for run in group:
-                _record_monitor_run(run)
-        elif incident_id:
+    for (incident_id, _), group in groups.items():
+        if incident_id:
             _record_incident_runs(incident_id, group)
+        else:
+            _record_monitor_runs(group)
 
 
 @transaction.atomic
-def _record_monitor_run(run: CheckRun) -> None:
-    if _finish(run) and run.status == CheckRun.Status.FAILED:
-        signals.raise_signal(run)
+def _judge(run: CheckRun, result: Measured) -> Verdict:
+    if isinstance(result, Verdict):
+        return result
+    if isinstance(result, Schema):
+        return drift.judge(run.name, result)
+    spec, at = cast(Series, spec_of(run.definition.rule)), run.started_at or timezone.now()
+    history = History(run.name, spec, since=at)
+    verdict, vanished = history.judge(at, result)
+    run.note_vanished(vanished)
+    if run.purpose == CheckRun.Purpose.MONITOR:
+        MetricPoint.objects.bulk_create(history.new_points, ignore_conflicts=True)
+    return verdict
+
+
+@transaction.atomic
+def _record_monitor_runs(runs: list[CheckRun]) -> None:
+    for run in runs:
+        run.awaits_signal = run.status == CheckRun.Status.FAILED
+        _finish(run)
 
 
 @transaction.atomic
@@ -97,8 +127,5 @@ def _finish(run: CheckRun) -> bool:
     run.finished_at = timezone.now()
     wake()
     ours = CheckRun.objects.filter(pk=run.pk, attempts=run.attempts, finished_at=None)
-    return bool(
-        ours.update(
-            status=run.status, value=run.value, summary=run.summary, finished_at=run.finished_at
-        )
-    )
+    fields = ("status", "value", "summary", "profile", "awaits_signal", "finished_at")
+    return bool(ours.update(**{name: getattr(run, name) for name in fields}))

@@ -3,66 +3,64 @@
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from sqlglot import exp
-
-from connectors import postgres
 from connectors.errors import ConnectorError, Unreachable
-from core.errors import suggest
-from incidents.checks.kinds import CheckSpec, Metric, TableCheck, Verdict, spec_of
+from incidents.checks.kinds import spec_of
+from incidents.checks.kinds.base import Measured, Schema, TableCheck, Verdict
+from incidents.checks.kinds.comparing import Parity, SchemaDrift
+from incidents.checks.kinds.series import MOST_SEGMENTS, Metric, Volume
+from incidents.checks.tables import Table, opened
 from receipts.proof.records import CheckDefinition
 
 
-def measure(definitions: Sequence[CheckDefinition], timeout: int) -> dict[str, Verdict]:
-    """Return a verdict for each definition's digest. All must name the same table."""
-    specs: dict[str, CheckSpec] = {each.digest(): spec_of(each) for each in definitions}
-    verdicts: dict[str, Verdict] = {}
+def measure(definitions: Sequence[CheckDefinition], timeout: int) -> dict[str, Measured]:
+    """Return a result for each definition's digest. All must name the same table."""
+    by_digest = {each.digest(): each for each in definitions}
+    shared = {
+        key: spec
+        for key, each in by_digest.items()
+        if isinstance(spec := spec_of(each.rule), TableCheck) and not each.rule.get("segment_by")
+    }
     try:
-        with postgres.reader(definitions[0].connection, definitions[0].address, timeout) as reader:
-            shared = {key: spec for key, spec in specs.items() if isinstance(spec, TableCheck)}
-            verdicts |= _scan(reader, definitions[0].table, shared) if shared else {}
-            for key, spec in specs.items():
-                if isinstance(spec, Metric):
-                    verdicts[key] = _metric(reader, spec)
+        with opened(definitions[0].sources[0], timeout) as table:
+            results = _scan(table, shared) if shared else {}
+            return results | {
+                key: _alone(table, each, timeout) for key, each in by_digest.items() if key not in shared
+            }
     except ConnectorError as error:
-        return dict.fromkeys(specs, _errored(error)) | verdicts
-    return verdicts
+        return dict.fromkeys(by_digest, _errored(error))
 
 
 def _errored(error: ConnectorError) -> Verdict:
     return Verdict("error", None, str(error))
 
 
-def _metric(reader: postgres.Reader, spec: Metric) -> Verdict:
+def _scan(table: Table, specs: Mapping[str, TableCheck]) -> dict[str, Measured]:
     try:
-        return spec.judge_rows(reader.rows(spec.sql))
+        wanted = {key: spec.aggregates(table.column) for key, spec in specs.items()}
+        values = iter(table.aggregates(*(each for key in specs for each in wanted[key])))
+    except ConnectorError as error:
+        if len(specs) == 1 or isinstance(error, Unreachable):
+            return dict.fromkeys(specs, _errored(error))
+        # One broken check must not blind the others. Halving finds it in few scans.
+        items, half = list(specs.items()), len(specs) // 2
+        return _scan(table, dict(items[:half])) | _scan(table, dict(items[half:]))
+    return {key: spec.judge(list(islice(values, len(wanted[key])))) for key, spec in specs.items()}
+
+
+def _alone(table: Table, definition: CheckDefinition, timeout: int) -> Measured:
+    try:
+        match spec := spec_of(definition.rule):
+            case Metric(sql=str(query)):
+                return spec.readings(table.reader.rows(query, limit=MOST_SEGMENTS + 1))
+            case Volume():
+                return spec.readings(table.rows(spec.by_segment(table.sql, table.column), MOST_SEGMENTS + 1))
+            case SchemaDrift():
+                return Schema(table.types)
+            case Parity():
+                (ours,) = table.aggregates(spec.aggregate(table.column, of_other=False))
+                with opened(definition.sources[1], timeout) as other:
+                    (theirs,) = other.aggregates(spec.aggregate(other.column, of_other=True))
+                return spec.judge(ours, theirs)
     except ConnectorError as error:
         return _errored(error)
-
-
-def _scan(
-    reader: postgres.Reader, table_name: str, specs: Mapping[str, TableCheck]
-) -> dict[str, Verdict]:
-    try:
-        table, columns = reader.find_table(table_name)
-    except ConnectorError as error:
-        return dict.fromkeys(specs, _errored(error))
-
-    def column(name: str) -> exp.Column:
-        alike = [known for known in columns if known.lower() == name.lower()]
-        if name not in columns and len(alike) != 1:
-            raise ConnectorError(f"{table_name} has no column “{name}”.{suggest(name, columns)}")
-        return exp.column(name if name in columns else alike[0], quoted=True)
-
-    def together(keys: list[str]) -> dict[str, Verdict]:
-        try:
-            wanted = {key: specs[key].aggregates(column) for key in keys}
-            query = exp.select(*(each for key in keys for each in wanted[key])).from_(table)
-            values = iter(reader.aggregates(query))
-        except ConnectorError as error:
-            if len(keys) == 1 or isinstance(error, Unreachable):
-                return dict.fromkeys(keys, _errored(error))
-            # One broken check must not blind the others. Halving finds it in few scans.
-            return together(keys[: len(keys) // 2]) | together(keys[len(keys) // 2 :])
-        return {key: specs[key].judge(list(islice(values, len(wanted[key])))) for key in keys}
-
-    return together(list(specs))
+    raise ValueError(f"Spellbook does not run {spec.kind} checks.")

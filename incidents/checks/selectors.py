@@ -1,14 +1,15 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from catalog.models import Asset, Connection
+from catalog.selectors import asset_by_name
 from connectors.postgres import PostgresConnection
 from core.errors import Invalid, NotFound, unknown
 from incidents.checks.kinds import spec_of
 from incidents.models import Check, CheckRun, Incident
-from receipts.proof.records import CheckDefinition
+from receipts.proof.records import CheckDefinition, Source
 
 
 def checks() -> QuerySet[Check]:
@@ -29,24 +30,24 @@ def broken_checks() -> QuerySet[Check]:
     return checks().alias(latest=latest).filter(latest__in=blind)
 
 
+def source_of(asset: Asset) -> Source:
+    if asset.connection is None:
+        raise Invalid(f"“{asset}” has no connection, so nothing could run this check.")
+    connection = asset.connection
+    return Source(connection=connection.name, address=connection.config["url"], table=asset.table_name)
+
+
 def freeze(check: Check) -> CheckDefinition:
-    connection = check.asset.connection
-    if connection is None:
-        raise Invalid(f"“{check.asset}” has no connection, so “{check.name}” could not run.")
-    return CheckDefinition(
-        name=check.name,
-        asset=check.asset.name,
-        connection=connection.name,
-        address=connection.config["url"],
-        table=check.asset.table_name,
-        rule=check.rule,
-    )
+    sources = [source_of(check.asset)] if spec_of(check.rule).is_runnable else []
+    if "other" in check.rule:
+        sources.append(source_of(asset_by_name(check.rule["other"])))
+    return CheckDefinition(name=check.name, asset=check.asset.name, sources=sources, rule=check.rule)
 
 
 def timeout_seconds(definition: CheckDefinition) -> int:
     """Not frozen: it changes no verdict, and a check that timed out needs to be given longer."""
     own = Check.objects.values_list("timeout", flat=True).get(name=definition.name)
-    config = Connection.objects.get(name=definition.connection).config
+    config = Connection.objects.get(name=definition.sources[0].connection).config
     return round((own or PostgresConnection(**config).timeout).total_seconds())
 
 
@@ -54,11 +55,28 @@ def runs_of(definition: CheckDefinition) -> QuerySet[CheckRun]:
     return CheckRun.objects.filter(name=definition.name, digest=definition.digest())
 
 
-def latest_run(definition: CheckDefinition, begun_since: datetime | None = None) -> CheckRun | None:
-    finished = runs_of(definition).exclude(finished_at=None)
+def _runs(definitions: list[CheckDefinition]) -> QuerySet[CheckRun]:
+    digests = [each.digest() for each in definitions]
+    return CheckRun.objects.filter(name__in=[each.name for each in definitions], digest__in=digests)
+
+
+def latest_runs(
+    definitions: list[CheckDefinition], begun_since: datetime | None = None, until: datetime | None = None
+) -> dict[str, CheckRun]:
+    """The last finished run of each definition that has one, by its digest."""
+    finished = _runs(definitions).exclude(finished_at=None)
     if begun_since:
         finished = finished.filter(started_at__gte=begun_since)
-    return finished.order_by("-started_at", "-pk").first()
+    if until:
+        finished = finished.filter(finished_at__lte=until)
+    # One index lookup for each check, however long its history.
+    last = finished.filter(name=OuterRef("name")).order_by("-started_at", "-pk").values("pk")[:1]
+    listed = Check.objects.filter(name__in=[each.name for each in definitions])
+    return {run.digest: run for run in CheckRun.objects.filter(pk__in=listed.values_list(Subquery(last)))}
+
+
+def latest_run(definition: CheckDefinition) -> CheckRun | None:
+    return latest_runs([definition]).get(definition.digest())
 
 
 @dataclass(frozen=True)
@@ -69,15 +87,16 @@ class CheckState:
     is_signal: bool = False
 
     @classmethod
-    def of(
-        cls, definition: CheckDefinition, until: datetime | None = None, *, is_signal: bool = False
-    ) -> "CheckState":
-        """The check's state now, or as it was at `until`."""
-        if until:
-            then = runs_of(definition).filter(finished_at__lte=until).order_by("-started_at")
-            return cls(definition, then.first(), False, is_signal)
-        is_running = runs_of(definition).filter(finished_at=None).exists()
-        return cls(definition, latest_run(definition), is_running, is_signal)
+    def of(cls, definition: CheckDefinition) -> "CheckState":
+        return states([definition])[0]
+
+    @property
+    def label(self) -> str:
+        return str(self.definition.rule.get("title", self.definition.name))
+
+    @property
+    def is_series(self) -> bool:
+        return self.definition.rule["kind"] in ("metric", "volume")
 
     @property
     def status(self) -> str:
@@ -89,15 +108,22 @@ class CheckState:
 
     @property
     def expectation(self) -> str:
-        return spec_of(self.definition).expectation()
+        return spec_of(self.definition.rule).expectation()
+
+
+def states(definitions: list[CheckDefinition], until: datetime | None = None) -> list[CheckState]:
+    """Each check's state now, or as it was at `until`."""
+    latest = latest_runs(definitions, until=until)
+    unfinished = _runs([] if until else definitions).filter(finished_at=None)
+    running = set(unfinished.values_list("name", flat=True))
+    return [CheckState(each, latest.get(each.digest()), each.name in running) for each in definitions]
 
 
 def proof_states(incident: Incident) -> list[CheckState]:
-    return [
-        CheckState.of(proof.definition, incident.ended_at, is_signal=proof.is_signal)
-        for proof in incident.proof.all()
-    ]
+    proof = list(incident.proof.all())
+    found = states([check.definition for check in proof], incident.ended_at)
+    return [replace(state, is_signal=check.is_signal) for state, check in zip(found, proof, strict=True)]
 
 
 def asset_states(asset: Asset) -> list[CheckState]:
-    return [CheckState.of(freeze(check)) for check in checks().filter(asset=asset)]
+    return states([freeze(check) for check in checks().filter(asset=asset)])

@@ -1,3 +1,4 @@
+from django.db.models import Q
 from django.utils import timezone
 
 from accounts.actors import Actor
@@ -6,7 +7,9 @@ from catalog.selectors import asset_by_name
 from core.durations import format_duration
 from core.errors import Invalid
 from core.schemas import at_field
-from incidents.checks.kinds import CheckSpec
+from incidents.checks.kinds import CheckSpec, spec_of
+from incidents.checks.kinds.comparing import Parity
+from incidents.checks.selectors import source_of
 from incidents.models import Check
 
 
@@ -16,18 +19,28 @@ def save_check(actor: Actor, spec: CheckSpec) -> None:
     with changing(actor, "check", spec.name, lambda: _describe(spec.name)):
         with at_field("asset"):
             asset = asset_by_name(spec.asset)
-            if asset.connection is None:
-                raise Invalid(f"“{asset}” has no connection, so nothing could run this check.")
+            if spec.is_runnable:
+                source_of(asset)
+        if isinstance(spec, Parity):
+            with at_field("other"):
+                other = asset_by_name(spec.other)
+                source_of(other)
+            spec = spec.model_copy(update={"other": other.name})
         check = Check.objects.filter(name=spec.name).first() or Check(name=spec.name)
         if (check.asset_id, check.rule, check.every) != (asset.pk, spec.rule(), spec.every):
             check.due_at = timezone.now() if spec.every else None
+        if check.asset_id != asset.pk:
+            check.memory = {}
         check.asset, check.rule, check.every = asset, spec.rule(), spec.every
         check.timeout, check.severity = spec.timeout, spec.severity
         check.save()
 
 
 def require_connection_for_checks(asset_name: str) -> None:
-    stranded = Check.objects.filter(asset__name=asset_name, asset__connection=None).first()
+    if asset_by_name(asset_name).connection:
+        return
+    readers = Check.objects.filter(Q(asset__name=asset_name) | Q(rule__other=asset_name))
+    stranded = next((check for check in readers if spec_of(check.rule).is_runnable), None)
     with at_field("connection"):
         if stranded:
             raise Invalid(f"is needed by the check “{stranded.name}”.")

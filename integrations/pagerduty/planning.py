@@ -17,7 +17,7 @@ _FRESH_STARTS = [each.event_name for each in (events.Proposed, events.AskedAgain
 def plan(incident: Incident, told: Told[events.Event]) -> None:
     domain = incident.asset.governing_domain
     match event := told.event:
-        case events.IncidentOpened() | events.SignalReceived() | events.Proposed():
+        case events.IncidentOpened() | events.SignalReceived() | events.Diagnosed() | events.Proposed():
             if Severity.rank(incident.severity) >= Severity.rank(domain.page_from):
                 _page(domain.page, incident, OPENED)
         case events.Stalled():

@@ -73,7 +73,7 @@ def _event(page: Page, summary: Summary) -> dict[str, Any]:
     details = {
         "measured": summary.measured[:20],
         "description": incident.description,
-        "cause": summary.cause and f"Claimed by {summary.claimed_by}: {summary.cause}",
+        "cause": summary.cause,
         "blast_radius": summary.blast_radius,
         "owners": summary.owners[:50],
         "failed_verification": summary.failures[:20] if page.reason != OPENED else [],

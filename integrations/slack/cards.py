@@ -75,7 +75,7 @@ def _why_it_matters(summary: Summary) -> Iterator[Block]:
     if summary.measured:
         yield b.section("\n".join(f"Measured: {line}" for line in summary.measured))
     if summary.cause:
-        yield b.section(f"Cause, as claimed by {summary.claimed_by}: {summary.cause}")
+        yield b.section(summary.cause)
     yield b.section(f"Blast radius: {summary.blast_radius}")
 
 

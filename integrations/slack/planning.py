@@ -4,6 +4,7 @@ from incidents.models import Incident
 from integrations.models import Delivery, Service
 from integrations.outbox import enqueue
 from receipts import timeline
+from receipts.models import Entry
 from receipts.proof import events
 from receipts.proof.story import Told
 
@@ -21,6 +22,9 @@ def plan(incident: Incident, told: Told[events.Event]) -> None:
     if slack is None:
         return
     is_news = timeline.line(told).is_key and not isinstance(told.event, events.HoldReleased)
+    if isinstance(told.event, events.SignalReceived):
+        earlier = Entry.objects.filter(subject=told.entry.subject, number__lt=told.entry.number)
+        is_news = earlier.filter(event=told.entry.event).count() < timeline.MOST_SIGNALS_TOLD
     if is_news and incident.asset.governing_domain.channel:
         enqueue(slack, Kind.THREAD, incident, entry=told.entry.number)
     if isinstance(told.event, _CHANGES_NO_MESSAGE):

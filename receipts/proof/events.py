@@ -9,6 +9,9 @@ from pydantic import AwareDatetime
 
 from receipts.proof.records import (
     Acting,
+    Cause,
+    Precedent,
+    Symptom,
     CheckDefinition,
     Downstream,
     Measurement,
@@ -87,6 +90,11 @@ class ChangeRecorded(Event, name="change.recorded"):
     columns: list[str]
 
 
+class Muted(Event, name="setting.check_muted"):
+    check: str
+    until: AwareDatetime | None
+
+
 class IncidentOpened(Event, name="incident.opened"):
     title: str
     asset: str
@@ -101,9 +109,29 @@ class SignalReceived(Event, name="incident.signal"):
 
     definition: CheckDefinition
     measurement: Measurement
+    severity: str
+    symptom: Symptom
+
+
+class Absorbed(Event, name="incident.absorbed"):
+    incident: int
+    title: str
+
+
+class SplitOff(Event, name="incident.split"):
+    """These signals now count towards another incident's proof, and not this one's."""
+
+    incident: int
+    checks: list[str]
+
+
+class Diagnosed(Event, name="incident.diagnosed"):
+    causes: list[Cause]
+    precedents: list[Precedent]
 
 
 class ContextAttached(Event, name="incident.context"):
+    asset: str
     downstream: list[Downstream]
     downstream_count: int
     changes: list[ChangeRecorded]
@@ -124,6 +152,7 @@ class IncidentEnded(Event, name="incident.ended"):
     outcome: Outcome
     reason: str
     entries: int
+    merged_into: int | None
 
 
 class ChecksMeasured(Event, name="checks.measured"):
@@ -244,6 +273,10 @@ class HoldPlaced(HoldEvent, name="hold.placed"):
 
 class ReleaseRequested(HoldEvent, name="hold.release_requested"):
     owners: list[Who]
+
+
+class HoldMoved(HoldEvent, name="hold.moved"):
+    incident: int
 
 
 class HoldReleased(HoldEvent, name="hold.released"):

@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict
 from receipts.proof.encoding import digest
 
 Entrance = Literal["browser", "slack", "api", "mcp", "command", "worker", "webhook"]
-CheckStatus = Literal["passed", "failed", "error", "no_data"]
+CheckStatus = Literal["passed", "failed", "error", "no_data", "learning"]
 Outcome = Literal["verified", "recovered", "unverified", "undone"]
 
 
@@ -43,13 +43,18 @@ class Acting(Who):
     acts_for: Who | None = None
 
 
-class CheckDefinition(Digestible):
-    name: str
-    asset: str
+class Source(Record):
     connection: str
     address: str
     """The connection's url as the settings write it, so with references in place of secrets."""
     table: str
+
+
+class CheckDefinition(Digestible):
+    name: str
+    asset: str
+    sources: list[Source]
+    """The tables that it reads. None if another tool runs it."""
     rule: dict[str, Any]
 
 
@@ -69,6 +74,37 @@ class Downstream(Record):
     owner: str
     depth: int
     acts_at: str
+    next_acts_at: AwareDatetime | None
+
+
+class Symptom(Record):
+    asset: str
+    column: str = ""
+    shape: str
+    detail: str = ""
+    began_at: AwareDatetime | None = None
+    """When the first bad row was written, where the table says."""
+    last_passed_at: AwareDatetime | None = None
+    failed_at: AwareDatetime
+    skipped: list[str] = []
+    """The models that were not built because of it."""
+
+
+class Cause(Record):
+    title: str
+    asset: str
+    change: int | None
+    confidence: Literal["likely", "possible"]
+    supporting: list[str]
+    against: list[str]
+
+
+class Precedent(Record):
+    receipt: int
+    title: str
+    cause: str
+    fix: list[str]
+    sealed_at: AwareDatetime
 
 
 class Undo(Record):

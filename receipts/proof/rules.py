@@ -51,6 +51,11 @@ def _judge(story: Story, entry: events.Entry, event: events.Event) -> None:
             _judge_start(story, entry, event)
         case events.StepEnded():
             _judge_step_end(story, entry, event)
+        case events.SplitOff():
+            _require(_is_person(entry), 1, "checks were split off by someone other than a person")
+            _require(not story.started_steps(), 9, "checks were split off after a step had started")
+        case events.IncidentEnded(outcome="unverified", merged_into=int()):
+            _require(entry.actor.kind != "agent", 1, "an agent merged the incident away")
         case events.IncidentEnded(outcome="unverified"):
             _require(_is_person(entry), 1, "the incident was closed by someone other than a person")
             _require(event.reason, 9, "the incident was closed without proof and without a reason")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from receipts.proof import events
-from receipts.proof.records import Acting, CheckDefinition, Measurement, StepFacts
+from receipts.proof.records import Acting, Cause, CheckDefinition, Measurement, StepFacts
 
 AnyEvent = TypeVar("AnyEvent", bound=events.Event, covariant=True)
 
@@ -60,6 +60,8 @@ class Story:
             case events.SignalReceived():
                 self.proof.setdefault(event.definition.name, event.definition)
                 self.before[event.definition.name] = event.measurement
+            case events.SplitOff():
+                self.proof = {n: check for n, check in self.proof.items() if n not in event.checks}
             case events.ChecksMeasured():
                 self.before = {m.check: m for m in event.measurements} | self.before
             case events.Proposed():
@@ -91,6 +93,18 @@ class Story:
     def required_checks(self) -> dict[str, CheckDefinition]:
         planned = self.plan.event.checks if self.plan else []
         return {definition.name: definition for definition in planned} | self.proof
+
+    def signals(self) -> list[Told[events.SignalReceived]]:
+        """Those that have not been split off."""
+        latest = {told.event.definition.name: told for told in self.all(events.SignalReceived)}
+        return [told for name, told in latest.items() if name in self.proof]
+
+    def skipped(self) -> list[str]:
+        return sorted({name for told in self.signals() for name in told.event.symptom.skipped})
+
+    def diagnosed_cause(self) -> Cause | None:
+        diagnosis = self.last(events.Diagnosed)
+        return diagnosis.event.causes[0] if diagnosis and diagnosis.event.causes else None
 
     def was_fixed(self) -> bool:
         """A hold repairs nothing."""

@@ -5,7 +5,8 @@ from ninja import Query, Router
 from pydantic import BaseModel, ConfigDict
 
 from catalog.selectors import asset_by_name
-from core.errors import NotFound
+from core.errors import Invalid, NotFound
+from incidents import metrics
 from core.schemas import Input, at_field
 from core.text import Line
 from incidents.checks import queue, selectors
@@ -68,8 +69,22 @@ def list_checks(request: ApiRequest, query: Query[CheckFilter]) -> Page[CheckOut
 def run_check(request: ApiRequest, body: RunRequest) -> RunOut:
     """Queue a listed check. If it fails, it opens or joins an incident."""
     with at_field("check"):
-        check = selectors.check_by_name(body.check)
-    return RunOut.model_validate(queue.run_now(request.auth, [check])[0])
+        runs = queue.run_now(request.auth, [selectors.check_by_name(body.check)])
+        if not runs:
+            raise Invalid("is run by another tool, which reports its results.")
+    return RunOut.model_validate(runs[0])
+
+
+class Judged(BaseModel):
+    latest_run: RunOut | None
+
+
+@router.post("/metrics", response={201: Judged})
+@idempotent(201)
+def push_metric(request: ApiRequest, pushed: metrics.Push) -> Judged:
+    """Record points of a listed metric. If the newest is out of band, that raises the alarm."""
+    run = metrics.push(request.auth, pushed)
+    return Judged(latest_run=RunOut.model_validate(run) if run else None)
 
 
 @router.get("/check-runs/{int:id}", response=RunOut)

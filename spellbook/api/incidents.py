@@ -3,7 +3,7 @@ from typing import Self
 
 from django.http import HttpResponse
 from ninja import Query, Router
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from approvals.upkeep import active_proposal
 from catalog.models import Severity
@@ -16,7 +16,9 @@ from incidents import actions
 from incidents.checks.selectors import proof_states
 from incidents.models import Incident, Phase
 from incidents.selectors import incident_by_id, search_incidents
+from incidents.diagnosis.suggesting import suggest_check
 from receipts import log
+from receipts.proof.events import Diagnosed
 from spellbook.api.checks import CheckOut
 from spellbook.api.conventions import ApiRequest, Page, Paging, idempotent, paged
 
@@ -45,13 +47,28 @@ class IncidentOut(BaseModel):
 class IncidentDetail(IncidentOut):
     proposal: int | None
     checks: list[CheckOut]
+    merged_into: int | None
+    skipped: list[str]
+    diagnosis: Diagnosed | None = Field(description="Null at L0, and for a moment after opening.")
+    suggested_check: str | None = Field(description="Settings to paste, once a fix is verified.")
 
 
 def _detail(pk: int) -> IncidentDetail:
     incident = incident_by_id(pk)
     proposal = active_proposal(incident) if incident.is_open else incident.proposals.last()
     checks = [CheckOut.of(state) for state in proof_states(incident)]
-    return IncidentDetail.of(incident, proposal=proposal and proposal.pk, checks=checks)
+    story = log.story(incident.log_subject)
+    diagnosis = story.last(Diagnosed)
+    suggestion = suggest_check(story) if incident.phase == Phase.VERIFIED else None
+    return IncidentDetail.of(
+        incident,
+        proposal=proposal and proposal.pk,
+        checks=checks,
+        merged_into=incident.merged_into_id,
+        skipped=story.skipped(),
+        diagnosis=diagnosis and diagnosis.event,
+        suggested_check=suggestion and suggestion.settings,
+    )
 
 
 class IncidentFilter(Paging):

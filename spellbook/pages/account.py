@@ -15,7 +15,7 @@ from accounts.actors import Actor
 from accounts.models import Person
 from accounts.selectors import person_by_email
 from core.errors import Forbidden, Invalid
-from spellbook.pages.handling import PageRequest, act_or_show, posted
+from spellbook.pages.handling import PageRequest, act_or_show, posted, posted_day
 
 
 @login_not_required
@@ -50,7 +50,7 @@ def account(request: PageRequest) -> HttpResponse:
 
     def away(actor: Actor) -> str:
         stand_in = person_by_email(posted(request, "stand_in"))
-        setup.name_stand_in(actor, stand_in, _day_back(request))
+        setup.name_stand_in(actor, stand_in, posted_day(request, "until"))
         return f"Your requests go to {stand_in} until you are back."
 
     def back(actor: Actor) -> str:
@@ -67,16 +67,3 @@ def account(request: PageRequest) -> HttpResponse:
         return render(request, "account/account.html", context)
 
     return act_or_show(request, {"password": password, "away": away, "back": back}, show)
-
-
-def _day_back(request: HttpRequest) -> datetime:
-    """The start of that day where the person is. The browser fills in its time zone."""
-    try:
-        zone = ZoneInfo(posted(request, "zone"))
-    except (KeyError, ValueError, OSError):
-        zone = ZoneInfo("UTC")
-    try:
-        day = date.fromisoformat(posted(request, "until"))
-        return datetime.combine(day, time(), zone).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise Invalid("Give the day you are back, as year-month-day.") from None

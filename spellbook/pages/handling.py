@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from django.contrib import messages
 from django.db.models import Count, Max, Q, QuerySet
@@ -50,6 +52,19 @@ def posted(request: HttpRequest, name: str) -> str:
         return storable(request.POST.get(name, ""))
     except ValueError as error:
         raise Invalid(f"The {name} {error}") from None
+
+
+def posted_day(request: HttpRequest, name: str) -> datetime:
+    """The start of that day where the person is. The browser fills in its time zone."""
+    try:
+        zone = ZoneInfo(posted(request, "zone"))
+    except (KeyError, ValueError, OSError):
+        zone = ZoneInfo("UTC")
+    try:
+        day = date.fromisoformat(posted(request, name))
+        return datetime.combine(day, time(), zone).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise Invalid("Give the day as year-month-day.") from None
 
 
 def as_id(text: str) -> int:

@@ -12,12 +12,18 @@ from approvals.selectors import open_requests
 from approvals.upkeep import active_proposal
 from catalog.models import DEFAULT_DOMAIN, Asset, Domain, Severity
 from catalog.selectors import asset_by_name
-from conductor.endings import close_unverified
+from conductor.endings import close_many
+from conductor.merging import merge
+from core.text import counted
+from incidents.diagnosis.suggesting import suggest_check
+from incidents.merging import split
+from spellbook.pages.charts import charts_for
+from spellbook.pages.handling import posted_day
 from conductor.verification import check_again
 from core.schemas import InvalidFields, parse
 from incidents import actions
 from incidents.checks.selectors import proof_states
-from incidents.models import Incident
+from incidents.models import Incident, Phase
 from incidents.selectors import incident_by_id, search_incidents
 from receipts import log, timeline
 from receipts.proof import events
@@ -37,12 +43,28 @@ from spellbook.pages.handling import (
 MOST_NAMES_OFFERED = 1000
 
 
-@require_safe
+def _close(request: PageRequest, actor: Actor, ids: list[int]) -> None:
+    mute_until = posted_day(request, "until") if posted(request, "until") else None
+    close_many(actor, ids, posted(request, "reason"), mute_until)
+
+
+@require_http_methods(["GET", "POST"])
 def incident_list(request: PageRequest) -> HttpResponse:
+    def close(actor: Actor) -> str:
+        ids = [as_id(each) for each in request.POST.getlist("incidents")]
+        _close(request, actor, ids)
+        return f"Closed {counted(len(ids), 'incident')}. The receipts will say unverified."
+
+    return act_or_show(request, {"close": close}, lambda error: _listing(request, error))
+
+
+def _listing(request: PageRequest, error: str) -> HttpResponse:
     filters = {name: request.GET.get(name, "") for name in ("status", "domain", "severity")}
     found = search_incidents(request.GET.get("q", ""), **filters)
     context = {
         "page": Paged.of(request, found),
+        "error": error,
+        "ticked": request.POST.getlist("incidents"),
         "is_filtered": any([request.GET.get("q"), *filters.values()]),
         "statuses": Incident.Status.choices,
         "severities": Severity.choices,
@@ -107,7 +129,8 @@ def shared_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
         "context": story.last(events.ContextAttached),
         "verification": story.last(events.Verified),
         "ending": story.last(events.IncidentEnded),
-        "signals": story.all(events.SignalReceived),
+        "signals": story.signals(),
+        "diagnosis": story.last(events.Diagnosed),
         "checks": checks,
         "any_failing": any(check.status == "failed" for check in checks),
         "checks_passed": [check for check in checks if check.passed],
@@ -123,8 +146,16 @@ def incident_page(request: PageRequest, pk: int) -> HttpResponse:
     incident = incident_by_id(pk)
 
     def close(actor: Actor) -> str:
-        close_unverified(actor, incident, posted(request, "reason"))
+        _close(request, actor, [incident.pk])
         return "The incident is closed. Its receipt will say unverified."
+
+    def merge_away(actor: Actor) -> str:
+        target = incident_by_id(as_id(posted(request, "into")))
+        merge(actor, incident, target)
+        return f"It is now part of {target}."
+
+    def split_off(actor: Actor) -> str:
+        return f"They are now {split(actor, incident, request.POST.getlist('checks'))}."
 
     def hold(actor: Actor) -> str:
         asset = asset_by_name(posted(request, "asset"))
@@ -141,7 +172,7 @@ def incident_page(request: PageRequest, pk: int) -> HttpResponse:
         )
 
     return act_or_show(
-        request, shared_actions(request, incident) | {"close": close, "hold": hold}, show
+        request, shared_actions(request, incident) | {"close": close, "hold": hold, "merge": merge_away, "split": split_off}, show
     )
 
 
@@ -156,6 +187,9 @@ def _incident_context(request: PageRequest, incident: Incident) -> dict[str, Any
         "steps": proposal.current_steps() if proposal else [],
         "awaited": [each.approver_name for each in open_requests(proposal)] if proposal else [],
         "drawing": drawing,
+        "charts": charts_for([c.definition.name for c in context["checks"] if c.is_series][:4], incident.ended_at),
+        "suggestion": suggest_check(context["story"]) if incident.phase == Phase.VERIFIED else None,
+        "others": search_incidents(status=Incident.Status.OPEN).exclude(pk=incident.pk)[:100],
         "can_hold": [asset for asset in affected if asset.owner_id in my_parties],
         "opening": context["story"].last(events.IncidentOpened),
     }

@@ -20,6 +20,7 @@ from core.locks import lock
 from core.schemas import Input, InvalidFields, Problem, at_field, parse
 from incidents.checks import setup as checks
 from incidents.checks.kinds import CheckSpec
+from incidents.checks.kinds.series import Metric
 from integrations.email.config import EmailConnection
 from integrations.pagerduty.config import PagerDutyConnection
 from integrations.pagerduty.on_call import OnCallTeamSpec, save_rota
@@ -43,6 +44,7 @@ class SettingsFile(Input):
     domains: list[DomainSpec] = []
     assets: list[AssetSpec] = []
     checks: list[CheckSpec] = []
+    metrics: list[Metric] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -69,6 +71,7 @@ _PASSES: list[tuple[str, Callable[[Actor, Any], object]]] = [
     ("assets", catalog.save_asset),
     ("assets", catalog.save_lineage),
     ("checks", checks.save_check),
+    ("metrics", checks.save_check),
     ("assets", lambda _, spec: checks.require_connection_for_checks(spec.name)),
 ]
 

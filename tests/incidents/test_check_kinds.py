@@ -6,19 +6,31 @@ from pydantic import TypeAdapter
 from connectors.sql import single_select
 from incidents.checks.kinds import CheckSpec
 from incidents.checks.scan import measure
-from receipts.proof.records import CheckDefinition
+from receipts.proof.records import CheckDefinition, Source
+from incidents.checks.history import History
+from incidents.checks.kinds.base import Readings
+from django.utils import timezone
+
+pytestmark = pytest.mark.usefixtures("transactional_db")
 
 
 def run(*rules, table="shop.orders", timeout=10, url="${WAREHOUSE_URL}"):
     specs = [TypeAdapter(CheckSpec).validate_python({"name": "c", "asset": "a"} | r) for r in rules]
     definitions = [
         CheckDefinition(
-            name="c", asset="a", connection="w", table=table, address=url, rule=s.rule()
+            name="c", asset="a", sources=[Source(connection="w", table=table, address=url)], rule=s.rule()
         )
         for s in specs
     ]
     verdicts = measure(definitions, timeout)
-    return [verdicts[definition.digest()] for definition in definitions]
+    results = [verdicts[definition.digest()] for definition in definitions]
+    return [judged(*pair) for pair in zip(specs, results, strict=True)]
+
+
+def judged(spec, result):
+    if isinstance(result, Readings):
+        return History(spec.name, spec, timezone.now()).judge(timezone.now(), result)[0]
+    return result
 
 
 def metric(sql, **bounds):

@@ -7,6 +7,7 @@ from incidents.checks import runner
 from incidents.checks.queue import queue_due_checks, run_now
 from incidents.checks.selectors import check_by_name
 from incidents.models import CheckRun, Incident
+from incidents.signals import raise_signals
 from receipts.proof import events
 from tests.world import together
 
@@ -36,6 +37,7 @@ def test_checks_failing_together_on_one_asset_share_an_incident_at_the_worst_sev
     world.apply(checks=[FEW_ROWS | {"severity": "critical", "timeout": "5s"}])
     run_now(world.actor("oncall"), map(check_by_name, ["id-unique", "few-rows"]))
     together(runner.run_waiting_checks, runner.run_waiting_checks)
+    together(raise_signals, raise_signals)
     incident = Incident.objects.get()
     assert incident.severity == "critical"
     assert {check.name for check in incident.proof.filter(is_signal=True)} == {
@@ -76,6 +78,7 @@ def test_a_slow_old_failure_does_not_reopen_what_a_later_run_passed(world):
     world.warehouse.remove_duplicate()
     world.run_check("id-unique")
     runner._record(slow, verdicts)
+    world.work()
     assert not Incident.objects.exists()
 
 

@@ -28,7 +28,7 @@ def test_one_page_gains_the_cause_and_is_resolved_with_the_receipt(world, pagerd
     ((opening,),) = [each["events"] for each in pagerduty.incidents]
     details = opening["payload"]["custom_details"]
     assert opening["links"][0]["href"].endswith(incident.get_absolute_url())
-    assert (details["measured"], "cause" in details) == (["id has 1 duplicate in 3 rows."], False)
+    assert (details["measured"], details["cause"]) == (["id has 1 duplicate in 3 rows."], "No cause found.")
     assert details["owners"] == ["Owner", "analytics", "Finance"]
 
     proposal = world.started(incident=incident)
@@ -37,7 +37,7 @@ def test_one_page_gains_the_cause_and_is_resolved_with_the_receipt(world, pagerd
     world.work()
     (page,) = pagerduty.incidents
     assert [event["event_action"] for event in page["events"]] == ["trigger", "trigger", "resolve"]
-    assert "Claimed by bot (agent): A retry." in text(page["events"][1])
+    assert "claimed by bot (agent): A retry." in text(page["events"][1])
     (note,) = page["notes"]
     assert note.startswith("The fix is verified. Receipt: http://127.0.0.1:8000/receipts/")
     assert note.endswith(world.receipt(incident).payload.checkpoint)

@@ -22,6 +22,7 @@ PUBLIC |= {"integrations/slack/", "integrations/pagerduty/"}  # These take signa
 # What a token needs for each route. Adding a route without deciding this fails a test.
 SCOPES = {
     ("POST", "/incidents"): {"propose", "ingest"},
+    ("POST", "/metrics"): {"ingest"},
     ("POST", "/changes"): {"propose", "ingest"},
     ("POST", "/check-runs"): {"propose", "ingest"},
     ("POST", "/incidents/{id}/comments"): {"propose"},
@@ -52,6 +53,10 @@ ACTIONS = [
     "test",
     "retry",
     "dismiss",
+    "merge",
+    "split",
+    "mute",
+    "unmute",
 ]
 
 
@@ -74,6 +79,9 @@ def ids(world):
             "step": world.step(proposal, "other").pk,
             "hold": Hold.objects.get().pk,
             "asset": "payouts",
+            "check": "has-rows",
+            "into": proposal.incident_id,
+            "incidents": proposal.incident_id,
             "to": email("lead"),
             "stand_in": email("lead"),
             **dict.fromkeys(["reason", "note", "text", "summary", "title"], "Some words."),
@@ -97,6 +105,7 @@ def api_calls(ids):
     bodies = {
         "/incidents": {"title": "New", "asset": "revenue"},
         "/changes": {"asset": "revenue", "summary": "New"},
+        "/metrics": {"metric": "has-rows", "points": [{"value": 1}]},
         "/check-runs": {"check": "has-rows"},
         "/incidents/{id}/comments": {"text": "Hello"},
         "/proposals/{id}/withdraw": {},

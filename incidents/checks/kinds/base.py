@@ -1,0 +1,121 @@
+import math
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any, ClassVar, NamedTuple, Self
+
+from pydantic import Field, model_validator
+from sqlglot import exp
+
+from catalog.findings import Shape
+from catalog.models import Severity
+from connectors.errors import ConnectorError
+from core.durations import Duration
+from core.schemas import Input
+from core.text import Line, number
+from receipts.proof.records import CheckStatus
+
+Columns = Callable[[str], exp.Column]
+
+
+class Verdict(NamedTuple):
+    status: CheckStatus
+    value: float | None
+    summary: str
+
+
+class Readings(NamedTuple):
+    """Numbers that only their history can judge, by segment. An unsegmented one is under ""."""
+
+    values: dict[str, float]
+
+
+class Schema(NamedTuple):
+    """A table's columns and their types, to be compared with those last accepted."""
+
+    types: dict[str, str]
+
+
+Measured = Verdict | Readings | Schema
+
+
+def verdict(passed: bool, value: float, summary: str) -> Verdict:
+    return Verdict("passed" if passed else "failed", float(value), summary)
+
+
+def no_data(summary: str) -> Verdict:
+    return Verdict("no_data", None, summary)
+
+
+def as_number(value: object) -> float:
+    # Anything but a number could be a row's content, so it is not repeated.
+    if not isinstance(value, int | float | Decimal) or not math.isfinite(value):
+        raise ConnectorError("The query returned something that is not a number.")
+    return float(value)
+
+
+def count(of: exp.Expr | None = None) -> exp.Expr:
+    return exp.Count(this=of or exp.Star())
+
+
+def count_where(condition: exp.Expr) -> exp.Expr:
+    return count(exp.case().when(condition, exp.Literal.number(1)))
+
+
+class BaseCheck(Input):
+    name: Line
+    asset: Line
+    every: Duration | None = None
+    timeout: Duration | None = None
+    severity: Severity = Severity.HIGH
+
+    shape: ClassVar[Shape] = "other"
+    """What its failure looks like, until the bad values have been looked at."""
+
+    @property
+    def is_runnable(self) -> bool:
+        """False if its results only ever come from outside."""
+        return True
+
+    def rule(self) -> dict[str, Any]:
+        """The fields that decide a run's result."""
+        return self.model_dump(mode="json", exclude=set(BaseCheck.model_fields), exclude_none=True)
+
+    def expectation(self) -> str:
+        raise NotImplementedError
+
+
+class TableCheck(BaseCheck):
+    def aggregates(self, column: Columns) -> list[exp.Expr]:
+        raise NotImplementedError
+
+    def judge(self, values: Sequence[Any]) -> Measured:
+        raise NotImplementedError
+
+
+class Bounded(Input):
+    # Past 2**53, JSON cannot hold a whole number exactly.
+    min: float | None = Field(None, ge=-9e15, le=9e15)
+    max: float | None = Field(None, ge=-9e15, le=9e15)
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("has a min above its max. It could never pass.")
+        return self
+
+    @property
+    def has_bounds(self) -> bool:
+        return self.min is not None or self.max is not None
+
+    def within(self, value: float) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
+    def bounds(self) -> str:
+        if self.min is None or self.max is None:
+            word, bound = ("least", self.min) if self.max is None else ("most", self.max)
+            return f"at {word} {number(bound or 0)}"
+        if self.min == self.max:
+            return f"exactly {number(self.min)}"
+        return f"between {number(self.min)} and {number(self.max)}"
+
+

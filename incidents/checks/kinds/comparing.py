@@ -1,0 +1,68 @@
+"""Checks that compare a table with another, or with itself as it was."""
+
+from datetime import timedelta
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+from sqlglot import exp
+
+from core.durations import Duration, format_duration
+from core.text import Line, number
+from incidents.checks.kinds.base import BaseCheck, Columns, Verdict, as_number, count, no_data, verdict
+
+
+class SchemaDrift(BaseCheck):
+    kind: Literal["schema"]
+    shape = "schema"
+
+    def expectation(self) -> str:
+        return "No column is removed, renamed or retyped"
+
+
+class Parity(BaseCheck):
+    kind: Literal["parity"]
+    other: Line
+    compare: Literal["count", "sum", "newest"] = "count"
+    column: Line | None = None
+    other_column: Line | None = None
+    tolerance_percent: float = Field(0, ge=0, le=100)
+    max_lag: Duration | None = None
+    shape = "mismatch"
+
+    @model_validator(mode="after")
+    def _fields_suit_the_comparison(self) -> Self:
+        if (self.compare == "count") != (self.column is None):
+            raise ValueError("needs a column to compare by sum or newest, and none for count.")
+        if self.tolerance_percent if self.compare == "newest" else self.max_lag:
+            raise ValueError("takes max_lag with newest, and tolerance_percent with count or sum.")
+        return self
+
+    @property
+    def _what(self) -> str:
+        return {"count": "row count", "sum": f"sum of {self.column}"}.get(self.compare, f"newest {self.column}")
+
+    def expectation(self) -> str:
+        return f"The {self._what} agrees with {self.other}"
+
+    def aggregate(self, column: Columns, *, of_other: bool) -> exp.Expr:
+        name = (self.other_column if of_other else None) or self.column
+        if name is None:
+            return count()
+        if self.compare == "sum":
+            return exp.Sum(this=column(name))
+        return exp.Max(this=exp.cast(column(name), "timestamptz"))
+
+    def judge(self, ours: Any, theirs: Any) -> Verdict:
+        if theirs is None or (self.compare == "count" and not ours and not theirs):
+            return no_data(f"{self.other} has nothing to compare with.")
+        if ours is None:
+            return Verdict("failed", None, f"There is no {self._what} here, but {self.other} has one.")
+        if self.compare == "newest":
+            lag = abs(ours - theirs)
+            summary = f"The {self._what} is {format_duration(lag, parts=2)} from that of {self.other}."
+            return verdict(lag <= (self.max_lag or timedelta(0)), lag.total_seconds(), summary)
+        ours, theirs = as_number(ours), as_number(theirs)
+        # Sums of floats differ in their last digits with the order of the rows.
+        allowed = abs(theirs) * max(self.tolerance_percent / 100, 1e-13)
+        summary = f"The {self._what} is {number(ours)} here and {number(theirs)} in {self.other}."
+        return verdict(abs(ours - theirs) <= allowed, ours - theirs, summary)

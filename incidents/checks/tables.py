@@ -1,0 +1,48 @@
+"""A warehouse table, with its names spelt as the warehouse spells them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from sqlglot import exp
+
+from connectors import postgres
+from connectors.errors import ConnectorError
+from core.errors import suggest
+from receipts.proof.records import Source
+
+
+class Table:
+    def __init__(self, reader: postgres.Reader, name: str) -> None:
+        self.reader, self.name = reader, name
+
+    @cached_property
+    def _found(self) -> tuple[exp.Table, dict[str, str]]:
+        return self.reader.find_table(self.name)
+
+    @property
+    def sql(self) -> exp.Table:
+        return self._found[0].copy()
+
+    @property
+    def types(self) -> dict[str, str]:
+        return self._found[1]
+
+    def column(self, name: str) -> exp.Column:
+        alike = [known for known in self.types if known.lower() == name.lower()]
+        if name not in self.types and len(alike) != 1:
+            raise ConnectorError(f"{self.name} has no column “{name}”.{suggest(name, self.types)}")
+        return exp.column(name if name in self.types else alike[0], quoted=True)
+
+    def aggregates(self, *wanted: exp.Expr) -> Any:
+        return self.reader.aggregates(exp.select(*wanted).from_(self.sql))
+
+    def rows(self, query: exp.Select, limit: int) -> list[Any]:
+        return self.reader.rows(query.sql(self.reader.dialect), limit=limit)
+
+
+@contextmanager
+def opened(source: Source, timeout: int) -> Iterator[Table]:
+    with postgres.reader(source.connection, source.address, timeout) as reader:
+        yield Table(reader, source.table)

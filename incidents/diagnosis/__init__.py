@@ -1,0 +1,1 @@
+"""Names the likely cause from evidence alone. No language model is involved."""

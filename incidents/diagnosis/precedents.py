@@ -1,0 +1,33 @@
+"""Similar past incidents and the fix that worked, read from their receipts."""
+
+from django.db.models import Q
+
+from core.text import shorten
+from incidents.models import Incident
+from receipts.models import Receipt
+from receipts.proof.records import Cause, Precedent, Symptom
+
+MOST_SHOWN = 3
+
+
+def precedents(incident: Incident, symptoms: list[Symptom], causes: list[Cause]) -> list[Precedent]:
+    assets = {incident.asset.name, *(each.asset for each in symptoms), *(c.asset for c in causes[:1])}
+    shapes = {symptom.shape for symptom in symptoms}
+    # Shapes as common as nulls would match half of all history by themselves.
+    telling = shapes & {"masked", "missing_segment"}
+    alike = Q(assets__overlap=list(assets)) | Q(shapes__overlap=list(telling))
+    recent = Receipt.objects.filter(alike, outcome="verified").defer("file").order_by("-pk")[:200]
+
+    def likeness(receipt: Receipt) -> int:
+        return 2 * bool(shapes.intersection(receipt.shapes)) + min(len(assets.intersection(receipt.assets)), 2)
+
+    return [
+        Precedent(
+            receipt=receipt.pk,
+            title=receipt.title,
+            cause=shorten(receipt.cause, 500),
+            fix=receipt.fix,
+            sealed_at=receipt.sealed_at,
+        )
+        for receipt in sorted(recent, key=likeness, reverse=True)[:MOST_SHOWN]
+    ]

@@ -1,0 +1,66 @@
+"""Looks at the shape of a failed check's bad values, without bringing any of them back (rule 13)."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlglot import exp
+
+from connectors.errors import ConnectorError
+from core.text import counted
+from incidents.checks.kinds import spec_of
+from incidents.checks.kinds.base import count
+from incidents.checks.kinds.table import NotNull, Pattern, Unique
+from incidents.checks.tables import Table, opened
+from receipts.proof.records import CheckDefinition
+
+_MASK = r"^([xX*#•█][ ./@-]?){3,}$|^[[<]?(REDACTED|MASKED|[Rr]edacted|[Mm]asked)[]>]?$"
+# Not `created_at`: a row can be damaged long after it was made.
+_WRITTEN_AT = re.compile("modified|updated|changed|loaded|synced|ingested")
+
+
+def profile(definition: CheckDefinition, timeout: int) -> dict[str, Any]:
+    """Return fields of a Symptom. Where it cannot look, the diagnosis goes without."""
+    spec = spec_of(definition.rule)
+    if isinstance(spec, NotNull | Pattern | Unique) and spec.column:
+        with suppress(ConnectorError), opened(definition.sources[0], timeout) as table:
+            return _nulls(table, spec) if isinstance(spec, NotNull) else _constant(table, spec)
+    return {}
+
+
+def _first_written(table: Table) -> exp.Expr:
+    clocks = [n for n, kind in table.types.items() if "timestamp" in kind and _WRITTEN_AT.search(n.lower())]
+    if not clocks:
+        return exp.null()
+    return exp.Min(this=exp.cast(table.column(clocks[0]), "timestamptz"))
+
+
+def _began(moment: datetime | None) -> dict[str, str]:
+    return {"began_at": moment.astimezone(UTC).isoformat()} if moment else {}
+
+
+def _nulls(table: Table, spec: NotNull) -> dict[str, Any]:
+    bad = exp.select(count(), _first_written(table)).from_(table.sql)
+    ((rows, first),) = table.rows(bad.where(table.column(spec.column).is_(exp.null())), limit=1)
+    return {"detail": f"{spec.column} is null in {counted(rows, 'row')}.", **_began(first)}
+
+
+def _constant(table: Table, spec: Pattern | Unique) -> dict[str, Any]:
+    text = exp.cast(table.column(spec.column or ""), "text")
+    is_mask = exp.RegexpLike(this=text.copy(), expression=exp.Literal.string(_MASK))
+    all_bad = exp.Window(this=exp.Sum(this=count()))
+    groups = exp.select(count(), all_bad, is_mask, exp.Length(this=text.copy()), _first_written(table))
+    groups = groups.from_(table.sql).where(text.is_(exp.null()).not_()).group_by(text)
+    if isinstance(spec, Unique):
+        groups = groups.having(count() > 1)
+    else:
+        found = spec.found_in(table.column)
+        groups = groups.where(exp.not_(found) if spec.matches else found)
+    for rows, bad, masked, length, first in table.rows(groups.order_by("1 DESC"), limit=1):
+        # In a pair of duplicates one is the original, so its age says nothing about the damage.
+        if 2 * rows >= bad and (masked or rows > 10):
+            looks = f" It is {length} characters long and has the shape of a mask." if masked else ""
+            detail = f"One value fills {spec.column} in {counted(rows, 'row')}.{looks}"
+            return {"detail": detail, **({"shape": "masked"} if masked else {}), **_began(first)}
+    return {}

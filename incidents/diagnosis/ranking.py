@@ -1,0 +1,219 @@
+"""Weighs each candidate cause on its evidence.
+
+Points are roughly log-odds: each piece of evidence adds or takes away, and says so in a sentence.
+benchmarks/diagnosis.py measures how often the result is right.
+"""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from catalog.models import Change
+from core.durations import format_duration
+from core.text import listing, shorten
+from incidents.diagnosis.scene import Scene
+from receipts.proof.records import Cause, Symptom
+
+POSSIBLE_FROM, LIKELY_FROM, LIKELY_LEAD = 4.0, 7.5, 2.0
+MOST_SHOWN = 3
+# A change is often recorded a little after it took effect.
+RECORDED_LATE = timedelta(minutes=10)
+Kind = Change.Kind
+
+_LOOKS = {
+    "duplicates": "duplicates",
+    "nulls": "nulls",
+    "masked": "masked values",
+    "bad_values": "unexpected values",
+    "stale": "stale data",
+    "volume": "a shift in volume",
+    "missing_segment": "a missing segment",
+    "schema": "changed columns",
+    "mismatch": "a mismatch",
+    "build_error": "a failed build",
+}
+_LOST_COLUMN = {"nulls", "build_error", "schema"}
+_CAN_CAUSE: dict[str, set[str]] = {
+    Kind.COLUMN_REMOVED: _LOST_COLUMN,
+    Kind.COLUMN_RENAMED: _LOST_COLUMN,
+    Kind.COLUMN_RETYPED: _LOST_COLUMN | {"bad_values", "missing_segment", "mismatch"},
+    Kind.COLUMN_ADDED: set(),
+    Kind.SQL_EDITED: set(_LOOKS) - {"stale"},
+}
+_WORDS = {
+    "masked": r"mask|redact|anonymi[sz]|obfuscat|tokeni[sz]|\bpii\b",
+    "duplicates": r"\bjoin|retr(y|ie)|replay|backfill|dedup|upsert",
+    "stale": r"schedul|paus|disabl|credential|password|expir|cron",
+    "volume": r"filter|sampl|exclud|\bwhere\b",
+    "missing_segment": r"filter|exclud|\bschema\b",
+    "nulls": r"renam|\bdrop|remov|replac",
+}
+
+
+@dataclass
+class Candidate:
+    title: str
+    asset_id: int
+    change: Change | None = None
+    points: float = 0
+    supporting: list[str] = field(default_factory=list)
+    against: list[str] = field(default_factory=list)
+
+    def weigh(self, points: float, because: str) -> None:
+        self.points += points
+        (self.supporting if points >= 0 else self.against).append(because)
+
+
+def rank(symptoms: list[Symptom]) -> list[Cause]:
+    """The causes worth showing, best first. None at all means that no cause was found."""
+    if not symptoms:
+        return []
+    scene = Scene(symptoms)
+    found = [*filter(None, (_best_case(scene, c) for c in scene.changes())), *_stopped_assets(scene)]
+    ranked = sorted((c for c in found if c.points >= POSSIBLE_FROM), key=lambda c: -c.points)
+    rival = ranked[1].points if len(ranked) > 1 else POSSIBLE_FROM
+    is_clear = bool(ranked) and ranked[0].points >= max(LIKELY_FROM, rival + LIKELY_LEAD)
+    return [
+        Cause(
+            title=each.title,
+            asset=scene.assets[each.asset_id].name,
+            change=each.change.pk if each.change else None,
+            confidence="likely" if is_clear and each is ranked[0] else "possible",
+            supporting=each.supporting,
+            against=each.against,
+        )
+        for each in ranked[:MOST_SHOWN]
+    ]
+
+
+def _best_case(scene: Scene, change: Change) -> Candidate | None:
+    cases = (_case(scene, change, walk) for walk in range(len(scene.furthest)))
+    return max(filter(None, cases), key=lambda case: case.points, default=None)
+
+
+def _case(scene: Scene, change: Change, walk: int) -> Candidate | None:
+    """The case that `change` caused one of the furthest symptoms."""
+    pk, symptom = scene.furthest[walk]
+    if change.asset_id not in scene.above[pk]:
+        return None
+    if change.happened_at > (symptom.began_at or symptom.failed_at) + RECORDED_LATE:
+        return None
+    asset = scene.assets[change.asset_id]
+    case = Candidate(shorten(f"{asset}: {' '.join(change.summary.split())}", 400), asset.pk, change)
+    _weigh_time(case, change.happened_at, symptom)
+    _weigh_place(case, scene, pk)
+    _weigh_column(case, scene, change, walk)
+    _weigh_shape(case, change, symptom)
+    _weigh_clean_checks(case, scene, change, walk)
+    return case
+
+
+def _span(later: datetime, earlier: datetime) -> str:
+    return format_duration(abs(later - earlier), parts=2)
+
+
+def _weigh_time(case: Candidate, at: datetime, symptom: Symptom) -> None:
+    began, passed = symptom.began_at, symptom.last_passed_at
+    if began and began - at <= timedelta(minutes=30):
+        case.weigh(5, f"The first bad row was written within {_span(began, at)} of it.")
+    elif began:
+        points = 1.5 if began - at <= timedelta(hours=3) else -1 if began - at <= timedelta(days=1) else -3
+        case.weigh(points, f"The first bad row was written {_span(began, at)} after it.")
+    elif passed and at >= passed:
+        # The shorter the gap, the less likely that an unrelated change fell into it.
+        points = 4 if symptom.failed_at - passed <= timedelta(hours=3) else 2.5
+        case.weigh(points, "It came between the check's last pass and its first failure.")
+    elif passed:
+        points = -0.5 if passed - at <= timedelta(hours=3) else -3
+        case.weigh(points, f"The check still passed {_span(passed, at)} after it.")
+    else:
+        points = 1.5 if symptom.failed_at - at <= timedelta(days=1) else -1
+        case.weigh(points, f"It came {_span(symptom.failed_at, at)} before the check first ran.")
+
+
+def _weigh_place(case: Candidate, scene: Scene, failing: int) -> None:
+    depth, name = scene.above[failing][case.asset_id], scene.assets[failing].name
+    if not depth:
+        case.weigh(1.5, f"{name} is the furthest upstream that fails.")
+    elif depth == 1:
+        case.weigh(1, f"{scene.assets[case.asset_id]} feeds {name} directly.")
+    else:
+        case.weigh(0, f"{scene.assets[case.asset_id]} is {depth} steps upstream of {name}.")
+    explained, total = scene.explained_by(case.asset_id), len(scene.above)
+    if explained < total:
+        case.weigh(-4 * (1 - explained / total), f"It is upstream of only {explained} of the {total} failing assets.")
+    elif len({pk for pk, _ in scene.furthest}) > 1:
+        case.weigh(1.5, f"It is upstream of all {total} failing assets, which do not all feed each other.")
+
+
+def _weigh_column(case: Candidate, scene: Scene, change: Change, walk: int) -> None:
+    column, paths = scene.furthest[walk][1].column, scene.walks[walk][1]
+    if paths is None:
+        return
+    path, touched = paths.get(change.asset_id), listing(change.columns)
+    if path is None:
+        case.weigh(-6, f"Nothing in that asset feeds {column}.")
+    elif not change.columns:
+        return
+    elif path.columns is not None:
+        if path.columns.intersection(change.columns):
+            case.weigh(2.5, f"It touched {touched}, on the path to {column}.")
+        else:
+            case.weigh(-5, f"It touched only {touched}, off the path to {column}.")
+    elif column.lower() in change.columns:
+        case.weigh(2, f"It touched a column that is also named {column}. Column lineage is unknown here.")
+    else:
+        case.weigh(-0.5, f"Column lineage is unknown here, so nothing ties {touched} to {column}.")
+
+
+def _weigh_shape(case: Candidate, change: Change, symptom: Symptom) -> None:
+    looks = _LOOKS.get(symptom.shape)
+    if looks is None:
+        return
+    detail = f" {symptom.detail}" if symptom.detail else ""
+    if change.kind in _CAN_CAUSE:
+        if symptom.shape in _CAN_CAUSE[change.kind]:
+            case.weigh(1.5, f"Such a change can cause {looks}.{detail}")
+        else:
+            case.weigh(-4, f"Such a change does not usually cause {looks}.")
+    elif word := re.search(rf"\w*(?:{_WORDS.get(symptom.shape, '$^')})\w*", change.summary, re.IGNORECASE):
+        case.weigh(2.5, f"It says “{word[0]}”, which fits {looks}.{detail}")
+    else:
+        case.weigh(-1, f"Nothing in its description points to {looks}.")
+
+
+def _weigh_clean_checks(case: Candidate, scene: Scene, change: Change, walk: int) -> None:
+    """The same check passing between the change and the symptom clears the change."""
+    pk, symptom = scene.furthest[walk]
+    for seen in scene.sightings:
+        is_alike = seen.shape == symptom.shape and (seen.shape == "stale" or seen.column == symptom.column.lower())
+        is_since = seen.at >= max(change.happened_at, symptom.failed_at - timedelta(hours=1))
+        is_between = seen.asset_id != pk and seen.asset_id in scene.above[pk]
+        if seen.passed and is_alike and is_since and is_between and scene.only_reaches_through(change.asset_id, seen.asset_id, walk):
+            case.weigh(-4, f"{seen.name} has passed since, on {scene.assets[seen.asset_id]}.")
+            return
+
+
+def _stopped_assets(scene: Scene) -> list[Candidate]:
+    """A late or failed asset is a cause in itself. Why it stopped may lie outside the catalog."""
+    verbs = {"stale": "is late", "build_error": "failed to build", "schema": "changed its columns"}
+    failing = {(pk, symptom.shape): symptom.detail for pk, symptom in scene.symptoms}
+    failing |= {(s.asset_id, s.shape): s.summary for s in scene.sightings if not s.passed}
+    above = scene.above
+    cases = []
+    for (pk, shape), summary in failing.items():
+        others = {other for other, _ in failing if other != pk}
+        explained = scene.explained_by(pk)
+        if shape not in verbs or others.intersection(above.get(pk, ())):
+            continue
+        asset = scene.assets[pk]
+        case = Candidate(f"{asset} {verbs[shape]}", pk)
+        case.weigh(4, f"Nothing upstream of it fails. {summary}".strip())
+        if shape == "stale" and not asset.incoming.exists():
+            case.weigh(3.5, "It is a source, so the delay began before the catalog's first asset.")
+        if explained < len(above):
+            case.weigh(-4 * (1 - explained / len(above)), "Some failing assets do not read from it.")
+        elif explained > 1:
+            case.weigh(0.5, f"All {explained} failing assets are it, or read from it.")
+        cases.append(case)
+    return cases

@@ -1,0 +1,92 @@
+"""Gathers what is known upstream of the symptoms."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from catalog import lineage
+from catalog.models import Asset, Change
+from incidents.checks.kinds import spec_of
+from incidents.checks.selectors import checks, freeze, latest_runs
+from incidents.models import CheckRun
+from receipts.proof.records import Symptom
+
+LOOK_BACK = timedelta(days=7)
+MOST_WALKED = 8
+MOST_CHANGES = 2000
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """The latest result of a check upstream."""
+
+    asset_id: int
+    name: str
+    shape: str
+    column: str
+    passed: bool
+    summary: str
+    at: datetime
+
+
+class Scene:
+    def __init__(self, symptoms: list[Symptom]) -> None:
+        named = Asset.objects.in_bulk({each.asset for each in symptoms}, field_name="name")
+        self.symptoms = [(named[each.asset].pk, each) for each in symptoms]
+        self.above = lineage.ancestors({pk for pk, _ in self.symptoms})
+        upstream = {pk for ancestors in self.above.values() for pk in ancestors}
+        self.assets = Asset.objects.in_bulk(upstream)
+
+    @cached_property
+    def furthest(self) -> list[tuple[int, Symptom]]:
+        """The symptoms with no other failing asset upstream of them. The most telling first."""
+        failing = set(self.above)
+
+        def is_first(pk: int) -> bool:  # In a cycle, all are.
+            return all(pk in self.above[other] for other in failing & self.above[pk].keys())
+
+        first = [(pk, symptom) for pk, symptom in self.symptoms if is_first(pk)]
+        return sorted(first, key=lambda each: (not each[1].began_at, not each[1].column))[:MOST_WALKED]
+
+    @cached_property
+    def walks(self) -> list[tuple[list[lineage.Reached], dict[int, lineage.ColumnPath] | None]]:
+        """For each furthest symptom: what is upstream, and the path of its column through that."""
+        walks = []
+        for pk, symptom in self.furthest:
+            asset = self.assets[pk]
+            reached, paths = lineage.upstream(asset), None
+            if symptom.column:
+                paths = lineage.follow_columns(asset, [symptom.column], reached, is_upstream=True)
+            walks.append((reached, paths))
+        return walks
+
+    def changes(self) -> list[Change]:
+        earliest = min(symptom.began_at or symptom.failed_at for _, symptom in self.symptoms)
+        found = Change.objects.filter(asset__in=self.assets, happened_at__gte=earliest - LOOK_BACK)
+        return list(found.order_by("-happened_at", "pk")[:MOST_CHANGES])
+
+    @cached_property
+    def sightings(self) -> list[Sighting]:
+        listed = [(check, freeze(check)) for check in checks().filter(asset__in=self.assets)]
+        latest, found = latest_runs([definition for _, definition in listed]), []
+        for check, definition in listed:
+            run = latest.get(definition.digest())
+            if run and run.started_at and run.status in (CheckRun.Status.PASSED, CheckRun.Status.FAILED):
+                shape = check.rule.get("fails_as") or spec_of(check.rule).shape
+                column = check.rule.get("column", "").lower()
+                found.append(Sighting(check.asset_id, check.name, shape, column, run.passed, run.summary, run.started_at))
+        return found
+
+    def explained_by(self, asset_id: int) -> int:
+        """How many of the failing assets are this one, or read from it."""
+        return sum(asset_id in ancestors for ancestors in self.above.values())
+
+    def only_reaches_through(self, source: int, gate: int, walk: int) -> bool:
+        """Whether every way from `source` to that walk's symptom passes `gate`."""
+        start, (reached, _) = self.furthest[walk][0], self.walks[walk]
+        open_to, grew = {start}, True
+        while grew:
+            more = {r.asset.pk for r in reached if r.asset.pk != gate and open_to.intersection(r.parent_ids)}
+            grew = not more <= open_to
+            open_to |= more
+        return source not in open_to

@@ -1,0 +1,61 @@
+"""Moving signals between incidents. No failing check is ever left without an open incident."""
+
+from django.db import transaction
+
+from accounts.actors import Actor
+from catalog.selectors import asset_by_name
+from core.errors import Conflict, Invalid
+from core.locks import lock
+from core.text import LINE_LIMIT, shorten
+from incidents.actions import add_signal, create_incident, record_ending
+from incidents.models import Incident, ProofCheck
+from incidents.selectors import lock_open_incident
+from receipts import log
+from receipts.proof import events
+
+# Held by whoever moves signals or locks several incidents, and taken before any incident.
+SIGNALS_LOCK = "signals"
+
+
+def absorb(actor: Actor, source: Incident, target: Incident) -> None:
+    """The caller holds both locks, and has dealt with the source's proposal and holds."""
+    story = log.story(source.log_subject)
+    log.append(target.log_subject, actor.frozen(), events.Absorbed(incident=source.pk, title=source.title))
+    for signal in story.signals():
+        add_signal(actor, target, signal.event)
+    for check in source.proof.filter(is_binding=True):
+        fields = ProofCheck.fields_for(check.definition) | {"is_binding": True}
+        target.proof.get_or_create(name=check.name, defaults=fields)
+    # Checks coming back would say nothing about what a person reported.
+    if not source.opened_by_check:
+        target.opened_by_check = False
+        target.save(update_fields=["opened_by_check"])
+    record_ending(actor, source, "unverified", f"Merged into {target}.", merged_into=target)
+
+
+@transaction.atomic
+def split(actor: Actor, incident: Incident, names: list[str]) -> Incident:
+    """Move some signals to an incident of their own, which is never merged back unasked."""
+    actor.require_person("split an incident")
+    lock(SIGNALS_LOCK)
+    incident = lock_open_incident(incident.pk)
+    story = log.story(incident.log_subject)
+    moving = [told.event for told in story.signals() if told.event.definition.name in names]
+    if not moving or len(moving) != len(set(names)):
+        raise Invalid(f"Choose some of the checks that raised {incident}.")
+    if len(moving) == len(story.signals()):
+        raise Invalid(f"Leave at least one check with {incident}.")
+    if story.plan or story.started_steps():
+        raise Conflict(f"A fix was proposed with these checks as its proof, so {incident} stays whole.")
+    asset = asset_by_name(moving[0].symptom.asset)
+    title = shorten(f"{moving[0].definition.name} is failing on {asset}", LINE_LIMIT)
+    new = create_incident(actor, asset, title, moving[0].severity, f"Split from {incident}.")
+    new.opened_by_check, new.stays_apart = incident.opened_by_check, True
+    new.save(update_fields=["opened_by_check", "stays_apart"])
+    for signal in moving:
+        add_signal(actor, new, signal)
+    incident.proof.filter(name__in=names).delete()
+    incident.needs_diagnosis = incident.stays_apart = True
+    incident.save(update_fields=["needs_diagnosis", "stays_apart"])
+    log.append(incident.log_subject, actor.frozen(), events.SplitOff(incident=new.pk, checks=sorted(names)))
+    return new

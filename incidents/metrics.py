@@ -1,0 +1,91 @@
+"""Points that teams push for a listed metric."""
+
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from django.db import transaction
+from django.utils import timezone
+from pydantic import AwareDatetime, Field
+
+from accounts.actors import Actor
+from accounts.models import Scope
+from core.errors import Conflict, Invalid
+from core.locks import lock
+from core.schemas import Input, at_field
+from core.text import Line, listing
+from core.wake import wake
+from incidents.checks.history import History
+from incidents.checks.kinds import spec_of
+from incidents.checks.kinds.base import Readings
+from incidents.checks.kinds.series import MOST_SEGMENTS, TOO_MANY, Metric
+from incidents.checks.selectors import check_by_name, freeze, latest_run
+from incidents.models import CheckRun, MetricPoint
+
+_CLOCK_DRIFT = timedelta(minutes=5)
+
+
+class PushedPoint(Input):
+    value: Annotated[float, Field(ge=-1e100, le=1e100)]
+    at: AwareDatetime | None = None
+    segment: dict[str, Line] = {}
+
+
+class Push(Input):
+    metric: Line
+    points: list[PushedPoint] = Field(min_length=1, max_length=2000)
+
+
+@transaction.atomic
+def push(actor: Actor, pushed: Push) -> CheckRun | None:
+    """Judge the points in order of time. Only the newest can raise an alarm. Return its run."""
+    actor.require_contributor("push metrics", Scope.INGEST)
+    with at_field("metric"):
+        check = check_by_name(pushed.metric)
+        spec = spec_of(check.rule)
+        if not isinstance(spec, Metric) or spec.is_runnable:
+            raise Invalid(f"“{check.name}” is not a pushed metric. List one with no sql.")
+    lock(f"metric:{check.name}")
+    moments, definition = _unseen(check.name, _by_time(spec, pushed.points)), freeze(check)
+    if not moments:
+        return latest_run(definition)
+    history = History(check.name, spec, since=min(moments))
+    for at in sorted(moments):
+        verdict, vanished = history.judge(at, Readings(moments[at]))
+    MetricPoint.objects.bulk_create(history.new_points)
+    run = CheckRun.from_outside(definition, verdict, max(moments))
+    run.note_vanished(vanished)
+    run.save()
+    wake()
+    return run
+
+
+def _by_time(spec: Metric, points: list[PushedPoint]) -> dict[datetime, dict[str, float]]:
+    now, labels = timezone.now(), spec.segment_by or []
+    moments: dict[datetime, dict[str, float]] = defaultdict(dict)
+    for position, point in enumerate(points):
+        with at_field("points", position):
+            if point.at and not (point.at.year >= 1970 and point.at <= now + _CLOCK_DRIFT):
+                raise Invalid("is in the future, or before 1970.")
+            if set(point.segment) != set(labels):
+                raise Invalid(f"needs a segment with {listing(labels)}." if labels else "takes no segment.")
+            values = moments[(point.at or now).astimezone(UTC)]
+            if values.setdefault(spec.label([point.segment[n] for n in labels]), point.value) != point.value:
+                raise Invalid("gives a second value for the same time and segment.")
+            if len(values) > MOST_SEGMENTS:
+                raise Invalid(TOO_MANY)
+    return moments
+
+
+def _unseen(name: str, moments: dict[datetime, dict[str, float]]) -> dict[datetime, dict[str, float]]:
+    """Drop what a retry repeats. What has been judged cannot be changed."""
+    stored = MetricPoint.objects.filter(name=name)
+    newest = stored.order_by("-at").values_list("at", flat=True).first()
+    old = {at: values for at, values in moments.items() if newest and at <= newest}
+    known = set(stored.filter(at__in=old).values_list("at", "segment", "value"))
+    if any((at, *point) not in known for at, values in old.items() for point in values.items()):
+        raise Conflict(
+            f"“{name}” has been judged up to {newest:%F %T} UTC. Push points in order of time, "
+            "with all of a time's segments in one request."
+        )
+    return {at: values for at, values in moments.items() if at not in old}

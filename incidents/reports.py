@@ -1,0 +1,55 @@
+"""Results that other tools report."""
+
+from collections.abc import Iterable
+
+from django.db import transaction
+
+from accounts.actors import Actor
+from catalog.findings import Finding
+from catalog.models import Asset
+from core.locks import lock
+from incidents import signals
+from incidents.checks.kinds.base import Verdict
+from incidents.checks.queue import request_runs
+from incidents.checks.selectors import checks, freeze
+from incidents.merging import SIGNALS_LOCK
+from incidents.models import Check, CheckRun
+
+
+@transaction.atomic
+def receive(actor: Actor, findings: list[Finding], written_asset_ids: Iterable[int]) -> list[int]:
+    """Record findings, and run the on-demand checks of assets that were written.
+
+    The import has checked the actor's permission. Return the incidents opened or joined.
+    """
+    lock(SIGNALS_LOCK)
+    listed = _list_checks(findings)
+    recorded = CheckRun.objects.filter(name__in=listed, started_at__in={f.started_at for f in findings})
+    seen = set(recorded.values_list("name", "started_at"))
+    fresh = {f.check: f for f in findings if f.check in listed and (f.check, f.started_at) not in seen}
+    skipped = Asset.objects.in_bulk({pk for f in fresh.values() for pk in f.skipped_asset_ids})
+    runs = []
+    for name, found in fresh.items():
+        verdict = Verdict(found.status, found.value, found.summary)
+        runs.append(CheckRun.from_outside(freeze(listed[name]), verdict, found.started_at))
+        runs[-1].profile = {"skipped": sorted(skipped[pk].name for pk in found.skipped_asset_ids)}
+    CheckRun.objects.bulk_create(runs, batch_size=2000)
+    if fresh or not findings:  # Otherwise this report is a repeat.
+        on_demand = checks().filter(asset__in=list(written_asset_ids), every=None)
+        request_runs(map(freeze, on_demand.exclude(rule__kind="reported")), CheckRun.Purpose.MONITOR)
+    return signals.raise_signals(wait_for_others=False)
+
+
+def _list_checks(findings: list[Finding]) -> dict[str, Check]:
+    """A rule is never updated: an open incident has frozen it, and waits for its next result."""
+    new = (
+        Check(
+            name=found.check,
+            asset_id=found.asset_id,
+            rule={"kind": "reported", "title": found.title, "column": found.column, "fails_as": found.shape},
+        )
+        for found in findings
+    )
+    Check.objects.bulk_create(new, ignore_conflicts=True, batch_size=2000)
+    listed = checks().filter(name__in=[found.check for found in findings], rule__kind="reported")
+    return {check.name: check for check in listed}

@@ -1,0 +1,37 @@
+"""The part of an asset's page that is about its checks."""
+
+from typing import Any
+
+from accounts.actors import Actor
+from catalog.models import Asset
+from incidents.checks.muting import mute
+from incidents.checks.queue import run_now
+from incidents.checks.selectors import asset_states, check_by_name, checks
+from spellbook.pages.charts import charts_for
+from spellbook.pages.handling import Action, PageRequest, posted, posted_day
+
+
+def check_actions(request: PageRequest, asset: Asset) -> dict[str, Action]:
+    def run_checks(actor: Actor) -> str:
+        if run_now(actor, checks().filter(asset=asset)):
+            return "The checks are running."
+        return "These checks are run by other tools. Their results appear when they are reported."
+
+    def mute_check(actor: Actor) -> str:
+        mute(actor, [check_by_name(posted(request, "check"))], posted_day(request, "until"))
+        return "It is muted. It still runs, and raises no alarm."
+
+    def unmute_check(actor: Actor) -> str:
+        mute(actor, [check_by_name(posted(request, "check"))], None)
+        return "It will raise the alarm again."
+
+    return {"run_checks": run_checks, "mute": mute_check, "unmute": unmute_check}
+
+
+def check_context(asset: Asset) -> dict[str, Any]:
+    states = sorted(asset_states(asset), key=lambda state: state.passed)
+    return {
+        "checks": states,
+        "muted": [check for check in checks().filter(asset=asset) if check.is_muted],
+        "charts": charts_for([state.definition.name for state in states if state.is_series]),
+    }

@@ -1,0 +1,77 @@
+"""Lays out a metric's chart: its value, the band it was expected in, and its incidents."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from core.text import number
+from incidents.models import Incident, MetricPoint
+
+SPAN = timedelta(days=7)
+MOST_POINTS, MOST_SEGMENTS = 700, 3
+WIDTH, HEIGHT = 1000, 100  # Stretched to fit. The labels are HTML, so they stay legible.
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    line: str
+    band: str
+    outside: str
+    incidents: list[tuple[Incident, str, str]]
+    """Each with where its stretch starts, and its width."""
+    top: str
+    bottom: str
+    start: datetime
+    end: datetime
+
+
+def charts_for(names: list[str], until: datetime | None = None) -> list[Chart]:
+    """Of a segmented check, the segments most lately out of band."""
+    charts = []
+    for name in names:
+        stored = MetricPoint.objects.filter(name=name, at__lte=until or timezone.now() + SPAN)
+        newest = stored.order_by("-at").values_list("at", flat=True).first()
+        if newest is None:
+            continue
+        recent = stored.filter(at__gte=newest - SPAN)
+        telling = recent.order_by("-is_anomalous", "-at", "-value").values_list("segment", flat=True)
+        incidents = list(Incident.objects.filter(proof__name=name, proof__is_signal=True).order_by("-pk")[:20])
+        for segment in list(dict.fromkeys(telling[:50]))[:MOST_SEGMENTS]:
+            points = list(recent.filter(segment=segment).order_by("-at")[:MOST_POINTS])[::-1]
+            if len(points) > 1:
+                charts.append(_draw(f"{name} {segment}".strip(), points, incidents))
+    return charts
+
+
+def _draw(title: str, points: list[MetricPoint], incidents: list[Incident]) -> Chart:
+    start, end = points[0].at, points[-1].at
+    heights = [v for p in points for v in (p.value, p.low, p.high) if v is not None]
+    low, high = min(heights), max(heights)
+
+    def x(at: datetime) -> float:
+        return min(max((at - start) / (end - start), 0), 1) * WIDTH
+
+    def y(value: float) -> float:
+        return HEIGHT * (0.95 - 0.9 * (value - low) / (high - low)) if high > low else HEIGHT / 2
+
+    judged = [p for p in points if p.low is not None or p.high is not None]
+    edge = [(x(p.at), 0 if p.high is None else y(p.high)) for p in judged]
+    edge += [(x(p.at), HEIGHT if p.low is None else y(p.low)) for p in reversed(judged)]
+    stretches = [
+        (each, min(x(each.opened_at), WIDTH - 8), x(each.ended_at or end))
+        for each in incidents
+        if (each.ended_at or end) >= start
+    ]
+    return Chart(
+        title=title,
+        line=" ".join(f"{x(p.at):.1f},{y(p.value):.1f}" for p in points),
+        band=" ".join(f"{across:.1f},{down:.1f}" for across, down in edge),
+        outside="".join(f"M{x(p.at):.1f} {y(p.value):.1f}h0" for p in points if p.is_anomalous),
+        incidents=[(each, f"{left:.1f}", f"{max(right - left, 8):.1f}") for each, left, right in stretches],
+        top=number(float(f"{high:.4g}")),
+        bottom=number(float(f"{low:.4g}")),
+        start=start,
+        end=end,
+    )
