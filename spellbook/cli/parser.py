@@ -70,6 +70,13 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     radius.add_argument("asset")
     radius.add_argument("--json", action="store_true")
 
+    summary = "Replay a timestamp,value series through the baseline, and list its alerts"
+    backtest = command("backtest", "spellbook.cli.backtest:backtest", summary, needs_database=False)
+    backtest.add_argument("file", type=Path, help="CSV, up to 16 MB and 200,000 rows")
+    backtest.add_argument("--json", action="store_true")
+    backtest.add_argument("--dates", choices=["day-first", "month-first"], help="for 01/02/2024")
+    backtest.add_argument("--decimal", choices=["point", "comma"], help="for 1.234 or 1,234")
+
     command(
         "key", "spellbook.cli.offline:key", "Print the public signing key", needs_database=False
     )

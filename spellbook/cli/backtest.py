@@ -1,0 +1,44 @@
+"""Replays a series from a file through the baseline. It needs no database."""
+
+import json
+import sys
+from argparse import Namespace
+from datetime import UTC
+
+from connectors.series import read_series
+from core.text import counted
+from incidents.baselines import Point, history_needed, judge, replay
+
+_MARKS = {"point": ".", "comma": ","}
+
+
+def backtest(arguments: Namespace) -> None:
+    readings = read_series(
+        arguments.file, dates=arguments.dates, decimal=_MARKS.get(arguments.decimal)
+    )
+    # Times without a zone are judged as they read, and all are reported as the file has them.
+    written = {at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC): at for at, _ in readings}
+    points = [Point(at, value) for at, (_, value) in zip(written, readings, strict=True)]
+    alerts = [
+        {"start": written[alert.start].isoformat(), "end": written[alert.end].isoformat()}
+        for alert in replay(points)
+    ]
+    if not alerts and not any(judge(points[:end], points[end]) for end in _ends(len(points))):
+        # No alerts from a series that was never judged must not read as all clear.
+        print(
+            f"There is too little history to judge this series. It needs {history_needed()}.",
+            file=sys.stderr,
+        )
+    if arguments.json:
+        print(json.dumps({"alerts": alerts}, indent=2))
+        return
+    print(
+        f"{counted(len(alerts), 'alert')} in {counted(len(points), 'point')}, "
+        f"from {readings[0].at.isoformat()} to {readings[-1].at.isoformat()}"
+    )
+    for alert in alerts:
+        print(f"  {alert['start']} to {alert['end']}")
+
+
+def _ends(count: int) -> range:
+    return range(count - 1, 0, -max(1, count // 100))
