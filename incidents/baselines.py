@@ -1,7 +1,7 @@
 """Judges a measurement against the same time of the week in earlier weeks."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from statistics import median
 from typing import NamedTuple
 

@@ -1,8 +1,8 @@
 """Measures a series' noise and trend from how each time of the week changes between weeks."""
 
 from itertools import pairwise
-from math import inf, sqrt
-from statistics import fmean, median
+from math import hypot, inf, sqrt
+from statistics import median
 from typing import NamedTuple
 
 from incidents.seasons import Slot
@@ -35,8 +35,8 @@ def measure(slots: list[Slot]) -> Spread | None:
     if len(changes) < _FEWEST_CHANGES:
         return None
     noise = _noise(changes, trend)
-    # A trend no larger than its own error would only add that error to the forecast.
-    if abs(trend) < 2 * noise / sqrt(len(changes)):
+    # A trend that chance could explain would only add its error to the forecast.
+    if abs(trend) < 3 * noise / sqrt(len(changes)):
         trend = 0.0
     values = _values(slots)
     least = min(values)
@@ -48,7 +48,7 @@ def measure(slots: list[Slot]) -> Spread | None:
 def misfit(slots: list[Slot]) -> float:
     """How badly the weeks agree with each other."""
     changes = _weekly_changes(slots)
-    return fmean(map(abs, changes)) if changes else inf
+    return hypot(*changes) / sqrt(len(changes)) if changes else inf
 
 
 def _values(slots: list[Slot]) -> list[float]:

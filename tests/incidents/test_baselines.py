@@ -70,10 +70,10 @@ def test_ordinary_noise_raises_no_alert(shape, every):
     assert replay(series(shape, days=56, every=every)) == []
 
 
-def test_a_steadily_growing_total_is_ordinary_until_it_stalls():
+def test_a_steadily_growing_total_is_expected_to_go_on_growing():
     points = series(lambda at: 1e6 + 5000 * (at - MONDAY).days, every=DAY, noise=0)
     assert replay(points) == []
-    assert is_anomalous(points, points[-1].value, after=DAY)
+    assert judge(points[:-1], points[-1]).expected == points[-1].value
 
 
 def test_gaps_raise_no_alert():
