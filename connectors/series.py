@@ -65,7 +65,7 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     try:
         for record in reader:
             fields = [field.strip() for field in record]
-            if any(fields) and not fields[0].startswith("#"):
+            if any(fields) and not fields[0].startswith("# "):
                 yield line, fields
             line = reader.line_num + 1
     except csv.Error:

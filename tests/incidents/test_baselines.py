@@ -46,7 +46,7 @@ def test_the_band_follows_the_day_and_the_week_at_any_cadence(every):
     for point in points[-(7 * DAY // every) :: max(1, 5 * HOUR // every)]:
         history = [past for past in points if past.at < point.at]
         found = judge(history, point)
-        assert found.expected == pytest.approx(trade(point.at), rel=0.15)
+        assert found.expected == pytest.approx(point.value, rel=0.15)
         assert 0 < found.low < point.value < found.high
 
 
