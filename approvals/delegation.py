@@ -27,7 +27,8 @@ def hand_off(actor: Actor, proposal: Proposal, ids: list[int], to: Person, note:
         # One person can answer for several members of a team. All of that moves together.
         for principal in eligibility.principals_behind(seat, person):
             seat.hand_offs[str(principal.pk)] = to.pk
-        seat.save(update_fields=["hand_offs"])
+        seat.expires_at = None
+        seat.save(update_fields=["hand_offs", "expires_at"])
         seats.end_request(request, Request.Status.WITHDRAWN, f"It was handed to {to}.")
         seats.record(seat, actor, events.HandedOff, to=to.who(), note=note)
     upkeep.reconcile(proposal)
@@ -70,6 +71,8 @@ def take_back(actor: Actor, proposal: Proposal, ids: list[int]) -> None:
         for other in seats.pending(seat):
             seats.withdraw_request(other, f"{person} took it back.", actor)
         seat.hand_offs[str(request.principal_id)] = person.pk
+        if request.principal == person and not person.is_away:
+            del seat.hand_offs[str(person.pk)]  # So that a stand-in named later still gets it.
         seat.status, seat.rung, seat.expires_at = Seat.Status.OPEN, request.rung, None
         seat.save()
     upkeep.reconcile(proposal)

@@ -37,8 +37,12 @@ def place(actor: Actor, incident: Incident, asset: Asset, note: str, release: st
 def move(actor: Actor, hold: Hold, target: Incident) -> None:
     """It stays in place, and is released when the other incident ends."""
     named = {"hold": hold.pk, "asset": hold.asset.name, "note": hold.note}
-    log.append(hold.incident.log_subject, actor.frozen(), events.HoldMoved(**named, incident=target.pk))
-    log.append(target.log_subject, WORKER.frozen(), events.HoldPlaced(**named, release=hold.release))
+    log.append(
+        hold.incident.log_subject, actor.frozen(), events.HoldMoved(**named, incident=target.pk)
+    )
+    log.append(
+        target.log_subject, WORKER.frozen(), events.HoldPlaced(**named, release=hold.release)
+    )
     hold.incident = target
     hold.save(update_fields=["incident"])
 

@@ -185,6 +185,9 @@ class Seat(models.Model):
     answer_within = models.DurationField()
     rung = models.PositiveSmallIntegerField(default=0)  # 0 is the party, 1 the chain's first.
     hand_offs = models.JSONField(default=dict)  # Person id → the id of whom they handed it to.
+    is_announced = models.BooleanField(
+        default=False
+    )  # Whether a worker has been by since it opened.
     remind_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
     valid_until = models.DateTimeField(null=True)

@@ -77,6 +77,7 @@ def keep_asking(seat: Seat) -> None:
     if is_new or seat.expires_at is None or seat.expires_at <= now:
         allowed = answer_time(seat, now)
         seat.expires_at, seat.remind_at = now + allowed, now + allowed / 2
+        seat.requests.filter(status=Request.Status.PENDING).update(expires_at=seat.expires_at)
     elif kept and seat.remind_at and seat.remind_at <= now:
         seat.remind_at = None
         people = [person.who() for person in kept]

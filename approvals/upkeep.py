@@ -70,6 +70,15 @@ def reconcile(proposal: Proposal) -> None:
     set_status(proposal, _status(proposal))
 
 
+def reconcile_as_worker(proposal: Proposal) -> None:
+    """Messages go out only once a worker is running. Nobody was silent if nobody was told."""
+    unannounced = Seat.objects.filter(step__proposal=proposal, is_announced=False)
+    for seat in unannounced.filter(status=Seat.Status.OPEN, expires_at__lte=timezone.now()):
+        seats.void(seat, "Spellbook was down, so it is asked again.")
+    reconcile(proposal)
+    unannounced.update(is_announced=True)
+
+
 def _waiting(proposal: Proposal) -> list[Step]:
     return [step for step in proposal.current_steps() if step.status == Step.Status.WAITING]
 

@@ -14,17 +14,25 @@ def schema_changes(old: dict[str, str], new: dict[str, str]) -> list[Change]:
     for name, was in old.items():
         if name in new:
             if was and new[name] and was != new[name]:
-                found.append(_change(Kind.COLUMN_RETYPED, f"changed from {was} to {new[name]}", name))
+                found.append(
+                    _change(Kind.COLUMN_RETYPED, f"changed from {was} to {new[name]}", name)
+                )
         elif successor := _successor(name, old, new, added):
             added.remove(successor)
-            found.append(_change(Kind.COLUMN_RENAMED, f"was probably renamed to {successor}", name, successor))
+            found.append(
+                _change(
+                    Kind.COLUMN_RENAMED, f"was probably renamed to {successor}", name, successor
+                )
+            )
         else:
             found.append(_change(Kind.COLUMN_REMOVED, "was removed", name))
     return found + [_change(Kind.COLUMN_ADDED, "was added", name) for name in added]
 
 
 def _change(kind: Change.Kind, what: str, *names: str) -> Change:
-    return Change(kind=kind, columns=[n.lower() for n in names], summary=f"The column {names[0]} {what}.")
+    return Change(
+        kind=kind, columns=[n.lower() for n in names], summary=f"The column {names[0]} {what}."
+    )
 
 
 def _successor(name: str, old: dict[str, str], new: dict[str, str], added: list[str]) -> str | None:

@@ -8,9 +8,9 @@ from accounts.actors import Actor
 from approvals import holds, upkeep
 from approvals.models import Proposal
 from approvals.proposals import cancel_unfinished
-from core.text import clean_text
 from core.errors import Invalid
 from core.locks import lock
+from core.text import clean_text
 from incidents.actions import record_ending
 from incidents.checks.drift import accept_schemas
 from incidents.checks.muting import mute
@@ -18,8 +18,6 @@ from incidents.checks.selectors import checks
 from incidents.merging import SIGNALS_LOCK
 from incidents.models import Incident, ProofCheck
 from incidents.selectors import incident_by_id, lock_incidents, lock_open_incident
-from receipts import log
-from receipts.proof import events
 from receipts.proof.records import Outcome
 
 MOST_CLOSED_AT_ONCE = 100

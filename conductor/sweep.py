@@ -39,7 +39,9 @@ def _passing_again() -> list[int]:
     not_passing = proof.annotate(latest=Subquery(latest)).filter(
         Q(latest=None) | ~Q(latest=CheckRun.Status.PASSED)
     )
-    waiting = Incident.objects.filter(Exists(proof), phase__in=_WAITING_FOR_CHECKS).exclude(phase=Phase.NEEDS_FIX, opened_by_check=False)
+    waiting = Incident.objects.filter(Exists(proof), phase__in=_WAITING_FOR_CHECKS).exclude(
+        phase=Phase.NEEDS_FIX, opened_by_check=False
+    )
     return list(waiting.exclude(Exists(not_passing)).values_list("pk", flat=True))
 
 
@@ -54,14 +56,18 @@ def advance(incident_id: int) -> None:
         _advance_proposal(proposal)
     # What a person reported may be more than its checks can see, so a person says when to verify.
     is_ours_to_end = incident.opened_by_check or proposal is not None
-    if incident.phase in _WAITING_FOR_CHECKS and is_ours_to_end and verification.has_come_back(incident):
+    if (
+        incident.phase in _WAITING_FOR_CHECKS
+        and is_ours_to_end
+        and verification.has_come_back(incident)
+    ):
         verification.begin(WORKER, incident, proposal)
     if incident.phase == Phase.VERIFYING:
         verification.conclude(incident, proposal)
 
 
 def _advance_proposal(proposal: Proposal) -> None:
-    upkeep.reconcile(proposal)
+    upkeep.reconcile_as_worker(proposal)
     held_up = dispatch.start_ready_steps(proposal)
     finished = not any(step.is_unfinished for step in proposal.current_steps())
     if finished and proposal.status == Proposal.Status.RUNNING:

@@ -69,7 +69,9 @@ def attach_context(incident: Incident) -> None:
 def add_signal(actor: Actor, incident: Incident, signal: events.SignalReceived) -> bool:
     """Return whether it was new. The caller holds the incident's lock."""
     definition = signal.definition
-    proof, _ = incident.proof.get_or_create(name=definition.name, defaults=ProofCheck.fields_for(definition))
+    proof, _ = incident.proof.get_or_create(
+        name=definition.name, defaults=ProofCheck.fields_for(definition)
+    )
     if proof.is_signal or proof.digest != definition.digest():
         return False
     proof.is_signal = proof.is_binding = True
@@ -82,7 +84,11 @@ def add_signal(actor: Actor, incident: Incident, signal: events.SignalReceived) 
 
 
 def record_ending(
-    actor: Actor, incident: Incident, outcome: Outcome, reason: str, merged_into: Incident | None = None
+    actor: Actor,
+    incident: Incident,
+    outcome: Outcome,
+    reason: str,
+    merged_into: Incident | None = None,
 ) -> None:
     event = events.IncidentEnded(
         outcome=outcome,

@@ -54,14 +54,19 @@ def _open_groups() -> list[Group]:
     worked_on = [events.Proposed.event_name, events.HoldPlaced.event_name]
     groups = []
     for incident in candidates.order_by("pk"):
-        signals = Check.objects.filter(name__in=incident.proof.filter(is_signal=True).values("name"))
+        signals = Check.objects.filter(
+            name__in=incident.proof.filter(is_signal=True).values("name")
+        )
         groups.append(
             Group(
                 root=incident.asset_id,
                 assets={incident.asset_id, *signals.values_list("asset", flat=True)},
                 incidents=[incident],
                 is_recent=bool(incident.signalled_at and incident.signalled_at >= now - TOGETHER),
-                is_untouched=not incident.stays_apart and not Entry.objects.filter(subject=incident.log_subject, event__in=worked_on).exists(),
+                is_untouched=not incident.stays_apart
+                and not Entry.objects.filter(
+                    subject=incident.log_subject, event__in=worked_on
+                ).exists(),
             )
         )
     return groups
@@ -72,7 +77,11 @@ def _at_or_upstream(asset: int, groups: list[Group], above: dict[int, int]) -> G
     distances = {
         each: min(found)
         for each in groups
-        if (found := [above[pk] for pk in each.assets if pk in above and (each.is_recent or pk != asset)])
+        if (
+            found := [
+                above[pk] for pk in each.assets if pk in above and (each.is_recent or pk != asset)
+            ]
+        )
     }
     return min(distances, key=distances.__getitem__, default=None)
 

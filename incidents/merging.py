@@ -20,7 +20,9 @@ SIGNALS_LOCK = "signals"
 def absorb(actor: Actor, source: Incident, target: Incident) -> None:
     """The caller holds both locks, and has dealt with the source's proposal and holds."""
     story = log.story(source.log_subject)
-    log.append(target.log_subject, actor.frozen(), events.Absorbed(incident=source.pk, title=source.title))
+    log.append(
+        target.log_subject, actor.frozen(), events.Absorbed(incident=source.pk, title=source.title)
+    )
     for signal in story.signals():
         add_signal(actor, target, signal.event)
     for check in source.proof.filter(is_binding=True):
@@ -46,7 +48,9 @@ def split(actor: Actor, incident: Incident, names: list[str]) -> Incident:
     if len(moving) == len(story.signals()):
         raise Invalid(f"Leave at least one check with {incident}.")
     if story.plan or story.started_steps():
-        raise Conflict(f"A fix was proposed with these checks as its proof, so {incident} stays whole.")
+        raise Conflict(
+            f"A fix was proposed with these checks as its proof, so {incident} stays whole."
+        )
     asset = asset_by_name(moving[0].symptom.asset)
     title = shorten(f"{moving[0].definition.name} is failing on {asset}", LINE_LIMIT)
     new = create_incident(actor, asset, title, moving[0].severity, f"Split from {incident}.")
@@ -57,5 +61,7 @@ def split(actor: Actor, incident: Incident, names: list[str]) -> Incident:
     incident.proof.filter(name__in=names).delete()
     incident.needs_diagnosis = incident.stays_apart = True
     incident.save(update_fields=["needs_diagnosis", "stays_apart"])
-    log.append(incident.log_subject, actor.frozen(), events.SplitOff(incident=new.pk, checks=sorted(names)))
+    log.append(
+        incident.log_subject, actor.frozen(), events.SplitOff(incident=new.pk, checks=sorted(names))
+    )
     return new

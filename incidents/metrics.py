@@ -68,16 +68,23 @@ def _by_time(spec: Metric, points: list[PushedPoint]) -> dict[datetime, dict[str
             if point.at and not (point.at.year >= 1970 and point.at <= now + _CLOCK_DRIFT):
                 raise Invalid("is in the future, or before 1970.")
             if set(point.segment) != set(labels):
-                raise Invalid(f"needs a segment with {listing(labels)}." if labels else "takes no segment.")
+                raise Invalid(
+                    f"needs a segment with {listing(labels)}." if labels else "takes no segment."
+                )
             values = moments[(point.at or now).astimezone(UTC)]
-            if values.setdefault(spec.label([point.segment[n] for n in labels]), point.value) != point.value:
+            if (
+                values.setdefault(spec.label([point.segment[n] for n in labels]), point.value)
+                != point.value
+            ):
                 raise Invalid("gives a second value for the same time and segment.")
             if len(values) > MOST_SEGMENTS:
                 raise Invalid(TOO_MANY)
     return moments
 
 
-def _unseen(name: str, moments: dict[datetime, dict[str, float]]) -> dict[datetime, dict[str, float]]:
+def _unseen(
+    name: str, moments: dict[datetime, dict[str, float]]
+) -> dict[datetime, dict[str, float]]:
     """Drop what a retry repeats. What has been judged cannot be changed."""
     stored = MetricPoint.objects.filter(name=name)
     newest = stored.order_by("-at").values_list("at", flat=True).first()

@@ -1,9 +1,9 @@
 from datetime import datetime
 
 from django.db import models
-from django.utils import timezone
 from django.db.models import Q
 from django.urls import reverse
+from django.utils import timezone
 
 from catalog.models import Asset, Severity
 from incidents.checks.kinds.base import Verdict
@@ -174,7 +174,9 @@ class CheckRun(FrozenCheck):
         ]
 
     @classmethod
-    def from_outside(cls, definition: CheckDefinition, verdict: Verdict, at: datetime) -> "CheckRun":
+    def from_outside(
+        cls, definition: CheckDefinition, verdict: Verdict, at: datetime
+    ) -> "CheckRun":
         return cls(
             **cls.fields_for(definition),
             **verdict._asdict(),
@@ -182,7 +184,7 @@ class CheckRun(FrozenCheck):
             timeout=0,
             started_at=at,
             finished_at=timezone.now(),
-            awaits_signal=verdict.status == cls.Status.FAILED,
+            awaits_signal=verdict.status == "failed",
         )
 
     def note_vanished(self, segments: list[str]) -> None:

@@ -24,9 +24,13 @@ def receive(actor: Actor, findings: list[Finding], written_asset_ids: Iterable[i
     """
     lock(SIGNALS_LOCK)
     listed = _list_checks(findings)
-    recorded = CheckRun.objects.filter(name__in=listed, started_at__in={f.started_at for f in findings})
+    recorded = CheckRun.objects.filter(
+        name__in=listed, started_at__in={f.started_at for f in findings}
+    )
     seen = set(recorded.values_list("name", "started_at"))
-    fresh = {f.check: f for f in findings if f.check in listed and (f.check, f.started_at) not in seen}
+    fresh = {
+        f.check: f for f in findings if f.check in listed and (f.check, f.started_at) not in seen
+    }
     skipped = Asset.objects.in_bulk({pk for f in fresh.values() for pk in f.skipped_asset_ids})
     runs = []
     for name, found in fresh.items():
@@ -36,7 +40,9 @@ def receive(actor: Actor, findings: list[Finding], written_asset_ids: Iterable[i
     CheckRun.objects.bulk_create(runs, batch_size=2000)
     if fresh or not findings:  # Otherwise this report is a repeat.
         on_demand = checks().filter(asset__in=list(written_asset_ids), every=None)
-        request_runs(map(freeze, on_demand.exclude(rule__kind="reported")), CheckRun.Purpose.MONITOR)
+        request_runs(
+            map(freeze, on_demand.exclude(rule__kind="reported")), CheckRun.Purpose.MONITOR
+        )
     return signals.raise_signals(wait_for_others=False)
 
 
@@ -46,7 +52,12 @@ def _list_checks(findings: list[Finding]) -> dict[str, Check]:
         Check(
             name=found.check,
             asset_id=found.asset_id,
-            rule={"kind": "reported", "title": found.title, "column": found.column, "fails_as": found.shape},
+            rule={
+                "kind": "reported",
+                "title": found.title,
+                "column": found.column,
+                "fails_as": found.shape,
+            },
         )
         for found in findings
     )

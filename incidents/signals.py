@@ -20,7 +20,6 @@ from incidents.selectors import lock_incidents
 from receipts.proof import events
 from receipts.proof.records import Symptom
 
-
 # Checks that fall due together are grouped together, so that one storm is one page.
 GATHER_FOR = timedelta(seconds=10)
 
@@ -60,7 +59,9 @@ def _signal(runs: list[CheckRun]) -> list[int]:
         (named[incident] if (incident := watching.first()) else loose[check.asset_id]).append(run)
     touched = [i for i, its_runs in named.items() if _add(i, its_runs, listed)]
     for each in grouping.group(set(loose)) if loose else []:
-        its_runs = [run for pk in sorted(each.new_assets, key=each.root.__ne__) for run in loose[pk]]
+        its_runs = [
+            run for pk in sorted(each.new_assets, key=each.root.__ne__) for run in loose[pk]
+        ]
         touched.append(_settle(each, its_runs, listed))
     return sorted({incident.pk for incident in touched})
 
@@ -84,13 +85,19 @@ def _settle(group: grouping.Group, runs: list[CheckRun], listed: dict[str, Check
 
 def _add(incident: Incident, runs: list[CheckRun], listed: dict[str, Check]) -> bool:
     known = set(incident.proof.filter(is_signal=True).values_list("name", flat=True))
-    added = [add_signal(WORKER, incident, _as_signal(run, listed[run.name])) for run in runs if run.name not in known]
+    added = [
+        add_signal(WORKER, incident, _as_signal(run, listed[run.name]))
+        for run in runs
+        if run.name not in known
+    ]
     return any(added)
 
 
 def _as_signal(run: CheckRun, check: Check) -> events.SignalReceived:
     spec, rule = spec_of(run.definition.rule), run.definition.rule
-    last_pass = runs_of(run.definition).filter(status=CheckRun.Status.PASSED).order_by("-started_at")
+    last_pass = (
+        runs_of(run.definition).filter(status=CheckRun.Status.PASSED).order_by("-started_at")
+    )
     # The column of a freshness or volume check is its clock, and not what is wrong.
     is_about_rows = rule.get("fails_as", spec.shape) in ("stale", "volume")
     symptom = {
@@ -111,8 +118,9 @@ def _as_signal(run: CheckRun, check: Check) -> events.SignalReceived:
 def _title(root: Asset, runs: list[CheckRun]) -> str:
     first = runs[0].definition
     if len(runs) > 1:
-        below = "on" if {run.definition.asset for run in runs} == {root.name} else "from"
-        title = f"{counted(len(runs), 'check')} are failing {below} {root}{' down' if below == 'from' else ''}"
+        is_one_asset = {run.definition.asset for run in runs} == {root.name}
+        place = f"on {root}" if is_one_asset else f"from {root} down"
+        title = f"{counted(len(runs), 'check')} are failing {place}"
     elif "title" in first.rule:
         title = f"“{first.rule['title']}” is failing on {first.asset}"
     else:

@@ -17,6 +17,7 @@ class TryLater(Exception):
         """`pause` is how long the service asked to be left alone."""
         super().__init__(cause)
         self.pause = pause
+        self.pauses_service = pause is not None
 
 
 class NotYet(Exception):

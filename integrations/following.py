@@ -1,16 +1,19 @@
 """Turns log entries into deliveries. The cursor commits with them, so none is lost or doubled."""
 
+from collections.abc import Callable
+
 from django.db import transaction
 
+from accounts import settings_log
 from accounts.models import Person
-from approvals import eligibility, selectors
-from approvals.models import Proposal, Step
+from approvals import eligibility, holds, selectors
+from approvals.models import Hold, Proposal, Step
 from core.locks import try_lock
 from core.sweeps import for_each
 from incidents.models import Incident
 from incidents.selectors import incidents
 from integrations.models import Cursor, Delivery, Service
-from integrations.outbox import tell
+from integrations.outbox import episode, tell
 from integrations.pagerduty import planning as pagerduty
 from integrations.slack import planning as slack
 from receipts.models import Entry, Leaf
@@ -41,21 +44,24 @@ def _follow_batch() -> bool:
     )
     if Service.objects.exists():
         for_each([leaf.entry for leaf in leaves], _plan)
+        if any(leaf.entry.subject == settings_log.SUBJECT for leaf in leaves):
+            _follow_new_owners()
     Cursor.objects.update_or_create(pk=1, defaults={"position": start + len(leaves)})
     return bool(leaves)
 
 
-@transaction.atomic
 def _plan(stored: Entry) -> None:
     kind, _, pk = stored.subject.partition("/")
-    if kind == "incident":
-        incident, entry = incidents().get(pk=pk), stored.read()
-        told = Told(entry, entry.read())
-        slack.plan(incident, told)
-        pagerduty.plan(incident, told)
-        _tell_people(incident, told)
-    elif stored.event == events.SettingChanged.event_name:
-        _follow_new_owners()
+    if kind != "incident":
+        return
+    incident, entry = incidents().get(pk=pk), stored.read()
+
+    @transaction.atomic
+    def plan_with(planner: Callable[[Incident, Told[events.Event]], None]) -> None:
+        planner(incident, Told(entry, entry.read()))
+
+    # Apart, so that a fault in one service's messages cannot cost another its page.
+    for_each([slack.plan, pagerduty.plan, _tell_people], plan_with)
 
 
 def _people(named: list[Who]) -> list[Person]:
@@ -75,10 +81,10 @@ def _tell_people(incident: Incident, told: Told[events.Event]) -> None:
                 tell(person, Kind.REMINDER, incident, proposal=proposal)
         case events.StepStarted():
             for person in _people(event.handed_to):
-                tell(person, Kind.TASK, incident, step=event.step.id)
+                _tell_of_step(person, incident, event.step.id)
         case events.ReleaseRequested():
             for person in _people(event.owners):
-                tell(person, Kind.RELEASE, incident, hold=event.hold)
+                _tell_of_release(person, incident, event.hold)
         case (
             events.Decided(decision="denied")
             | events.StepEnded(status="failed")
@@ -87,12 +93,15 @@ def _tell_people(incident: Incident, told: Told[events.Event]) -> None:
         ):
             if proposal_now := incident.proposals.filter(is_active=True).first():
                 for person in _concerned(proposal_now, told):
-                    tell(person, Kind.NEWS, incident, proposal=proposal_now.pk)
+                    once = f"{told.entry.event}:{incident.pk}:{episode(told)}:{person.pk}"
+                    tell(person, Kind.NEWS, incident, once=once, proposal=proposal_now.pk)
 
 
 def _concerned(proposal: Proposal, told: Told[events.Event]) -> list[Person]:
     """A fix that has stopped goes back to its authors, and to those who can get it going again."""
     people = _people(proposal.writers())
+    if isinstance(told.event, events.Stalled) and not proposal.incident.asset.governing_domain.page:
+        people += Person.objects.admins()  # There is no on-call to page.
     if isinstance(told.event, events.Verified):
         people += [
             person for step in proposal.current_steps() for person in eligibility.doers(step)
@@ -102,11 +111,20 @@ def _concerned(proposal: Proposal, told: Told[events.Event]) -> list[Person]:
     ]
 
 
+def _tell_of_step(person: Person, incident: Incident, step: int) -> None:
+    tell(person, Kind.TASK, incident, once=f"task:{step}:{person.pk}", step=step)
+
+
+def _tell_of_release(person: Person, incident: Incident, hold: int) -> None:
+    tell(person, Kind.RELEASE, incident, once=f"release:{hold}:{person.pk}", hold=hold)
+
+
 def _follow_new_owners() -> None:
-    """A step under way passes to its asset's new owner, who has to hear of it."""
+    """Work under way passes to its asset's new owner. Both the old and the new must hear of it."""
     for step in Step.objects.filter(status=Step.Status.RUNNING):
-        incident = step.proposal.incident
-        had = incident.deliveries.filter(kind=Kind.TASK, about__step=step.pk)
+        slack.refresh(step.proposal.incident)
         for person in eligibility.doers(step):
-            if not had.filter(person=person).exists():
-                tell(person, Kind.TASK, incident, step=step.pk)
+            _tell_of_step(person, step.proposal.incident, step.pk)
+    for hold in Hold.objects.filter(status=Hold.Status.RELEASE_DUE):
+        for person in holds.keepers(hold):
+            _tell_of_release(person, hold.incident, hold.pk)

@@ -121,6 +121,7 @@ class Page(models.Model):
     service = models.ForeignKey(Service, models.PROTECT, related_name="pages")
     incident = models.ForeignKey(Incident, models.PROTECT, related_name="pages")
     reason = models.TextField()  # "opened", or the phase that it is about.
+    is_urgent = models.BooleanField()
     dedup_key = models.TextField(unique=True)
     # Set before the first try: PagerDuty may have taken an event whose reply never came.
     summary = models.TextField(blank=True)

@@ -12,6 +12,9 @@ from accounts.models import Person
 from core.wake import wake
 from incidents.models import Incident
 from integrations.models import Delivery, Service
+from receipts.models import Entry
+from receipts.proof import events
+from receipts.proof.story import Told
 
 Kind = Delivery.Kind
 KEPT_FOR = timedelta(days=90)
@@ -48,10 +51,17 @@ def enqueue(
 
 
 def tell(person: Person, kind: str, incident: Incident, **about: Any) -> None:
-    """By Slack if they are linked, or else by email."""
-    service = (Service.of_kind("slack") if person.slack_id else None) or Service.of_kind("email")
-    if service:
+    """By Slack if they are linked, or else by email. With neither, it fails where admins see it."""
+    slack = Service.of_kind("slack")
+    if service := (slack if person.slack_id else None) or Service.of_kind("email") or slack:
         enqueue(service, kind, incident, person, **about)
+
+
+def episode(told: Told[events.Event]) -> int:
+    """Counts the fresh starts before an entry. A stall or failure is told once in each."""
+    starts = (events.Proposed, events.AskedAgain, events.TakenBack, events.SeatClosed)
+    earlier = Entry.objects.filter(subject=told.entry.subject, number__lt=told.entry.number)
+    return earlier.filter(event__in=[each.event_name for each in starts]).count()
 
 
 def fall_back_to_email(delivery: Delivery) -> None:

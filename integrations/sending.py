@@ -90,7 +90,7 @@ def _attempt(delivery: Delivery) -> bool:
         delivery.save(update_fields=["status", "due_at"])
     except TryLater as error:
         _postpone(delivery, error)
-        return error.pause is None
+        return not error.pauses_service
     except (Undeliverable, MissingSecret) as error:
         _finish(delivery, Status.FAILED, str(error))
     except OperationalError:
@@ -107,7 +107,7 @@ def _attempt(delivery: Delivery) -> bool:
 @transaction.atomic
 def _postpone(delivery: Delivery, error: TryLater) -> None:
     now = timezone.now()
-    if error.pause:
+    if error.pause and error.pauses_service:
         Service.objects.filter(pk=delivery.service_id).update(paused_until=now + error.pause)
     # Whoever pressed "send a test" is waiting to hear how it went.
     if now - delivery.created_at > GIVE_UP_AFTER or delivery.kind == Delivery.Kind.TEST:

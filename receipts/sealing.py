@@ -41,7 +41,9 @@ def _seal(ending_id: int) -> None:
         ],
     }
     file = envelope.wrap(canonical(payload), signing_key())
-    Receipt.objects.create(ending=ending, checkpoint=checkpoint, file=file, **summary, **_likeness(story))
+    Receipt.objects.create(
+        ending=ending, checkpoint=checkpoint, file=file, **summary, **_likeness(story)
+    )
     due.delete()
     wake()
 

@@ -29,9 +29,14 @@ def actor_name(actor: Acting) -> str:
 
 def lines(told: list[Told[events.Event]]) -> list[Line]:
     # In a storm, the first few signals tell the story.
-    surplus = [each for each in told if isinstance(each.event, events.SignalReceived)][MOST_SIGNALS_TOLD:]
+    surplus = [each for each in told if isinstance(each.event, events.SignalReceived)][
+        MOST_SIGNALS_TOLD:
+    ]
     minor = {each.entry.number for each in surplus}
-    return [replace(line(each), is_key=False) if each.entry.number in minor else line(each) for each in told]
+    return [
+        replace(line(each), is_key=False) if each.entry.number in minor else line(each)
+        for each in told
+    ]
 
 
 def failures(verification: Told[events.Verified] | None) -> list[str]:

@@ -20,7 +20,7 @@ from receipts.sequencer import place_entries
 from spellbook.models import Heartbeat, IdempotentReply
 
 IDEMPOTENCY_KEYS_LAST = timedelta(hours=24)
-_PARTS = [
+_PARTS: list[Callable[[], object]] = [
     queue_due_checks,
     raise_signals,
     diagnose_incidents,

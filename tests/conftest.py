@@ -103,6 +103,7 @@ def wait(clock, world):
     """Lets time pass, and then the workers work."""
 
     def wait(**span):
+        world.work()
         clock.shift(timedelta(**span))
         world.work()
 

@@ -166,6 +166,7 @@ class Migration(migrations.Migration):
                 ("answer_within", models.DurationField()),
                 ("rung", models.PositiveSmallIntegerField(default=0)),
                 ("hand_offs", models.JSONField(default=dict)),
+                ("is_announced", models.BooleanField(default=False)),
                 ("remind_at", models.DateTimeField(null=True)),
                 ("expires_at", models.DateTimeField(null=True)),
                 ("valid_until", models.DateTimeField(null=True)),

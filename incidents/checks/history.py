@@ -25,7 +25,9 @@ class History:
         self.new_points: list[MetricPoint] = []
         reach = SEGMENT_LASTS if spec.has_bounds else max(baselines.HISTORY, SEGMENT_LASTS)
         stored = MetricPoint.objects.filter(name=name, at__gte=since - reach, at__lt=since)
-        for segment, *point in stored.order_by("at").values_list("segment", "at", "value", "is_trusted"):
+        for segment, *point in stored.order_by("at").values_list(
+            "segment", "at", "value", "is_trusted"
+        ):
             self._remember(segment, baselines.Point(*point))  # type: ignore[arg-type]
         in_incident = ProofCheck.objects.filter(name=name, incident__status=Incident.Status.OPEN)
         self._is_frozen = in_incident.exists()
@@ -39,12 +41,18 @@ class History:
 
     def judge(self, at: datetime, readings: Readings) -> tuple[Verdict, list[str]]:
         """Return the verdict, and the segments that have vanished."""
-        alive = [name for name, last in self._last_alive.items() if name and at - last < SEGMENT_LASTS]
+        alive = [
+            name for name, last in self._last_alive.items() if name and at - last < SEGMENT_LASTS
+        ]
         expected = dict.fromkeys(alive if self._spec.segment_by else [], 0.0)
-        points = [self._point(name, at, value) for name, value in (expected | readings.values).items()]
+        points = [
+            self._point(name, at, value) for name, value in (expected | readings.values).items()
+        ]
         self.new_points += points
         outside = [point for point in points if point.is_anomalous]
-        return self._verdict(points, outside), [p.segment for p in outside if p.segment and not p.value]
+        return self._verdict(points, outside), [
+            p.segment for p in outside if p.segment and not p.value
+        ]
 
     def _point(self, segment: str, at: datetime, value: float) -> MetricPoint:
         point, spec = MetricPoint(name=self._name, segment=segment, at=at, value=value), self._spec
@@ -68,12 +76,16 @@ class History:
         learning = sum(point.low is None and point.high is None for point in points)
         value = None if is_segmented else points[0].value
         if learning == len(points):
-            needs = f"Too little history to judge yet: a baseline needs {baselines.history_needed()}."
+            needs = (
+                f"Too little history to judge yet: a baseline needs {baselines.history_needed()}."
+            )
             return Verdict("learning", value, needs)
         if not is_segmented:
             return Verdict("passed", value, self._say(points[0]))
         new = f" {learning} more have too little history to judge." if learning else ""
-        return Verdict("passed", None, f"{counted(len(points) - learning, 'segment')} as expected.{new}")
+        return Verdict(
+            "passed", None, f"{counted(len(points) - learning, 'segment')} as expected.{new}"
+        )
 
     def _say(self, point: MetricPoint) -> str:
         if self._spec.has_bounds:

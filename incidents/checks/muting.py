@@ -22,4 +22,6 @@ def mute(actor: Actor, checks: Iterable[Check], until: datetime | None) -> None:
     for check in sorted(checks, key=lambda each: (each.asset_id, each.pk)):
         check.muted_until = until
         check.save(update_fields=["muted_until"])
-        log.append(check.asset.log_subject, actor.frozen(), events.Muted(check=check.name, until=until))
+        log.append(
+            check.asset.log_subject, actor.frozen(), events.Muted(check=check.name, until=until)
+        )

@@ -17,9 +17,9 @@ from incidents.checks.history import History
 from incidents.checks.kinds import spec_of
 from incidents.checks.kinds.base import Measured, Schema, Verdict
 from incidents.checks.kinds.series import Series
-from incidents.diagnosis.profiling import profile
 from incidents.checks.queue import claimable_runs
 from incidents.checks.scan import measure
+from incidents.diagnosis.profiling import profile
 from incidents.models import Check, CheckRun, MetricPoint, ProofCheck
 from incidents.selectors import lock_incident
 from receipts import log
@@ -71,7 +71,7 @@ def _measure(runs: list[CheckRun]) -> dict[str, Measured]:
 
 def _is_a_new_failure(run: CheckRun, result: Measured | None) -> bool:
     """Looking at the bad values costs another scan, so it is done once and not on every run."""
-    has_failed = isinstance(result, Verdict) and result.status == CheckRun.Status.FAILED
+    has_failed = isinstance(result, Verdict) and result.status == "failed"
     signalled = ProofCheck.objects.filter(name=run.name, is_signal=True, incident__status="open")
     muted = Check.objects.filter(name=run.name, muted_until__gt=timezone.now())
     is_monitoring = run.purpose == CheckRun.Purpose.MONITOR

@@ -24,7 +24,9 @@ def measure(definitions: Sequence[CheckDefinition], timeout: int) -> dict[str, M
         with opened(definitions[0].sources[0], timeout) as table:
             results = _scan(table, shared) if shared else {}
             return results | {
-                key: _alone(table, each, timeout) for key, each in by_digest.items() if key not in shared
+                key: _alone(table, each, timeout)
+                for key, each in by_digest.items()
+                if key not in shared
             }
     except ConnectorError as error:
         return dict.fromkeys(by_digest, _errored(error))
@@ -53,7 +55,9 @@ def _alone(table: Table, definition: CheckDefinition, timeout: int) -> Measured:
             case Metric(sql=str(query)):
                 return spec.readings(table.reader.rows(query, limit=MOST_SEGMENTS + 1))
             case Volume():
-                return spec.readings(table.rows(spec.by_segment(table.sql, table.column), MOST_SEGMENTS + 1))
+                return spec.readings(
+                    table.rows(spec.by_segment(table.sql, table.column), MOST_SEGMENTS + 1)
+                )
             case SchemaDrift():
                 return Schema(table.types)
             case Parity():

@@ -34,14 +34,18 @@ def source_of(asset: Asset) -> Source:
     if asset.connection is None:
         raise Invalid(f"“{asset}” has no connection, so nothing could run this check.")
     connection = asset.connection
-    return Source(connection=connection.name, address=connection.config["url"], table=asset.table_name)
+    return Source(
+        connection=connection.name, address=connection.config["url"], table=asset.table_name
+    )
 
 
 def freeze(check: Check) -> CheckDefinition:
     sources = [source_of(check.asset)] if spec_of(check.rule).is_runnable else []
     if "other" in check.rule:
         sources.append(source_of(asset_by_name(check.rule["other"])))
-    return CheckDefinition(name=check.name, asset=check.asset.name, sources=sources, rule=check.rule)
+    return CheckDefinition(
+        name=check.name, asset=check.asset.name, sources=sources, rule=check.rule
+    )
 
 
 def timeout_seconds(definition: CheckDefinition) -> int:
@@ -61,7 +65,9 @@ def _runs(definitions: list[CheckDefinition]) -> QuerySet[CheckRun]:
 
 
 def latest_runs(
-    definitions: list[CheckDefinition], begun_since: datetime | None = None, until: datetime | None = None
+    definitions: list[CheckDefinition],
+    begun_since: datetime | None = None,
+    until: datetime | None = None,
 ) -> dict[str, CheckRun]:
     """The last finished run of each definition that has one, by its digest."""
     finished = _runs(definitions).exclude(finished_at=None)
@@ -72,7 +78,10 @@ def latest_runs(
     # One index lookup for each check, however long its history.
     last = finished.filter(name=OuterRef("name")).order_by("-started_at", "-pk").values("pk")[:1]
     listed = Check.objects.filter(name__in=[each.name for each in definitions])
-    return {run.digest: run for run in CheckRun.objects.filter(pk__in=listed.values_list(Subquery(last)))}
+    return {
+        run.digest: run
+        for run in CheckRun.objects.filter(pk__in=listed.values_list(Subquery(last)))
+    }
 
 
 def latest_run(definition: CheckDefinition) -> CheckRun | None:
@@ -116,13 +125,17 @@ def states(definitions: list[CheckDefinition], until: datetime | None = None) ->
     latest = latest_runs(definitions, until=until)
     unfinished = _runs([] if until else definitions).filter(finished_at=None)
     running = set(unfinished.values_list("name", flat=True))
-    return [CheckState(each, latest.get(each.digest()), each.name in running) for each in definitions]
+    return [
+        CheckState(each, latest.get(each.digest()), each.name in running) for each in definitions
+    ]
 
 
 def proof_states(incident: Incident) -> list[CheckState]:
     proof = list(incident.proof.all())
     found = states([check.definition for check in proof], incident.ended_at)
-    return [replace(state, is_signal=check.is_signal) for state, check in zip(found, proof, strict=True)]
+    return [
+        replace(state, is_signal=check.is_signal) for state, check in zip(found, proof, strict=True)
+    ]
 
 
 def asset_states(asset: Asset) -> list[CheckState]:

@@ -19,7 +19,10 @@ def diagnose_incidents() -> None:
     # Evidence can arrive late. Once a fix is proposed, new changes are more likely that fix.
     newer = Change.objects.filter(pk__gt=OuterRef("changes_seen"))
     due = Q(needs_diagnosis=True) | Q(Exists(newer), phase=Phase.NEEDS_FIX)
-    for_each(Incident.objects.filter(due, status=Incident.Status.OPEN).values_list("pk", flat=True), diagnose)
+    for_each(
+        Incident.objects.filter(due, status=Incident.Status.OPEN).values_list("pk", flat=True),
+        diagnose,
+    )
 
 
 @transaction.atomic

@@ -11,7 +11,11 @@ MOST_SHOWN = 3
 
 
 def precedents(incident: Incident, symptoms: list[Symptom], causes: list[Cause]) -> list[Precedent]:
-    assets = {incident.asset.name, *(each.asset for each in symptoms), *(c.asset for c in causes[:1])}
+    assets = {
+        incident.asset.name,
+        *(each.asset for each in symptoms),
+        *(c.asset for c in causes[:1]),
+    }
     shapes = {symptom.shape for symptom in symptoms}
     # Shapes as common as nulls would match half of all history by themselves.
     telling = shapes & {"masked", "missing_segment"}
@@ -19,7 +23,9 @@ def precedents(incident: Incident, symptoms: list[Symptom], causes: list[Cause])
     recent = Receipt.objects.filter(alike, outcome="verified").defer("file").order_by("-pk")[:200]
 
     def likeness(receipt: Receipt) -> int:
-        return 2 * bool(shapes.intersection(receipt.shapes)) + min(len(assets.intersection(receipt.assets)), 2)
+        return 2 * bool(shapes.intersection(receipt.shapes)) + min(
+            len(assets.intersection(receipt.assets)), 2
+        )
 
     return [
         Precedent(

@@ -1,4 +1,4 @@
-"""Looks at the shape of a failed check's bad values, without bringing any of them back (rule 13)."""
+"""Looks at the shape of a failed check's bad values, and brings none of them back (rule 13)."""
 
 import re
 from contextlib import suppress
@@ -30,7 +30,11 @@ def profile(definition: CheckDefinition, timeout: int) -> dict[str, Any]:
 
 
 def _first_written(table: Table) -> exp.Expr:
-    clocks = [n for n, kind in table.types.items() if "timestamp" in kind and _WRITTEN_AT.search(n.lower())]
+    clocks = [
+        n
+        for n, kind in table.types.items()
+        if "timestamp" in kind and _WRITTEN_AT.search(n.lower())
+    ]
     if not clocks:
         return exp.null()
     return exp.Min(this=exp.cast(table.column(clocks[0]), "timestamptz"))
@@ -50,7 +54,9 @@ def _constant(table: Table, spec: Pattern | Unique) -> dict[str, Any]:
     text = exp.cast(table.column(spec.column or ""), "text")
     is_mask = exp.RegexpLike(this=text.copy(), expression=exp.Literal.string(_MASK))
     all_bad = exp.Window(this=exp.Sum(this=count()))
-    groups = exp.select(count(), all_bad, is_mask, exp.Length(this=text.copy()), _first_written(table))
+    groups = exp.select(
+        count(), all_bad, is_mask, exp.Length(this=text.copy()), _first_written(table)
+    )
     groups = groups.from_(table.sql).where(text.is_(exp.null()).not_()).group_by(text)
     if isinstance(spec, Unique):
         groups = groups.having(count() > 1)
@@ -60,7 +66,9 @@ def _constant(table: Table, spec: Pattern | Unique) -> dict[str, Any]:
     for rows, bad, masked, length, first in table.rows(groups.order_by("1 DESC"), limit=1):
         # In a pair of duplicates one is the original, so its age says nothing about the damage.
         if 2 * rows >= bad and (masked or rows > 10):
-            looks = f" It is {length} characters long and has the shape of a mask." if masked else ""
+            looks = (
+                f" It is {length} characters long and has the shape of a mask." if masked else ""
+            )
             detail = f"One value fills {spec.column} in {counted(rows, 'row')}.{looks}"
             return {"detail": detail, **({"shape": "masked"} if masked else {}), **_began(first)}
     return {}

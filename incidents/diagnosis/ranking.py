@@ -69,7 +69,10 @@ def rank(symptoms: list[Symptom]) -> list[Cause]:
     if not symptoms:
         return []
     scene = Scene(symptoms)
-    found = [*filter(None, (_best_case(scene, c) for c in scene.changes())), *_stopped_assets(scene)]
+    found = [
+        *filter(None, (_best_case(scene, c) for c in scene.changes())),
+        *_stopped_assets(scene),
+    ]
     ranked = sorted((c for c in found if c.points >= POSSIBLE_FROM), key=lambda c: -c.points)
     rival = ranked[1].points if len(ranked) > 1 else POSSIBLE_FROM
     is_clear = bool(ranked) and ranked[0].points >= max(LIKELY_FROM, rival + LIKELY_LEAD)
@@ -117,7 +120,13 @@ def _weigh_time(case: Candidate, at: datetime, symptom: Symptom) -> None:
     if began and began - at <= timedelta(minutes=30):
         case.weigh(5, f"The first bad row was written within {_span(began, at)} of it.")
     elif began:
-        points = 1.5 if began - at <= timedelta(hours=3) else -1 if began - at <= timedelta(days=1) else -3
+        points = (
+            1.5
+            if began - at <= timedelta(hours=3)
+            else -1
+            if began - at <= timedelta(days=1)
+            else -3
+        )
         case.weigh(points, f"The first bad row was written {_span(began, at)} after it.")
     elif passed and at >= passed:
         # The shorter the gap, the less likely that an unrelated change fell into it.
@@ -141,9 +150,14 @@ def _weigh_place(case: Candidate, scene: Scene, failing: int) -> None:
         case.weigh(0, f"{scene.assets[case.asset_id]} is {depth} steps upstream of {name}.")
     explained, total = scene.explained_by(case.asset_id), len(scene.above)
     if explained < total:
-        case.weigh(-4 * (1 - explained / total), f"It is upstream of only {explained} of the {total} failing assets.")
+        case.weigh(
+            -4 * (1 - explained / total),
+            f"It is upstream of only {explained} of the {total} failing assets.",
+        )
     elif len({pk for pk, _ in scene.furthest}) > 1:
-        case.weigh(1.5, f"It is upstream of all {total} failing assets, which do not all feed each other.")
+        case.weigh(
+            1.5, f"It is upstream of all {total} failing assets, which do not all feed each other."
+        )
 
 
 def _weigh_column(case: Candidate, scene: Scene, change: Change, walk: int) -> None:
@@ -161,7 +175,9 @@ def _weigh_column(case: Candidate, scene: Scene, change: Change, walk: int) -> N
         else:
             case.weigh(-5, f"It touched only {touched}, off the path to {column}.")
     elif column.lower() in change.columns:
-        case.weigh(2, f"It touched a column that is also named {column}. Column lineage is unknown here.")
+        case.weigh(
+            2, f"It touched a column that is also named {column}. Column lineage is unknown here."
+        )
     else:
         case.weigh(-0.5, f"Column lineage is unknown here, so nothing ties {touched} to {column}.")
 
@@ -176,7 +192,9 @@ def _weigh_shape(case: Candidate, change: Change, symptom: Symptom) -> None:
             case.weigh(1.5, f"Such a change can cause {looks}.{detail}")
         else:
             case.weigh(-4, f"Such a change does not usually cause {looks}.")
-    elif word := re.search(rf"\w*(?:{_WORDS.get(symptom.shape, '$^')})\w*", change.summary, re.IGNORECASE):
+    elif word := re.search(
+        rf"\w*(?:{_WORDS.get(symptom.shape, '$^')})\w*", change.summary, re.IGNORECASE
+    ):
         case.weigh(2.5, f"It says “{word[0]}”, which fits {looks}.{detail}")
     else:
         case.weigh(-1, f"Nothing in its description points to {looks}.")
@@ -186,10 +204,18 @@ def _weigh_clean_checks(case: Candidate, scene: Scene, change: Change, walk: int
     """The same check passing between the change and the symptom clears the change."""
     pk, symptom = scene.furthest[walk]
     for seen in scene.sightings:
-        is_alike = seen.shape == symptom.shape and (seen.shape == "stale" or seen.column == symptom.column.lower())
+        is_alike = seen.shape == symptom.shape and (
+            seen.shape == "stale" or seen.column == symptom.column.lower()
+        )
         is_since = seen.at >= max(change.happened_at, symptom.failed_at - timedelta(hours=1))
         is_between = seen.asset_id != pk and seen.asset_id in scene.above[pk]
-        if seen.passed and is_alike and is_since and is_between and scene.only_reaches_through(change.asset_id, seen.asset_id, walk):
+        if (
+            seen.passed
+            and is_alike
+            and is_since
+            and is_between
+            and scene.only_reaches_through(change.asset_id, seen.asset_id, walk)
+        ):
             case.weigh(-4, f"{seen.name} has passed since, on {scene.assets[seen.asset_id]}.")
             return
 
@@ -212,7 +238,9 @@ def _stopped_assets(scene: Scene) -> list[Candidate]:
         if shape == "stale" and not asset.incoming.exists():
             case.weigh(3.5, "It is a source, so the delay began before the catalog's first asset.")
         if explained < len(above):
-            case.weigh(-4 * (1 - explained / len(above)), "Some failing assets do not read from it.")
+            case.weigh(
+                -4 * (1 - explained / len(above)), "Some failing assets do not read from it."
+            )
         elif explained > 1:
             case.weigh(0.5, f"All {explained} failing assets are it, or read from it.")
         cases.append(case)

@@ -46,7 +46,9 @@ class Scene:
             return all(pk in self.above[other] for other in failing & self.above[pk].keys())
 
         first = [(pk, symptom) for pk, symptom in self.symptoms if is_first(pk)]
-        return sorted(first, key=lambda each: (not each[1].began_at, not each[1].column))[:MOST_WALKED]
+        return sorted(first, key=lambda each: (not each[1].began_at, not each[1].column))[
+            :MOST_WALKED
+        ]
 
     @cached_property
     def walks(self) -> list[tuple[list[lineage.Reached], dict[int, lineage.ColumnPath] | None]]:
@@ -71,10 +73,24 @@ class Scene:
         latest, found = latest_runs([definition for _, definition in listed]), []
         for check, definition in listed:
             run = latest.get(definition.digest())
-            if run and run.started_at and run.status in (CheckRun.Status.PASSED, CheckRun.Status.FAILED):
+            if (
+                run
+                and run.started_at
+                and run.status in (CheckRun.Status.PASSED, CheckRun.Status.FAILED)
+            ):
                 shape = check.rule.get("fails_as") or spec_of(check.rule).shape
                 column = check.rule.get("column", "").lower()
-                found.append(Sighting(check.asset_id, check.name, shape, column, run.passed, run.summary, run.started_at))
+                found.append(
+                    Sighting(
+                        check.asset_id,
+                        check.name,
+                        shape,
+                        column,
+                        run.passed,
+                        run.summary,
+                        run.started_at,
+                    )
+                )
         return found
 
     def explained_by(self, asset_id: int) -> int:
@@ -86,7 +102,11 @@ class Scene:
         start, (reached, _) = self.furthest[walk][0], self.walks[walk]
         open_to, grew = {start}, True
         while grew:
-            more = {r.asset.pk for r in reached if r.asset.pk != gate and open_to.intersection(r.parent_ids)}
+            more = {
+                r.asset.pk
+                for r in reached
+                if r.asset.pk != gate and open_to.intersection(r.parent_ids)
+            }
             grew = not more <= open_to
             open_to |= more
         return source not in open_to

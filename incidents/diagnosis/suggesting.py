@@ -36,15 +36,32 @@ def suggest_check(story: Story) -> Suggestion | None:
     if asset is None or not asset.connection_id:
         return None
     path = paths.get(asset.pk) if paths else None
-    column = min(path.columns) if path and path.columns and len(path.columns) == 1 else symptom.column
+    column = (
+        min(path.columns) if path and path.columns and len(path.columns) == 1 else symptom.column
+    )
     rule = _rule(symptom, column, signal.definition.rule)
     for check in checks().filter(asset=asset).exclude(every=None):
-        if all(check.rule.get(field) == rule[field] for field in ("kind", "column") if field in rule):
+        if all(
+            check.rule.get(field) == rule[field] for field in ("kind", "column") if field in rule
+        ):
             return None
-    entry = {"name": f"{asset.name}-{symptom.shape.replace('_', '-')}", "asset": asset.name, **rule, "every": "1h"}
-    fields = ", ".join(f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in entry.items())
-    place = "where it began" if asset.name == cause.asset else f"the first table after {cause.asset}"
-    return Suggestion(asset, f"Nothing looks for this on a schedule on {asset}, {place}.", f"checks:\n  - {{{fields}}}")
+    entry = {
+        "name": f"{asset.name}-{symptom.shape.replace('_', '-')}",
+        "asset": asset.name,
+        **rule,
+        "every": "1h",
+    }
+    fields = ", ".join(
+        f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in entry.items()
+    )
+    place = (
+        "where it began" if asset.name == cause.asset else f"the first table after {cause.asset}"
+    )
+    return Suggestion(
+        asset,
+        f"Nothing looks for this on a schedule on {asset}, {place}.",
+        f"checks:\n  - {{{fields}}}",
+    )
 
 
 def _rule(symptom: Symptom, column: str, raised_by: dict[str, Any]) -> dict[str, Any]:
@@ -52,13 +69,22 @@ def _rule(symptom: Symptom, column: str, raised_by: dict[str, Any]) -> dict[str,
         case "masked":
             return {"kind": "pattern", "column": column, "never_matches": "^[xX*#]{3,}$"}
         case "duplicates" | "nulls" if column:
-            return {"kind": "unique" if symptom.shape == "duplicates" else "not_null", "column": column}
+            return {
+                "kind": "unique" if symptom.shape == "duplicates" else "not_null",
+                "column": column,
+            }
         case "bad_values" if raised_by["kind"] == "pattern":
             return raised_by | {"column": column}
         case "stale":
             clock = {"column": raised_by.get("column") or "YOUR_TIME_COLUMN"}
             return {"kind": "freshness", **clock, "max_age": raised_by.get("max_age", "1d")}
         case "volume" | "missing_segment" | "mismatch":
-            kept = ("segment_by", "column", "window") if raised_by["kind"] == "volume" else ("segment_by",)
-            return {"kind": "volume"} | {name: raised_by[name] for name in kept if name in raised_by}
+            kept = (
+                ("segment_by", "column", "window")
+                if raised_by["kind"] == "volume"
+                else ("segment_by",)
+            )
+            return {"kind": "volume"} | {
+                name: raised_by[name] for name in kept if name in raised_by
+            }
     return {"kind": "schema"}

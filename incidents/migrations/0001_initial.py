@@ -36,6 +36,8 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("due_at", models.DateTimeField(db_index=True, null=True)),
+                ("muted_until", models.DateTimeField(null=True)),
+                ("memory", models.JSONField(default=dict)),
                 (
                     "asset",
                     models.ForeignKey(
@@ -90,12 +92,17 @@ class Migration(migrations.Migration):
                             ("verified", "Verified"),
                             ("recovered", "Recovered"),
                             ("unverified", "Closed unverified"),
+                            ("merged", "Merged"),
                         ],
                         default="needs_fix",
                     ),
                 ),
                 ("opened_at", models.DateTimeField()),
                 ("opened_by_check", models.BooleanField(default=False)),
+                ("stays_apart", models.BooleanField(default=False)),
+                ("signalled_at", models.DateTimeField(null=True)),
+                ("needs_diagnosis", models.BooleanField(default=True)),
+                ("changes_seen", models.BigIntegerField(default=0)),
                 ("verifying_since", models.DateTimeField(null=True)),
                 ("ended_at", models.DateTimeField(null=True)),
                 (
@@ -104,6 +111,15 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="incidents",
                         to="catalog.asset",
+                    ),
+                ),
+                (
+                    "merged_into",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="incidents.incident",
                     ),
                 ),
             ],
@@ -143,12 +159,15 @@ class Migration(migrations.Migration):
                             ("failed", "Failed"),
                             ("error", "Error"),
                             ("no_data", "No Data"),
+                            ("learning", "Learning"),
                         ],
                         default="queued",
                     ),
                 ),
                 ("value", models.FloatField(null=True)),
                 ("summary", models.TextField(blank=True)),
+                ("profile", models.JSONField(default=dict)),
+                ("awaits_signal", models.BooleanField(default=False)),
                 ("attempts", models.PositiveSmallIntegerField(default=0)),
                 ("lease_until", models.DateTimeField(null=True)),
                 ("started_at", models.DateTimeField(null=True)),
@@ -163,6 +182,35 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="MetricPoint",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("segment", models.TextField(blank=True)),
+                ("at", models.DateTimeField()),
+                ("value", models.FloatField()),
+                ("low", models.FloatField(null=True)),
+                ("high", models.FloatField(null=True)),
+                ("is_anomalous", models.BooleanField(default=False)),
+                ("is_trusted", models.BooleanField(default=True)),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("name"),
+                        models.F("at"),
+                        models.F("segment"),
+                        name="point_recorded_once",
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="ProofCheck",
@@ -207,6 +255,12 @@ class Migration(migrations.Migration):
             model_name="checkrun",
             index=models.Index(
                 condition=models.Q(("finished_at", None)), fields=["scan"], name="run_unfinished"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="checkrun",
+            index=models.Index(
+                condition=models.Q(("awaits_signal", True)), fields=["id"], name="run_awaits_signal"
             ),
         ),
         migrations.AddConstraint(

@@ -162,6 +162,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("reason", models.TextField()),
+                ("is_urgent", models.BooleanField()),
                 ("dedup_key", models.TextField(unique=True)),
                 ("summary", models.TextField(blank=True)),
                 ("digest", models.TextField(blank=True)),

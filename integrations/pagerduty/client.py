@@ -81,8 +81,12 @@ class PagerDuty:
     def _rest(self) -> Iterator[pagerduty.RestApiV2Client]:
         if self.config.api_key is None:
             raise Undeliverable(f"The connection “{self.config.name}” has no api_key.")
-        with self._open(pagerduty.RestApiV2Client, self.config.api_key, self.api_url) as api:
-            yield api
+        try:
+            with self._open(pagerduty.RestApiV2Client, self.config.api_key, self.api_url) as api:
+                yield api
+        except TryLater as error:
+            error.pauses_service = False  # Its limits are its own, and pages must not wait.
+            raise
 
     def _list(self, path: str, **query: Any) -> list[dict[str, Any]]:
         with self._rest() as api:

@@ -3,7 +3,7 @@
 The members are copied here every minute, so that no deadline ever waits for PagerDuty.
 """
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from django.utils import timezone
@@ -75,25 +75,36 @@ def refresh_due_rotas(service: Service) -> None:
         _refresh(rota)
 
 
+def _on_call(rota: Rota) -> tuple[set[str], datetime | None]:
+    """Their email addresses, and when the first of their shifts ends."""
+    try:
+        shifts = PagerDuty(rota.service).on_calls(rota.schedule)
+        emails = {printable(shift["user"].get("email", "")).lower() for shift in shifts}
+        ends = [datetime.fromisoformat(s["end"]).astimezone(UTC) for s in shifts if s.get("end")]
+    except (TryLater, Undeliverable, MissingSecret):
+        raise
+    except Exception as error:
+        # This runs ahead of the service's pages, so no fault here may get past.
+        raise Undeliverable(f"Reading it raised {type(error).__name__}. Check api_key.") from None
+    return emails, min(ends, default=None)
+
+
 def _refresh(rota: Rota) -> None:
     now, wait = timezone.now(), REFRESH_EVERY
     try:
-        shifts = PagerDuty(rota.service).on_calls(rota.schedule)
+        emails, rota.shift_ends_at = _on_call(rota)
     except (TryLater, Undeliverable, MissingSecret) as error:
         rota.error, wait = str(error), getattr(error, "pause", None) or wait
         # The last one known stays on call until their shift ends. Then the chain passes over it.
         if rota.shift_ends_at and rota.shift_ends_at <= now:
             _set_members(rota, [])
     else:
-        emails = {printable(shift["user"].get("email", "")).lower() for shift in shifts}
         people = list(Person.objects.filter(email__in=emails))
         _set_members(rota, people)
-        ends = [datetime.fromisoformat(shift["end"]) for shift in shifts if shift.get("end")]
-        rota.shift_ends_at = min(ends, default=None)
         if strangers := sorted(emails - {person.email for person in people}):
             rota.error = f"{listing(strangers)} is on call, but is not among the people here."
         else:
-            rota.error = "" if shifts else "Nobody is on call. Is the schedule in a policy?"
+            rota.error = "" if emails else "Nobody is on call. Is the schedule in a policy?"
     handover = rota.shift_ends_at if rota.shift_ends_at and rota.shift_ends_at > now else now + wait
     Rota.objects.filter(pk=rota.pk, schedule=rota.schedule).update(
         error=rota.error, shift_ends_at=rota.shift_ends_at, due_at=min(now + wait, handover)

@@ -12,7 +12,7 @@ from integrations.errors import TryLater, Undeliverable
 from integrations.models import Delivery, Page
 from integrations.pagerduty import webhooks
 from integrations.pagerduty.client import PagerDuty
-from integrations.pagerduty.planning import OPENED
+from integrations.pagerduty.planning import OPENED, is_urgent
 from integrations.wording import Summary
 from receipts.proof.encoding import digest
 
@@ -46,10 +46,11 @@ def _trigger(pagerduty: PagerDuty, page: Page) -> bool:
     incident = page.incident
     is_still_true = incident.is_open and page.reason in (OPENED, incident.phase)
     event = _event(page, Summary.of(incident))
-    if not is_still_true or digest(event) == page.digest:
+    has_a_successor = is_urgent(incident) and not page.is_urgent
+    if not is_still_true or has_a_successor or digest(event) == page.digest:
         return False
     # Repeating a trigger only adds to an open alert. On a resolved one, it would page again.
-    if page.digest and page.reason == OPENED and _was_resolved_there(pagerduty, page):
+    if page.digest and _was_resolved_there(pagerduty, page):
         return False
     page.summary = page.summary or event["payload"]["summary"]
     page.save(update_fields=["summary"])
@@ -109,7 +110,8 @@ def _add_note(pagerduty: PagerDuty, delivery: Delivery, page: Page, note: str) -
 
 
 def _test(pagerduty: PagerDuty, delivery: Delivery) -> bool:
-    key, text = f"spellbook/test-{delivery.pk}", f"A test from Spellbook, by {delivery.person}"
+    # Always the same key, so that one test resolves what a half-failed one left open.
+    key, text = "spellbook/test", f"A test from Spellbook, by {delivery.person}"
     payload = {"summary": text, "source": "Spellbook", "severity": "info"}
     pagerduty.send_event("trigger", key, payload=payload)
     pagerduty.send_event("resolve", key)

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import logging
 from contextlib import suppress
 from typing import Annotated
 
@@ -22,6 +23,7 @@ from integrations.pagerduty.client import PagerDuty
 from receipts import log
 from receipts.proof import events
 
+logger = logging.getLogger(__name__)
 PAGERDUTY = Actor("webhook", system_name="PagerDuty")
 _FOLLOWED = {
     f"incident.{status}": status
@@ -59,11 +61,17 @@ def is_signed(body: bytes, header: str, secret: str) -> bool:
 
 def _signer(request: HttpRequest) -> Service | None:
     header = request.headers.get("X-PagerDuty-Signature", "")
+    unreadable = None
     for service in Service.objects.filter(connection__kind="pagerduty"):
-        with suppress(secrets.MissingSecret):
+        try:
             secret = secrets.resolve(service.connection.config.get("webhook_secret", ""))
+        except secrets.MissingSecret as error:
+            unreadable = error
+        else:
             if secret and is_signed(request.body, header, secret):
                 return service
+    if unreadable:
+        raise unreadable
     return None
 
 
@@ -71,7 +79,12 @@ def _signer(request: HttpRequest) -> Service | None:
 @csrf_exempt
 @require_POST
 def pagerduty_endpoint(request: HttpRequest) -> HttpResponse:
-    service = _signer(request)
+    try:
+        service = _signer(request)
+    except secrets.MissingSecret as error:
+        # PagerDuty tries a 5xx again, and gives up on a 4xx.
+        logger.error("A PagerDuty webhook cannot be checked. %s", error)
+        return HttpResponse("PagerDuty is not fully set up here.", "text/plain", status=503)
     if service is None:
         return HttpResponse("The signature matches no webhook_secret.", "text/plain", status=401)
     # Whatever is not understood is accepted too: three refusals switch the subscription off.

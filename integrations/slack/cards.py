@@ -20,6 +20,8 @@ from receipts.timeline import Line
 # A step takes up to 5 of a message's 50 blocks, and a request 80 of a button's 2,000 characters.
 MOST_STEPS_SHOWN = 6
 MOST_REQUESTS = 20
+# Slack also limits a whole message, without saying where.
+MOST_CHARACTERS = 8000
 
 
 def only_in_browser(requests: list[Request]) -> str:
@@ -27,12 +29,20 @@ def only_in_browser(requests: list[Request]) -> str:
     steps = list(dict.fromkeys(each.seat.step for each in requests))
     if any(step.is_irreversible for step in steps):
         return "This cannot be undone, so it is approved only in the browser."
-    if len(steps) > MOST_STEPS_SHOWN or not all(map(_fits, steps)):
+    if not _fit_together(steps) or not all(map(_fits, steps)):
         return "This is too long to show whole here, so it is approved only in the browser."
     return ""
 
 
+def _fit_together(steps: list[Step]) -> bool:
+    texts = [text for step in steps for text in (*step.content.work.values(), _undo(step))]
+    size = sum(min(b.length(text), b.SECTION_LIMIT) for text in texts)
+    return len(steps) <= MOST_STEPS_SHOWN and size <= MOST_CHARACTERS
+
+
 def _fits(step: Step) -> bool:
+    if not step.content.work.keys() <= {"instructions", "link", "diff"}:
+        return False  # There is more to it than a card shows.
     diff = step.content.work.get("diff")
     texts = [_instructions(step), _undo(step), _conditions(step)]
     is_whole = all(b.length(text) <= b.SECTION_LIMIT for text in texts)
@@ -101,8 +111,11 @@ def ask(part: Part) -> Card:
         b.small(summary.headline),
         *_why_it_matters(summary),
     ]
-    for step in Part(pending).steps[:MOST_STEPS_SHOWN]:
-        blocks += _work(step)
+    steps = Part(pending).steps
+    if _fit_together(steps):
+        blocks += [block for step in steps for block in _work(step)]
+    else:
+        blocks.append(b.section("\n".join(step.title for step in steps)))
     blocks += [b.DIVIDER, *([b.section(ended)] if ended else [])]
     blocks += [b.ours(f"*Answer by {b.moment(part.deadline)}.*"), b.small(part.if_silent, part.why)]
     buttons = [b.button("deny", "Deny", _naming(pending), "danger"), review]
@@ -133,8 +146,10 @@ def task(step: Step, person: Person) -> Card:
         by = "" if step.status == Step.Status.CANCELLED else f", says {step.ended_by}"
         said = f"“{step.title}” is {step.status}{by}. {step.note}".strip()
         return Card(said, [b.header(step.title), top[1], b.section(said), b.actions(review)])
-    done = b.button("done", "Report it done", str(step.pk), "primary")
-    buttons = [done, review] if eligibility.may_report(person, step) else [review]
+    if person not in (doers := eligibility.doers(step)):
+        said = f"Do not carry this out. It has passed to {listing(map(str, doers))}."
+        return Card(said, [b.header(step.title), top[1], b.section(said), b.actions(review)], False)
+    buttons = [b.button("done", "Report it done", str(step.pk), "primary"), review]
     cut_short = [] if _fits(step) else [b.ours("*Read the whole step on its page first.*")]
     blocks = [*top, *_work(step), *cut_short, b.actions(*buttons)]
     return Card(f"Approved, and yours to carry out: {step.title}", blocks, is_final=False)

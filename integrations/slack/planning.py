@@ -27,11 +27,16 @@ def plan(incident: Incident, told: Told[events.Event]) -> None:
         is_news = earlier.filter(event=told.entry.event).count() < timeline.MOST_SIGNALS_TOLD
     if is_news and incident.asset.governing_domain.channel:
         enqueue(slack, Kind.THREAD, incident, entry=told.entry.number)
-    if isinstance(told.event, _CHANGES_NO_MESSAGE):
-        return
+    if not isinstance(told.event, _CHANGES_NO_MESSAGE):
+        refresh(incident)
+
+
+def refresh(incident: Incident) -> None:
     # By lane and not by message, so that one still on its way is brought up to date after it lands.
     written_to = (
-        slack.deliveries.filter(incident=incident).select_related("person").distinct("lane")
+        Delivery.objects.filter(incident=incident, service__connection__kind="slack")
+        .select_related("person")
+        .distinct("lane")
     )
     for earlier in written_to.order_by("lane"):
-        enqueue(slack, Kind.REFRESH, incident, earlier.person)
+        enqueue(earlier.service, Kind.REFRESH, incident, earlier.person)

@@ -18,7 +18,7 @@ from integrations.slack.app import build_app, current_slack
 from integrations.slack.client import Slack, slack_errors
 
 logger = logging.getLogger(__name__)
-LOOK_EVERY_SECONDS = 5
+LOOK_EVERY_SECONDS = 10
 
 
 class _Handler(SocketModeHandler):
@@ -60,6 +60,8 @@ class Listener:
         )
         with slack_errors():
             self._handler.connect()
+        if not self._handler.client.is_connected():  # The client only logs that.
+            raise TryLater("Slack's WebSocket cannot be reached. Is a firewall in the way?")
 
     def close(self) -> None:
         if self._handler:

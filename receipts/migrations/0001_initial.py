@@ -1,3 +1,4 @@
+import django.contrib.postgres.fields
 import django.db.models.deletion
 from django.db import migrations, models
 
@@ -52,6 +53,24 @@ class Migration(migrations.Migration):
                 ("title", models.TextField()),
                 ("outcome", models.TextField()),
                 ("cause", models.TextField()),
+                (
+                    "assets",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), size=None
+                    ),
+                ),
+                (
+                    "shapes",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), size=None
+                    ),
+                ),
+                (
+                    "fix",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), size=None
+                    ),
+                ),
                 ("file", models.BinaryField()),
                 ("sealed_at", models.DateTimeField(auto_now_add=True)),
             ],

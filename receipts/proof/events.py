@@ -10,15 +10,15 @@ from pydantic import AwareDatetime
 from receipts.proof.records import (
     Acting,
     Cause,
-    Precedent,
-    Symptom,
     CheckDefinition,
     Downstream,
     Measurement,
     Outcome,
+    Precedent,
     Record,
     Seat,
     StepFacts,
+    Symptom,
     Who,
 )
 

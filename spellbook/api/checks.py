@@ -6,9 +6,9 @@ from pydantic import BaseModel, ConfigDict
 
 from catalog.selectors import asset_by_name
 from core.errors import Invalid, NotFound
-from incidents import metrics
 from core.schemas import Input, at_field
 from core.text import Line
+from incidents import metrics
 from incidents.checks import queue, selectors
 from incidents.models import CheckRun
 from spellbook.api.conventions import ApiRequest, Page, Paging, idempotent, paged

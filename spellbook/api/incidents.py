@@ -14,9 +14,9 @@ from core.schemas import Input
 from core.text import Text
 from incidents import actions
 from incidents.checks.selectors import proof_states
+from incidents.diagnosis.suggesting import suggest_check
 from incidents.models import Incident, Phase
 from incidents.selectors import incident_by_id, search_incidents
-from incidents.diagnosis.suggesting import suggest_check
 from receipts import log
 from receipts.proof.events import Diagnosed
 from spellbook.api.checks import CheckOut

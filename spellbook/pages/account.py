@@ -1,6 +1,3 @@
-from datetime import UTC, date, datetime, time
-from zoneinfo import ZoneInfo
-
 from allauth.core import ratelimit
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.decorators import login_not_required

@@ -36,8 +36,12 @@ def charts_for(names: list[str], until: datetime | None = None) -> list[Chart]:
         if newest is None:
             continue
         recent = stored.filter(at__gte=newest - SPAN)
-        telling = recent.order_by("-is_anomalous", "-at", "-value").values_list("segment", flat=True)
-        incidents = list(Incident.objects.filter(proof__name=name, proof__is_signal=True).order_by("-pk")[:20])
+        telling = recent.order_by("-is_anomalous", "-at", "-value").values_list(
+            "segment", flat=True
+        )
+        incidents = list(
+            Incident.objects.filter(proof__name=name, proof__is_signal=True).order_by("-pk")[:20]
+        )
         for segment in list(dict.fromkeys(telling[:50]))[:MOST_SEGMENTS]:
             points = list(recent.filter(segment=segment).order_by("-at")[:MOST_POINTS])[::-1]
             if len(points) > 1:
@@ -69,7 +73,9 @@ def _draw(title: str, points: list[MetricPoint], incidents: list[Incident]) -> C
         line=" ".join(f"{x(p.at):.1f},{y(p.value):.1f}" for p in points),
         band=" ".join(f"{across:.1f},{down:.1f}" for across, down in edge),
         outside="".join(f"M{x(p.at):.1f} {y(p.value):.1f}h0" for p in points if p.is_anomalous),
-        incidents=[(each, f"{left:.1f}", f"{max(right - left, 8):.1f}") for each, left, right in stretches],
+        incidents=[
+            (each, f"{left:.1f}", f"{max(right - left, 8):.1f}") for each, left, right in stretches
+        ],
         top=number(float(f"{high:.4g}")),
         bottom=number(float(f"{low:.4g}")),
         start=start,

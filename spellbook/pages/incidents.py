@@ -2,7 +2,7 @@ from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_http_methods
 
 from accounts.actors import Actor
 from accounts.sign_in import actor_for_request
@@ -14,19 +14,18 @@ from catalog.models import DEFAULT_DOMAIN, Asset, Domain, Severity
 from catalog.selectors import asset_by_name
 from conductor.endings import close_many
 from conductor.merging import merge
-from core.text import counted
-from incidents.diagnosis.suggesting import suggest_check
-from incidents.merging import split
-from spellbook.pages.charts import charts_for
-from spellbook.pages.handling import posted_day
 from conductor.verification import check_again
 from core.schemas import InvalidFields, parse
+from core.text import counted
 from incidents import actions
 from incidents.checks.selectors import proof_states
+from incidents.diagnosis.suggesting import suggest_check
+from incidents.merging import split
 from incidents.models import Incident, Phase
 from incidents.selectors import incident_by_id, search_incidents
 from receipts import log, timeline
 from receipts.proof import events
+from spellbook.pages.charts import charts_for
 from spellbook.pages.drawing import draw
 from spellbook.pages.handling import (
     Action,
@@ -38,6 +37,7 @@ from spellbook.pages.handling import (
     is_unchanged,
     nothing_new,
     posted,
+    posted_day,
 )
 
 MOST_NAMES_OFFERED = 1000
@@ -172,7 +172,10 @@ def incident_page(request: PageRequest, pk: int) -> HttpResponse:
         )
 
     return act_or_show(
-        request, shared_actions(request, incident) | {"close": close, "hold": hold, "merge": merge_away, "split": split_off}, show
+        request,
+        shared_actions(request, incident)
+        | {"close": close, "hold": hold, "merge": merge_away, "split": split_off},
+        show,
     )
 
 
@@ -187,7 +190,9 @@ def _incident_context(request: PageRequest, incident: Incident) -> dict[str, Any
         "steps": proposal.current_steps() if proposal else [],
         "awaited": [each.approver_name for each in open_requests(proposal)] if proposal else [],
         "drawing": drawing,
-        "charts": charts_for([c.definition.name for c in context["checks"] if c.is_series][:4], incident.ended_at),
+        "charts": charts_for(
+            [c.definition.name for c in context["checks"] if c.is_series][:4], incident.ended_at
+        ),
         "suggestion": suggest_check(context["story"]) if incident.phase == Phase.VERIFIED else None,
         "others": search_incidents(status=Incident.Status.OPEN).exclude(pk=incident.pk)[:100],
         "can_hold": [asset for asset in affected if asset.owner_id in my_parties],

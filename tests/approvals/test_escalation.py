@@ -62,6 +62,7 @@ def test_rule_5_a_click_racing_expiry_either_decides_or_escalates_and_never_both
     for lead in (-50, -0.03, -0.02, -0.01, 0.01):
         clock.move_to(timezone.now(), tick=False)
         proposal = world.propose()
+        advance(proposal.incident_id)
         click = (world.actor("owner"), proposal, world.shown(proposal, "owner"), "approved")
         clock.move_to(timezone.now() + timedelta(minutes=30, seconds=lead), tick=True)
         together(lambda c=click: decide(*c), lambda p=proposal: advance(p.incident_id))
@@ -282,3 +283,23 @@ def test_handing_off_taking_back_and_going_away_work_from_the_pages(wait, world)
     world.work()
     assert world.person("finance").away_until == datetime(2027, 3, 7, 15, tzinfo=UTC)
     assert world.asked(proposal) == {"fix": ["analyst"]}
+
+
+def test_a_request_that_no_worker_was_up_to_announce_is_asked_afresh(clock, world):
+    proposal = world.propose()
+    clock.shift(timedelta(hours=1))
+    world.work()
+    assert world.asked(proposal) == {"fix": ["owner"]}
+    assert not world.events(proposal.incident, events.Expired)
+
+
+def test_a_hand_off_from_a_team_and_a_stand_in_after_a_take_back_both_take_effect(wait, world):
+    proposal = world.propose(manual(asset="revenue"))
+    wait(minutes=29)
+    hand_off(world, proposal, "analyst", "finance")
+    assert time_given(world, proposal) == timedelta(minutes=30)
+    missed = list(world.shown(proposal, "engineer"))
+    wait(minutes=30)
+    delegation.take_back(world.actor("engineer"), proposal, missed)
+    go_away(world, "engineer", "oncall")
+    assert sorted(world.asked(proposal)["fix"]) == ["finance", "oncall"]

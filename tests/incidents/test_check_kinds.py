@@ -1,15 +1,15 @@
 """Each kind of check, on a real PostgreSQL warehouse."""
 
 import pytest
+from django.utils import timezone
 from pydantic import TypeAdapter
 
 from connectors.sql import single_select
+from incidents.checks.history import History
 from incidents.checks.kinds import CheckSpec
+from incidents.checks.kinds.base import Readings
 from incidents.checks.scan import measure
 from receipts.proof.records import CheckDefinition, Source
-from incidents.checks.history import History
-from incidents.checks.kinds.base import Readings
-from django.utils import timezone
 
 pytestmark = pytest.mark.usefixtures("transactional_db")
 
@@ -18,7 +18,10 @@ def run(*rules, table="shop.orders", timeout=10, url="${WAREHOUSE_URL}"):
     specs = [TypeAdapter(CheckSpec).validate_python({"name": "c", "asset": "a"} | r) for r in rules]
     definitions = [
         CheckDefinition(
-            name="c", asset="a", sources=[Source(connection="w", table=table, address=url)], rule=s.rule()
+            name="c",
+            asset="a",
+            sources=[Source(connection="w", table=table, address=url)],
+            rule=s.rule(),
         )
         for s in specs
     ]

@@ -58,7 +58,10 @@ def test_a_mask_is_traced_to_the_change_when_it_began_among_others_that_evening(
     assert not any("logged" in title or "Names" in title for title, _ in causes())
     evidence = " ".join(diagnosis().causes[0].supporting)
     assert "written within 3m" in evidence or "written within 2m" in evidence
-    assert "One value fills id in 40 rows. It is 10 characters long and has the shape of a mask" in evidence
+    assert (
+        "One value fills id in 40 rows. It is 10 characters long and has the shape of a mask"
+        in evidence
+    )
     assert "Likely" in world.browser("auditor").get(Incident.objects.get().get_absolute_url()).text
 
 
@@ -66,7 +69,10 @@ def test_rule_13_looking_at_the_bad_values_brings_none_back(world):
     damage(world, "hunter2")
     world.run_check("id-unique")
     (signal,) = world.events(Incident.objects.get(), events.SignalReceived)
-    assert (signal.event.symptom.shape, signal.event.symptom.detail) == ("duplicates", "One value fills id in 40 rows.")
+    assert (signal.event.symptom.shape, signal.event.symptom.detail) == (
+        "duplicates",
+        "One value fills id in 40 rows.",
+    )
     assert not any(b"hunter2" in bytes(entry.body) for entry in Entry.objects.all())
 
 
@@ -75,8 +81,18 @@ def test_rule_12_with_no_evidence_it_says_so_and_late_evidence_is_taken_in(world
     change(world, "shop.orders", "An unrelated tidy-up.", 50)
     report(world, finding("revenue"))
     assert causes() == []
-    assert "No cause found" in world.browser("auditor").get(Incident.objects.get().get_absolute_url()).text
-    change(world, "shop.orders", "id is now order_id.", 0.5, kind="column_renamed", columns=["ID", "order_id"])
+    assert (
+        "No cause found"
+        in world.browser("auditor").get(Incident.objects.get().get_absolute_url()).text
+    )
+    change(
+        world,
+        "shop.orders",
+        "id is now order_id.",
+        0.5,
+        kind="column_renamed",
+        columns=["ID", "order_id"],
+    )
     world.work()
     assert causes() == [("shop.orders: id is now order_id.", "likely")]
 
@@ -84,10 +100,19 @@ def test_rule_12_with_no_evidence_it_says_so_and_late_evidence_is_taken_in(world
 def test_column_lineage_tells_two_changes_apart(world):
     orders, revenue = asset_by_name("shop.orders"), asset_by_name("revenue")
     for source, target in (("price", "total"), ("email", "contact")):
-        ColumnEdge.objects.create(upstream=orders, upstream_column=source, downstream=revenue, downstream_column=target)
+        ColumnEdge.objects.create(
+            upstream=orders, upstream_column=source, downstream=revenue, downstream_column=target
+        )
     report(world, finding("revenue", status="passed", column="total", at=ago(1)))
     for column, hours in (("price", 0.6), ("email", 0.1)):
-        change(world, "shop.orders", f"{column} was removed.", hours, kind="column_removed", columns=[column])
+        change(
+            world,
+            "shop.orders",
+            f"{column} was removed.",
+            hours,
+            kind="column_removed",
+            columns=[column],
+        )
     report(world, finding("revenue", column="total"))
     assert causes() == [("shop.orders: price was removed.", "likely")]
 
@@ -124,7 +149,9 @@ def test_a_past_incident_is_offered_with_the_fix_that_worked(world):
     world.fixed()
     world.warehouse.reset()
     world.run_check("id-unique")
-    assert [(past.cause, past.fix) for past in diagnosis().precedents] == [("A retry.", ["Step fix"])]
+    assert [(past.cause, past.fix) for past in diagnosis().precedents] == [
+        ("A retry.", ["Step fix"])
+    ]
     world.apply(assets=[{"name": "hr"}])
     report(world, finding("hr"))
     assert diagnosis().precedents == []
@@ -137,5 +164,9 @@ def test_the_suggested_check_is_nearer_the_source_and_can_be_applied_as_it_is(wo
     story = log.story(Incident.objects.get().log_subject)
     (tmp_path / "more.yaml").write_text(suggest_check(story).settings)
     (added,) = apply_file(COMMAND, tmp_path / "more.yaml").changes
-    assert (added.after["asset"], added.after["kind"], added.after["column"]) == ("shop.orders", "not_null", "id")
+    assert (added.after["asset"], added.after["kind"], added.after["column"]) == (
+        "shop.orders",
+        "not_null",
+        "id",
+    )
     assert suggest_check(story) is None

@@ -25,11 +25,15 @@ def open_incidents():
 
 @pytest.fixture
 def fan(world):
-    world.apply(assets=[{"name": name, "domain": "shop", "reads": "shop.orders"} for name in MODELS])
+    world.apply(
+        assets=[{"name": name, "domain": "shop", "reads": "shop.orders"} for name in MODELS]
+    )
 
 
 @pytest.mark.parametrize("order", ["together", "source first", "source last", "no source alarm"])
-def test_a_late_source_that_fails_80_tests_is_one_incident_and_one_page(world, fan, pagerduty, order):
+def test_a_late_source_that_fails_80_tests_is_one_incident_and_one_page(
+    world, fan, pagerduty, order
+):
     source, tests = [finding("shop.orders", "stale")], [finding(name) for name in MODELS]
     batches = {
         "together": [tests + source],
@@ -50,13 +54,17 @@ def test_a_storm_is_a_few_lines_in_the_channel(world, fan, slack):
 
 
 def test_unrelated_failures_stay_apart_even_when_one_model_reads_both(world):
-    world.apply(assets=[{"name": "crm"}, {"name": "report", "reads": ["crm", "payouts"]}, {"name": "hr"}])
+    world.apply(
+        assets=[{"name": "crm"}, {"name": "report", "reads": ["crm", "payouts"]}, {"name": "hr"}]
+    )
     report(world, *map(finding, ["report", "crm", "shop.orders", "hr"]))
     assert open_incidents() == [("crm", 2), ("hr", 1), ("shop.orders", 1)]
 
 
 def test_a_few_failures_among_many_passes_under_one_ancestor_stay_apart(world, fan):
-    report(world, *map(finding, MODELS[:3]), *(finding(name, status="passed") for name in MODELS[3:]))
+    report(
+        world, *map(finding, MODELS[:3]), *(finding(name, status="passed") for name in MODELS[3:])
+    )
     assert len(open_incidents()) == 3
 
 
@@ -107,7 +115,10 @@ def test_rule_9_an_outside_check_verifies_only_by_a_report_begun_after_the_last_
 
 def test_a_check_without_every_runs_when_a_run_that_wrote_its_asset_is_reported(world):
     report(world, written=["shop.orders"])
-    assert set(CheckRun.objects.values_list("name", "status")) == {("id-unique", "failed"), ("has-rows", "passed")}
+    assert set(CheckRun.objects.values_list("name", "status")) == {
+        ("id-unique", "failed"),
+        ("has-rows", "passed"),
+    }
 
 
 def test_merging_carries_the_checks_and_holds_over(world):
@@ -120,9 +131,12 @@ def test_merging_carries_the_checks_and_holds_over(world):
     world.run_check("id-unique")
     assert open_incidents() == [("revenue", 1)]
     assert target.holds.get().status == "held"
-    assert f"Merged into <a href=\"{target.get_absolute_url()}\"" in world.browser("auditor").get(
-        log.latest_receipt(source.log_subject).get_absolute_url()
-    ).text
+    assert (
+        f'Merged into <a href="{target.get_absolute_url()}"'
+        in world.browser("auditor")
+        .get(log.latest_receipt(source.log_subject).get_absolute_url())
+        .text
+    )
     # A person reported the target, so its checks coming back does not end it unasked.
     world.warehouse.remove_duplicate()
     world.run_check("id-unique")
@@ -145,7 +159,9 @@ def test_what_a_person_split_stays_apart_and_each_part_ends_on_its_own_checks(wo
     incident = Incident.objects.get()
     with pytest.raises(Invalid, match="at least one"):
         split(world.actor("oncall"), incident, [f"test.{asset}.nulls" for asset, _ in failures])
-    world.browser("oncall").post(incident.get_absolute_url(), {"action": "split", "checks": "test.revenue.nulls"})
+    world.browser("oncall").post(
+        incident.get_absolute_url(), {"action": "split", "checks": "test.revenue.nulls"}
+    )
     report(world, *(finding(*each) for each in failures))
     assert open_incidents() == [("revenue", 1), ("shop.orders", 1)]
     report(world, finding("shop.orders", status="passed"))
@@ -164,5 +180,7 @@ def test_closing_in_bulk_is_all_or_none_and_can_mute(clock, world):
     oncall.post("/incidents/", form)
     world.run_check("id-unique")
     assert open_incidents() == []
-    oncall.post(asset_by_name("shop.orders").get_absolute_url(), {"action": "unmute", "check": "id-unique"})
+    oncall.post(
+        asset_by_name("shop.orders").get_absolute_url(), {"action": "unmute", "check": "id-unique"}
+    )
     assert not Check.objects.get(name="id-unique").is_muted

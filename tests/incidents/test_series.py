@@ -20,7 +20,9 @@ HOUR = timedelta(hours=1)
 
 
 def push(world, *points, metric="orders"):
-    run = metrics.push(world.actor("bot"), parse(metrics.Push, {"metric": metric, "points": list(points)}))
+    run = metrics.push(
+        world.actor("bot"), parse(metrics.Push, {"metric": metric, "points": list(points)})
+    )
     world.work()
     return run
 
@@ -50,7 +52,9 @@ def test_a_baseline_says_when_it_has_too_little_history_and_that_is_no_pass(worl
     assert not Incident.objects.exists()
 
 
-def test_a_drop_opens_an_incident_which_teaches_nothing_and_recovers_by_itself(clock, world, pushed):
+def test_a_drop_opens_an_incident_which_teaches_nothing_and_recovers_by_itself(
+    clock, world, pushed
+):
     assert push(world, *history(28)).status == "passed"
     for _ in range(30):
         assert push(world, {"value": 50}).status == "failed"
@@ -65,7 +69,11 @@ def test_a_drop_opens_an_incident_which_teaches_nothing_and_recovers_by_itself(c
 
 def test_a_pushed_segment_that_vanishes_counts_as_zero(clock, world):
     world.apply(metrics=[{"name": "orders", "asset": "revenue", "segment_by": ["country"]}])
-    push(world, *history(21, segment={"country": "FR"}), *history(21, 0.04, segment={"country": "DE"}))
+    push(
+        world,
+        *history(21, segment={"country": "FR"}),
+        *history(21, 0.04, segment={"country": "DE"}),
+    )
     run = push(world, {"value": usual(timezone.now()), "segment": {"country": "FR"}})
     assert run.summary.startswith("country=DE is 0; expected")
     (signal,) = world.events(Incident.objects.get(), events.SignalReceived)
@@ -104,7 +112,9 @@ SEGMENTED = [
 
 @pytest.mark.parametrize("rule", SEGMENTED)
 def test_a_segment_that_vanishes_from_the_warehouse_counts_as_zero(world, rule):
-    world.apply(checks=[{"name": "each", "asset": "shop.orders", "segment_by": "email", "min": 1} | rule])
+    world.apply(
+        checks=[{"name": "each", "asset": "shop.orders", "segment_by": "email", "min": 1} | rule]
+    )
     world.run_check("each")
     assert latest("each").summary == "2 segments as expected."
     world.warehouse.run("DELETE FROM shop.orders WHERE id = 1")
@@ -113,11 +123,21 @@ def test_a_segment_that_vanishes_from_the_warehouse_counts_as_zero(world, rule):
 
 
 def test_volume_counts_only_its_window_and_refuses_too_many_segments(world):
-    recent = {"asset": "shop.orders", "kind": "volume", "column": "placed_at", "window": "150m", "min": 1}
-    world.apply(checks=[recent | {"name": "recent"}, recent | {"name": "by-id", "segment_by": "id"}])
+    recent = {
+        "asset": "shop.orders",
+        "kind": "volume",
+        "column": "placed_at",
+        "window": "150m",
+        "min": 1,
+    }
+    world.apply(
+        checks=[recent | {"name": "recent"}, recent | {"name": "by-id", "segment_by": "id"}]
+    )
     world.run_check("recent")
     assert latest("recent").value == 2
-    world.warehouse.run("INSERT INTO shop.orders SELECT n, '', now() FROM generate_series(1, 300) n")
+    world.warehouse.run(
+        "INSERT INTO shop.orders SELECT n, '', now() FROM generate_series(1, 300) n"
+    )
     world.run_check("by-id")
     assert "over 200 segments" in latest("by-id").summary
     assert not MetricPoint.objects.filter(name="by-id").exists()
@@ -142,9 +162,14 @@ def test_schema_drift_is_recorded_fails_until_accepted_and_lets_new_columns_in(w
     world.warehouse.run("ALTER TABLE shop.orders ALTER id TYPE text")
     world.run_check("shape"), world.run_check("shape")
     assert latest("shape").summary == (
-        "The column id changed from integer to text. The column email was probably renamed to e_mail."
+        "The column id changed from integer to text. "
+        "The column email was probably renamed to e_mail."
     )
-    assert sorted(Change.objects.values_list("kind", flat=True)) == ["column_added", "column_renamed", "column_retyped"]
+    assert sorted(Change.objects.values_list("kind", flat=True)) == [
+        "column_added",
+        "column_renamed",
+        "column_retyped",
+    ]
     close_unverified(world.actor("owner"), Incident.objects.get(), "That was meant.")
     world.run_check("shape")
     assert latest("shape").status == "passed"
@@ -154,15 +179,25 @@ def test_schema_drift_is_recorded_fails_until_accepted_and_lets_new_columns_in(w
     ("rule", "status", "said"),
     [
         ({}, "failed", "The row count is 3 here and 1 in copy."),
-        ({"compare": "sum", "column": "id", "other_column": "key"}, "failed", "5 here and 4 in copy"),
-        ({"compare": "sum", "column": "id", "other_column": "key", "tolerance_percent": 25}, "passed", "5 here"),
+        (
+            {"compare": "sum", "column": "id", "other_column": "key"},
+            "failed",
+            "5 here and 4 in copy",
+        ),
+        (
+            {"compare": "sum", "column": "id", "other_column": "key", "tolerance_percent": 25},
+            "passed",
+            "5 here",
+        ),
         ({"compare": "newest", "column": "placed_at"}, "failed", "is 1h from that of copy"),
         ({"compare": "newest", "column": "placed_at", "max_lag": "1h"}, "passed", "is 1h from"),
         ({"compare": "sum", "column": "id"}, "error", "shop.copy has no column “id”"),
     ],
 )
 def test_parity_compares_two_assets(world, rule, status, said):
-    world.warehouse.run("CREATE TABLE shop.copy AS SELECT 4 AS key, placed_at FROM shop.orders WHERE id = 1")
+    world.warehouse.run(
+        "CREATE TABLE shop.copy AS SELECT 4 AS key, placed_at FROM shop.orders WHERE id = 1"
+    )
     world.apply(
         assets=[{"name": "copy", "connection": "warehouse", "table": "shop.copy"}],
         checks=[{"name": "same", "asset": "shop.orders", "kind": "parity", "other": "copy"} | rule],

@@ -28,7 +28,10 @@ def test_one_page_gains_the_cause_and_is_resolved_with_the_receipt(world, pagerd
     ((opening,),) = [each["events"] for each in pagerduty.incidents]
     details = opening["payload"]["custom_details"]
     assert opening["links"][0]["href"].endswith(incident.get_absolute_url())
-    assert (details["measured"], details["cause"]) == (["id has 1 duplicate in 3 rows."], "No cause found.")
+    assert (details["measured"], details["cause"]) == (
+        ["id has 1 duplicate in 3 rows."],
+        "No cause found.",
+    )
     assert details["owners"] == ["Owner", "analytics", "Finance"]
 
     proposal = world.started(incident=incident)
@@ -197,3 +200,36 @@ def test_a_schedule_needs_an_api_key(world, pagerduty):
             connections=[pagerduty.config | {"api_key": None}],
             teams=[{"name": "on-call", "pagerduty_schedule": "PSCHED1"}],
         )
+
+
+def test_a_quiet_alert_is_followed_by_a_loud_one_when_the_incident_gets_worse(world, pagerduty):
+    few = {"asset": "shop.orders", "kind": "row_count", "max": 1}
+    levels = ["low", "high", "critical"]
+    world.apply(checks=[few | {"name": level, "severity": level} for level in levels])
+    for level in levels:
+        world.run_check(level)
+    first_sent = [each["events"][0]["payload"]["severity"] for each in pagerduty.incidents]
+    assert first_sent == ["info", "error"]
+
+
+def test_a_stall_under_a_new_owner_pages_again(wait, world, pagerduty):
+    world.apply(domains=[{"name": "shop", "escalate_to": [], "page_from": "critical"}])
+    world.propose()
+    wait(minutes=30)
+    world.apply(assets=[{"name": "shop.orders", "owner": email("finance")}])
+    wait(minutes=30)
+    assert statuses(pagerduty) == ["triggered"] * 2
+
+
+def test_a_broken_schedule_holds_up_no_page(wait, world, pagerduty, rota, monkeypatch):
+    monkeypatch.setenv("PD_api_key", "pasted\u200b")
+    wait(minutes=1)
+    world.open()
+    world.work()
+    assert statuses(pagerduty) == ["triggered"]
+    assert "Check api_key" in world.browser("admin").get("/connections/").text
+
+
+def test_a_webhook_that_cannot_be_checked_yet_is_not_turned_away_for_good(pagerduty, monkeypatch):
+    monkeypatch.delenv("PD_webhook_secret")
+    assert pagerduty.deliver(b"{}", {"Content-Type": "application/json"})[0] == 503

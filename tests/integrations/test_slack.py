@@ -348,3 +348,36 @@ def test_without_a_connection_both_endpoints_refuse_everything(world):
 def test_an_unsafe_connection_is_refused(world, slack, change, said):
     with pytest.raises(Invalid, match=said):
         world.apply(connections=[slack.config | change])
+
+
+def test_when_an_asset_changes_hands_the_old_owner_is_stood_down_and_the_release_follows(
+    world, slack, text
+):
+    proposal = world.started(hold(), approvers=["finance"])
+    world.apply(assets=[{"name": "payouts", "owner": email("oncall"), "also_approves": []}])
+    world.apply(people=[{"email": email("finance"), "role": "auditor"}])
+    world.work()
+    assert "Do not carry this out. It has passed to Oncall" in text(slack.to("finance")[-1])
+    assert len(slack.to("oncall")) == 1
+    close_unverified(world.actor("lead"), proposal.incident, "Enough.")
+    world.work()
+    world.apply(assets=[{"name": "payouts", "owner": email("analyst")}])
+    world.work()
+    assert buttons(slack.to("analyst")[0]) == ["release", "review"]
+
+
+def test_one_denial_of_several_steps_is_one_message_to_the_author(world, slack):
+    world.deny(ask(world, manual("one"), manual("two"), manual("three"), by="oncall"), "owner")
+    world.work()
+    assert len(slack.to("oncall")) == 1
+
+
+def test_a_stall_with_no_on_call_reaches_the_admins_and_an_unlinked_approver_shows(
+    wait, world, slack
+):
+    world.apply(domains=[{"name": "shop", "escalate_to": [email("director")]}])
+    ask(world)
+    wait(minutes=30)
+    assert "Director has no slack member ID" in world.browser("admin").get("/connections/").text
+    wait(minutes=30)
+    assert "has stalled" in slack.to("admin")[0]["text"]

@@ -117,5 +117,3 @@ class Bounded(Input):
         if self.min == self.max:
             return f"exactly {number(self.min)}"
         return f"between {number(self.min)} and {number(self.max)}"
-
-

@@ -8,7 +8,15 @@ from sqlglot import exp
 
 from core.durations import Duration, format_duration
 from core.text import Line, number
-from incidents.checks.kinds.base import BaseCheck, Columns, Verdict, as_number, count, no_data, verdict
+from incidents.checks.kinds.base import (
+    BaseCheck,
+    Columns,
+    Verdict,
+    as_number,
+    count,
+    no_data,
+    verdict,
+)
 
 
 class SchemaDrift(BaseCheck):
@@ -39,7 +47,9 @@ class Parity(BaseCheck):
 
     @property
     def _what(self) -> str:
-        return {"count": "row count", "sum": f"sum of {self.column}"}.get(self.compare, f"newest {self.column}")
+        return {"count": "row count", "sum": f"sum of {self.column}"}.get(
+            self.compare, f"newest {self.column}"
+        )
 
     def expectation(self) -> str:
         return f"The {self._what} agrees with {self.other}"
@@ -56,10 +66,14 @@ class Parity(BaseCheck):
         if theirs is None or (self.compare == "count" and not ours and not theirs):
             return no_data(f"{self.other} has nothing to compare with.")
         if ours is None:
-            return Verdict("failed", None, f"There is no {self._what} here, but {self.other} has one.")
+            return Verdict(
+                "failed", None, f"There is no {self._what} here, but {self.other} has one."
+            )
         if self.compare == "newest":
             lag = abs(ours - theirs)
-            summary = f"The {self._what} is {format_duration(lag, parts=2)} from that of {self.other}."
+            summary = (
+                f"The {self._what} is {format_duration(lag, parts=2)} from that of {self.other}."
+            )
             return verdict(lag <= (self.max_lag or timedelta(0)), lag.total_seconds(), summary)
         ours, theirs = as_number(ours), as_number(theirs)
         # Sums of floats differ in their last digits with the order of the rows.

@@ -11,7 +11,16 @@ from connectors.errors import ConnectorError
 from connectors.sql import single_select
 from core.durations import Duration, format_duration
 from core.text import Line, Text, listing, printable, shorten
-from incidents.checks.kinds.base import BaseCheck, Bounded, Columns, Readings, TableCheck, as_number, count, count_where
+from incidents.checks.kinds.base import (
+    BaseCheck,
+    Bounded,
+    Columns,
+    Readings,
+    TableCheck,
+    as_number,
+    count,
+    count_where,
+)
 
 # Labels are stored, so grouping by something like a customer's id must not go unnoticed.
 MOST_SEGMENTS = 200

@@ -9,7 +9,16 @@ from sqlglot import exp
 
 from core.durations import Duration, format_duration
 from core.text import Line, counted, storable
-from incidents.checks.kinds.base import Bounded, Columns, TableCheck, Verdict, count, count_where, no_data, verdict
+from incidents.checks.kinds.base import (
+    Bounded,
+    Columns,
+    TableCheck,
+    Verdict,
+    count,
+    count_where,
+    no_data,
+    verdict,
+)
 
 Regex = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(storable)]
 
@@ -158,5 +167,3 @@ class Pattern(TableCheck):
         bad, verb = (total - matching, "do not match") if self.matches else (matching, "match")
         summary = f"{bad:,} of {counted(total, 'value')} of {self.column} {verb} {self.regex}."
         return verdict(not bad, bad, summary)
-
-
