@@ -8,9 +8,8 @@ from catalog.changes import record_change
 from catalog.selectors import assets, search_assets
 from catalog.specs import ChangeSpec
 from core.schemas import parse
-from incidents.checks.queue import run_now
-from incidents.checks.selectors import asset_states, checks
 from incidents.models import CheckRun, Incident
+from spellbook.pages.asset_checks import check_actions, check_context
 from spellbook.pages.drawing import draw
 from spellbook.pages.handling import (
     Paged,
@@ -35,10 +34,6 @@ def asset_list(request: PageRequest) -> HttpResponse:
 def asset_page(request: PageRequest, pk: int) -> HttpResponse:
     asset = get_object_or_404(assets(), pk=pk)
 
-    def run_checks(actor: Actor) -> str:
-        run_now(actor, checks().filter(asset=asset))
-        return "The checks are running."
-
     def change(actor: Actor) -> str:
         values = {name: posted(request, name) for name in ("summary", "link")}
         record_change(actor, parse(ChangeSpec, values | {"asset": asset.name}))
@@ -51,7 +46,7 @@ def asset_page(request: PageRequest, pk: int) -> HttpResponse:
         context = {
             "asset": asset,
             "domain": asset.governing_domain,
-            "checks": asset_states(asset),
+            **check_context(asset),
             "reads": assets().filter(outgoing__downstream=asset).distinct().order_by("name"),
             "drawing": draw(asset),
             "changes": asset.changes.order_by("-happened_at")[:20],
@@ -62,4 +57,4 @@ def asset_page(request: PageRequest, pk: int) -> HttpResponse:
         }
         return render(request, "assets/asset.html", context)
 
-    return act_or_show(request, {"run_checks": run_checks, "change": change}, show)
+    return act_or_show(request, check_actions(request, asset) | {"change": change}, show)

@@ -94,7 +94,7 @@ def test_after_a_slack_outage_everything_arrives_once_and_in_order(wait, world, 
     slack.outage = None
     wait(seconds=10)
     said = [message["text"].split()[1] for message in slack.conversation("#shop")]
-    assert said == ["Orders", "(agent)", "approved"]
+    assert said == ["Orders", "(agent)", "found", "approved"]
     # Finance decided meanwhile, so is not asked.
     assert (len(slack.to("owner")), len(slack.to("finance"))) == (1, 0)
 
@@ -248,7 +248,7 @@ def test_two_sweeps_and_two_senders_send_each_message_once(world, slack):
     together(sweeping.sweep, sweeping.sweep)
     together(following.follow_log, following.follow_log)
     together(sending.serve_one, sending.serve_one)
-    assert (len(slack.to("owner")), len(slack.conversation("#shop"))) == (1, 2)
+    assert (len(slack.to("owner")), len(slack.conversation("#shop"))) == (1, 3)
 
 
 def test_each_connection_has_a_test(world, slack, pagerduty, mail):
