@@ -22,6 +22,10 @@ class NotFound(SpellbookError):
     status = 404
 
 
+class TooLarge(SpellbookError):
+    status = 413
+
+
 class Conflict(SpellbookError):
     """The request made sense once, but the state has moved on."""
 

@@ -22,12 +22,16 @@ def read_text(path: Path, limit: int) -> str:
         raise Invalid(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > limit:
         raise Invalid(f"{path} is larger than the limit of {limit // 1024:,} KB.")
+    return decode(data, str(path))
+
+
+def decode(data: bytes, label: str) -> str:
     try:
         return data.decode(_encoding(data))
     except UnicodeDecodeError as error:
         # Old code pages cannot be told apart, and a wrong guess would change people's names.
         line = data.count(b"\n", 0, error.start) + 1
-        raise Invalid(f"{path}, line {line}: This is not UTF-8. Save the file as UTF-8.") from None
+        raise Invalid(f"{label}, line {line}: This is not UTF-8. Save the file as UTF-8.") from None
 
 
 def _encoding(data: bytes) -> str:

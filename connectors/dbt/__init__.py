@@ -1,0 +1,1 @@
+"""Readers of the files that dbt writes into its target folder."""

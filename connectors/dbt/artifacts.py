@@ -1,0 +1,71 @@
+"""Whichever of dbt's four files there are. Each is known by what it says it is."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from connectors import documents
+from connectors.dbt import results
+from connectors.dbt.manifest import Manifest, read_manifest
+from core.errors import Invalid
+
+OLDEST_MANIFEST = 7
+_READERS: dict[str, Callable[[dict[str, Any], str], Any]] = {
+    "manifest": read_manifest,
+    "catalog": results.read_catalog,
+    "run_results": results.read_run_results,
+    "sources": results.read_freshness,
+}
+_FILES = "manifest.json, catalog.json, run_results.json or sources.json"
+
+
+@dataclass(frozen=True)
+class Artifacts:
+    manifest: Manifest | None = None
+    catalog: results.Catalog | None = None
+    run_results: list[results.Result] | None = None
+    sources: list[results.Result] | None = None
+
+
+def read_folder(path: Path) -> Artifacts:
+    """`path` is a target folder, a project that holds one, or one file."""
+    if not path.exists():
+        raise Invalid(f"There is no folder {path}. Give dbt's target folder.")
+    files = [path] if not path.is_dir() else _files_in(path) or _files_in(path / "target")
+    if not files:
+        raise Invalid(f"{path} holds no {_FILES}. Run `dbt build` or `dbt parse` first.")
+    return read_artifacts((str(file), documents.read_file(file)) for file in files)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    spellings = ([folder / f"{kind}.json", folder / f"{kind}.json.gz"] for kind in _READERS)
+    present = ([file for file in files if file.is_file()] for files in spellings)
+    return [max(files, key=lambda file: file.stat().st_mtime) for files in present if files]
+
+
+def read_artifacts(files: Iterable[tuple[str, str]]) -> Artifacts:
+    """Takes each file's label and text."""
+    found = {}
+    for label, content in files:
+        document, *more = documents.values(content, label)
+        if more:
+            raise Invalid(f"{label} holds more than one JSON value. Give it as dbt wrote it.")
+        kind = _kind(document, label)
+        if kind in found:
+            raise Invalid(f"{label} is a second {kind}.json. Import one dbt run at a time.")
+        found[kind] = _READERS[kind](document, label)
+    if not found:
+        raise Invalid(f"No file was given. Send {_FILES}.")
+    return Artifacts(**found)
+
+
+def _kind(document: Any, label: str) -> str:
+    schema = documents.text(documents.mapping(document, "metadata").get("dbt_schema_version"))
+    stated = re.search(r"/(manifest|catalog|run[-_]results|sources)/v(\d{1,4})", schema)
+    if not stated:
+        raise Invalid(f"{label} is not dbt's {_FILES}: its dbt_schema_version names none of them.")
+    if stated[1] == "manifest" and int(stated[2]) < OLDEST_MANIFEST:
+        raise Invalid(f"{label} is a v{stated[2]} manifest. Write it with dbt 1.3 or later.")
+    return stated[1].replace("-", "_")

@@ -1,0 +1,67 @@
+"""run_results.json, sources.json and catalog.json. Messages can quote rows, so none is read."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from connectors.documents import mapping, mappings, moment, name, quantity, text
+from connectors.tables import Columns
+from core.errors import Invalid
+
+# The others, such as `docs generate`, report success for every node without running any.
+_COMMANDS_THAT_RUN = ("", "build", "run", "test", "seed", "snapshot", "retry")
+
+
+@dataclass(frozen=True)
+class Result:
+    key: str
+    status: str
+    value: float | None
+    """A test's failing rows, or a source's age in seconds."""
+    started_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Catalog:
+    generated_at: datetime | None
+    columns: dict[str, Columns]
+
+
+def read_run_results(document: dict[str, Any], label: str) -> list[Result]:
+    results, arguments = _results(document, label, "failures"), mapping(document, "args")
+    return results if text(arguments.get("which")).lower() in _COMMANDS_THAT_RUN else []
+
+
+def read_freshness(document: dict[str, Any], label: str) -> list[Result]:
+    return _results(document, label, "max_loaded_at_time_ago_in_s")
+
+
+def _results(document: dict[str, Any], label: str, measure: str) -> list[Result]:
+    if not isinstance(document.get("results"), list):
+        raise Invalid(f"{label} has no “results”, so it is not a whole file from dbt.")
+    generated_at = moment(mapping(document, "metadata").get("generated_at"))
+    results = []
+    for position, entry in enumerate(map(mapping, document["results"]), 1):
+        key, status = name(entry.get("unique_id")), text(entry.get("status")).strip().lower()
+        if not key or not status:
+            raise Invalid(f"{label}: Result {position} lacks its unique_id or its status.")
+        starts = [moment(phase.get("started_at")) for phase in mappings(entry.get("timing"))]
+        started_at = max(filter(None, starts), default=generated_at)
+        results.append(Result(key, status, quantity(entry.get(measure)), started_at))
+    return results
+
+
+def read_catalog(document: dict[str, Any], label: str) -> Catalog:
+    if not isinstance(document.get("nodes"), dict):
+        raise Invalid(f"{label} has no “nodes”, so it is not a whole dbt catalog.")
+    tables = mapping(document, "nodes") | mapping(document, "sources")
+    return Catalog(
+        generated_at=moment(mapping(document, "metadata").get("generated_at")),
+        columns={name(key): found for key, table in tables.items() if (found := _columns(table))},
+    )
+
+
+def _columns(table: Any) -> Columns:
+    columns = [(text(key), mapping(about)) for key, about in mapping(table, "columns").items()]
+    columns.sort(key=lambda column: quantity(column[1].get("index")) or 0)
+    return [[key.lower(), text(about.get("type")).lower()] for key, about in columns]

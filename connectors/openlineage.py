@@ -1,0 +1,143 @@
+"""OpenLineage's run, job and dataset events."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from connectors.documents import mapping, mappings, moment, name, text, texts, values
+from connectors.tables import Columns, Table
+from core.errors import Invalid
+
+EVERY_COLUMN = "*"
+_TOPICS = {"kafka", "pubsub", "kinesis", "pulsar"}
+_FILES = {
+    "file", "s3", "s3a", "s3n", "gs", "gcs", "hdfs", "dbfs", "abfs", "abfss", "wasb", "wasbs",
+    "ftp", "sftp", "http", "https",
+}  # fmt: skip
+_BARE_STORES = {"bigquery", "snowflake", "postgres", "redshift"}
+_USUAL_PORTS = {"postgres": ":5432", "postgresql": ":5432", "mysql": ":3306", "redshift": ":5439"}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    namespace: str
+    name: str
+    kind: str
+    table: Table | None
+    description: str
+    columns: Columns
+    owners: list[str]
+    column_sources: frozenset[tuple[str, str, str]]
+    """The key of a dataset that it reads, the column there, and the column here."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True)
+class Event:
+    at: datetime
+    run_id: str
+    is_complete: bool
+    inputs: list[Dataset]
+    outputs: list[Dataset]
+
+
+def read_events(content: str, label: str) -> list[Event]:
+    """Takes JSON Lines, an array, single events, or the {"events": [...]} that Marquez lists."""
+    events: list[Event] = []
+    for value in values(content, label):
+        listed = mapping(value).get("events", value)
+        for entry in listed if isinstance(listed, list) else [value]:
+            try:
+                events.append(_event(mapping(entry)))
+            except Invalid as error:
+                raise Invalid(f"{label}, event {len(events) + 1}: {error}") from None
+    return events
+
+
+def _event(entry: dict[str, Any]) -> Event:
+    if not mapping(entry, "job") and not mapping(entry, "dataset"):
+        raise Invalid("It has no “job” and no “dataset”, so it is not an OpenLineage event.")
+    at = moment(entry.get("eventTime"))
+    if at is None:
+        raise Invalid("Its eventTime must be a time like 2027-03-01T05:30:00Z.")
+    run_id = name(mapping(entry, "run").get("runId"))
+    if entry.get("run") and not run_id:
+        raise Invalid("Its run has no runId.")
+    alone = [_dataset(entry["dataset"])] if mapping(entry, "dataset") else []
+    return Event(
+        at=at,
+        run_id=run_id.lower(),
+        is_complete=text(entry.get("eventType")).strip().upper() == "COMPLETE",
+        inputs=_datasets(entry, "inputs"),
+        outputs=_datasets(entry, "outputs") + alone,
+    )
+
+
+def _datasets(entry: dict[str, Any], side: str) -> list[Dataset]:
+    listed = entry.get(side) or []
+    if not isinstance(listed, list):
+        raise Invalid(f"Its {side} must be a list of datasets.")
+    return [_dataset(mapping(each)) for each in listed]
+
+
+def _dataset(entry: dict[str, Any]) -> Dataset:
+    namespace, own_name = name(entry.get("namespace")), name(entry.get("name"))
+    if not namespace or not own_name:
+        raise Invalid("Each of its datasets needs a namespace and a name.")
+    facets = {
+        key: facet
+        for key, facet in mapping(entry, "facets").items()
+        if not mapping(facet).get("_deleted")
+    }
+    scheme = namespace.partition(":")[0].lower()
+    kind = "topic" if scheme in _TOPICS else "file" if scheme in _FILES else "table"
+    table = _table(namespace, own_name) if kind == "table" else None
+    # Spark names a table by its folder, and gives the table's own name as a link.
+    for link in mappings(mapping(facets, "symlinks").get("identifiers")):
+        if kind == "file" and text(link.get("type")).upper() == "TABLE":
+            table = _table(name(link.get("namespace")), name(link.get("name")))
+            kind = "table" if table else kind
+    owners = mappings(mapping(facets, "ownership").get("owners"))
+    return Dataset(
+        namespace=namespace,
+        name=own_name,
+        kind=kind,
+        table=table,
+        description=text(mapping(facets, "documentation").get("description")).strip(),
+        columns=[
+            [text(field["name"]).lower(), text(field.get("type")).lower()]
+            for field in mappings(mapping(facets, "schema").get("fields"))
+            if text(field.get("name"))
+        ],
+        owners=[each.rpartition(":")[2] for owner in owners for each in texts(owner.get("name"))],
+        column_sources=_column_sources(mapping(facets, "columnLineage")),
+    )
+
+
+def _table(namespace: str, dotted: str) -> Table | None:
+    scheme, has_host, host = namespace.lower().partition("://")
+    if "/" in dotted:
+        return None
+    if scheme in _BARE_STORES and not has_host:
+        return Table.parse(dotted, scheme)
+    if not has_host or scheme in _FILES:
+        return Table.parse(dotted, "", namespace)
+    return Table.parse(dotted, scheme, host.rstrip("/").removesuffix(_USUAL_PORTS.get(scheme, "")))
+
+
+def _column_sources(facet: dict[str, Any]) -> frozenset[tuple[str, str, str]]:
+    stated = [(EVERY_COLUMN, field) for field in mappings(facet.get("dataset"))]
+    for column, about in mapping(facet, "fields").items():
+        stated += [(column, field) for field in mappings(mapping(about).get("inputFields"))]
+    return frozenset(
+        (
+            f"{name(field.get('namespace'))}/{name(field.get('name'))}",
+            text(field["field"]).lower(),
+            text(column).lower(),
+        )
+        for column, field in stated
+        if text(field.get("field"))
+    )
