@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from django.db import connection
 
-from catalog.models import Asset, ColumnEdge
+from catalog.models import Asset, ColumnEdge, Edge
 from catalog.selectors import assets
 
 # UNION drops assets that were already reached, which is what ends a cycle.
@@ -52,9 +52,6 @@ def follow_columns(
 ) -> dict[int, ColumnPath]:
     """Narrow `upstream(asset)` or `downstream(asset)` to what those columns touch, by asset id."""
     ids, children = [asset.pk, *(each.asset.pk for each in reached)], defaultdict(list)
-    for each in reached:
-        for parent in each.parent_ids:
-            children[parent].append(each.asset.pk)
     links: dict[tuple[int, int], list[tuple[str, str]]] = defaultdict(list)
     known = ColumnEdge.objects.filter(upstream__in=ids, downstream__in=ids).values_list(
         "upstream", "upstream_column", "downstream", "downstream_column"
@@ -64,21 +61,30 @@ def follow_columns(
             links[down, up].append((down_column, up_column))
         else:
             links[up, down].append((up_column, down_column))
-    paths = {asset.pk: ColumnPath(frozenset(column.lower() for column in columns), False)}
+    # Read again, because `reached` leaves out the edges that lead back to `asset` in a cycle.
+    edges = Edge.objects.filter(upstream__in=ids, downstream__in=ids)
+    for up, down in set(edges.values_list("upstream", "downstream")):
+        if up != down or (up, down) in links:
+            children[down if is_upstream else up].append(up if is_upstream else down)
+    paths = {asset.pk: ColumnPath(frozenset(column.lower() for column in columns) or None, False)}
     queue = deque([asset.pk])
     while queue:
         near = queue.popleft()
         for far in children[near]:
-            step = _cross(paths[near], links.get((near, far)))
+            step = _cross(paths[near], links.get((near, far)), is_upstream)
             if step and (widened := _union(paths.get(far), step)) != paths.get(far):
                 paths[far] = widened
                 queue.append(far)
     return paths
 
 
-def _cross(path: ColumnPath, links: list[tuple[str, str]] | None) -> ColumnPath | None:
+def _cross(
+    path: ColumnPath, links: list[tuple[str, str]] | None, is_upstream: bool
+) -> ColumnPath | None:
     if links is None:
         return ColumnPath(None, is_assumed=True)
+    if path.columns is None and not is_upstream:
+        return path  # Wrong rows also reach what is made from no column, such as a count.
     every = ColumnEdge.EVERY_COLUMN
     far = {to for at, to in links if path.columns is None or at in path.columns or at == every}
     return ColumnPath(None if every in far else frozenset(far), path.is_assumed) if far else None

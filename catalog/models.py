@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from accounts.models import Party, Person
 from catalog.schedules import Schedule
+from connectors.tables import Table
 from receipts.proof.events import ChangeRecorded
 
 DEFAULT_DOMAIN = "default"
@@ -70,6 +71,10 @@ class Asset(models.Model):
     connection = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="assets")
     table = models.TextField(blank=True)
     acts_at = models.TextField(blank=True)
+    # False while only imports have named it.
+    is_declared = models.BooleanField(default=True)
+    # The fields that the settings gave, even as empty. Imports leave those alone.
+    stated = ArrayField(models.TextField(), default=list)
 
     def __str__(self) -> str:
         return self.name
@@ -104,6 +109,7 @@ class Asset(models.Model):
 class Alias(models.Model):
     asset = models.ForeignKey(Asset, models.CASCADE, related_name="aliases")
     name = models.TextField(unique=True)
+    is_imported = models.BooleanField(default=False)
 
 
 class Edge(models.Model):
@@ -168,3 +174,90 @@ class Change(models.Model):
             kind=self.kind,
             columns=self.columns,
         )
+
+
+class Definition(models.Model):
+    """What one tool says of an asset. A seed and the source that reads it are two, of one asset."""
+
+    asset = models.ForeignKey(Asset, models.CASCADE, related_name="definitions")
+    origin = models.TextField()
+    key = models.TextField(db_index=True)  # dbt's unique_id, or OpenLineage's NAMESPACE/NAME.
+    form = models.TextField(blank=True)
+    table_name = models.TextField(blank=True, db_index=True)
+    database = models.TextField(blank=True)
+    store = models.TextField(blank=True)
+    host = models.TextField(blank=True)
+    relation = models.TextField(blank=True)
+    path = models.TextField(blank=True)
+    description = models.TextField(blank=True)
+    labels = models.JSONField(default=dict)
+    code = models.TextField(blank=True)
+    compiled_sql = models.TextField(blank=True)
+    adapter = models.TextField(blank=True)
+    checksums = models.JSONField(default=dict)
+    parents = ArrayField(models.TextField(), default=list)
+    described_at = models.DateTimeField(null=True)
+    # Names and types as the warehouse had them. The documented ones are often only a few.
+    columns = models.JSONField(default=list)
+    columns_at = models.DateTimeField(null=True)
+    column_notes = models.JSONField(default=dict)
+    traced_columns = ArrayField(models.TextField(), default=list)
+    # Set while its column lineage waits. Parents are traced first, so that `*` can be expanded.
+    trace_asked_at = models.DateTimeField(null=True)
+    depth = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("origin", "key", name="defined_once_by_each")]
+        indexes = [
+            models.Index(
+                fields=["depth"],
+                condition=models.Q(trace_asked_at__isnull=False),
+                name="definitions_to_trace",
+            )
+        ]
+
+    @property
+    def table(self) -> Table | None:
+        found = Table(self.table_name, self.database, self.store, self.host)
+        return found if self.table_name else None
+
+    @property
+    def column_names(self) -> list[str]:
+        """All of its columns, or none if they are not known."""
+        return list(dict.fromkeys([*(name for name, _ in self.columns), *self.traced_columns]))
+
+
+class DbtTest(models.Model):
+    """Kept so that run results can be read without their manifest."""
+
+    origin = models.TextField()
+    key = models.TextField(db_index=True)
+    name = models.TextField()
+    generic = models.TextField(blank=True)
+    column = models.TextField(blank=True)
+    subject = models.TextField()
+    parents = ArrayField(models.TextField())
+
+
+class LineageRun(models.Model):
+    """The events of one OpenLineage run, merged. Each may name only some of its datasets."""
+
+    run_id = models.TextField(unique=True)
+    inputs = ArrayField(models.TextField(), default=list)
+    outputs = ArrayField(models.TextField(), default=list)
+    is_complete = models.BooleanField(default=False)
+    heard_at = models.DateTimeField(db_index=True)
+
+
+class SeenReport(models.Model):
+    """Results that were passed on already. A retry must not count them twice."""
+
+    digest = models.TextField(unique=True)
+    forget_at = models.DateTimeField(null=True, db_index=True)
+
+
+class OwnershipRule(models.Model):
+    name = models.TextField(unique=True)
+    conditions = models.JSONField(default=dict)
+    owner = models.ForeignKey(Party, models.PROTECT, null=True, related_name="+")
+    domain = models.ForeignKey(Domain, models.PROTECT, null=True, related_name="+")

@@ -5,12 +5,15 @@ from typing import Any
 from accounts.actors import Actor
 from accounts.selectors import party_by_handle
 from accounts.settings_log import Described, changing
+from catalog.imports.adoption import adopt_imported
 from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Edge
 from catalog.selectors import asset_by_name, assets, connection_by_name, domain_by_name
 from catalog.specs import AssetSpec, DomainSpec
 from core.durations import format_duration
 from core.errors import Invalid
 from core.schemas import at_field, each_at_field
+
+_IMPORTS_MAY_FILL = ("kind", "description", "owner", "domain")
 
 
 def save_connection(actor: Actor, config: dict[str, Any]) -> None:
@@ -62,6 +65,7 @@ def save_asset(actor: Actor, spec: AssetSpec) -> None:
     """Everything but its lineage, which can name assets that do not exist yet."""
     actor.require_admin("change assets")
     with changing(actor, "asset", spec.name, lambda: _describe_asset(spec.name)):
+        adopt_imported(spec)
         with at_field("name"):
             if alias := Alias.objects.filter(name=spec.name).first():
                 raise Invalid(f"“{spec.name}” is already an alias of “{alias.asset}”.")
@@ -70,12 +74,14 @@ def save_asset(actor: Actor, spec: AssetSpec) -> None:
             if spec.gives(field):
                 setattr(asset, field, getattr(spec, field) or "")
         _set_references(asset, spec)
+        asset.is_declared = True
+        asset.stated = sorted({*asset.stated, *filter(spec.gives, _IMPORTS_MAY_FILL)})
         asset.save()
         if spec.gives("also_approves"):
             parties = each_at_field("also_approves", spec.also_approves, party_by_handle)
             asset.also_approves.set(parties)
         if spec.gives("aliases"):
-            asset.aliases.exclude(name__in=spec.aliases).delete()
+            asset.aliases.filter(is_imported=False).exclude(name__in=spec.aliases).delete()
             each_at_field("aliases", spec.aliases, lambda name: _add_alias(asset, name))
 
 

@@ -58,6 +58,20 @@ class AssetSpec(Input):
     acts_at: Annotated[Line, AfterValidator(_schedule)] | None = None
 
 
+class OwnershipSpec(Input):
+    """Whose the imported assets are that meet all of its conditions. With none, it is a default."""
+
+    name: Line
+    folder: Line | None = None
+    group: Line | None = None
+    tag: Line | None = None
+    package: Line | None = None
+    namespace: Line | None = None
+    meta_owner: Line | None = None
+    owner: Line | None = None
+    domain: Line | None = None
+
+
 class ChangeSpec(Input):
     asset: Line
     summary: Text

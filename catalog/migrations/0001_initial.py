@@ -28,6 +28,68 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="DbtTest",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("origin", models.TextField()),
+                ("key", models.TextField(db_index=True)),
+                ("name", models.TextField()),
+                ("generic", models.TextField(blank=True)),
+                ("column", models.TextField(blank=True)),
+                ("subject", models.TextField()),
+                (
+                    "parents",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), size=None
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="LineageRun",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("run_id", models.TextField(unique=True)),
+                (
+                    "inputs",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, size=None
+                    ),
+                ),
+                (
+                    "outputs",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, size=None
+                    ),
+                ),
+                ("is_complete", models.BooleanField(default=False)),
+                ("heard_at", models.DateTimeField(db_index=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SeenReport",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.TextField(unique=True)),
+                ("forget_at", models.DateTimeField(db_index=True, null=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Asset",
             fields=[
                 (
@@ -41,6 +103,13 @@ class Migration(migrations.Migration):
                 ("description", models.TextField(blank=True)),
                 ("table", models.TextField(blank=True)),
                 ("acts_at", models.TextField(blank=True)),
+                ("is_declared", models.BooleanField(default=True)),
+                (
+                    "stated",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, size=None
+                    ),
+                ),
                 ("also_approves", models.ManyToManyField(related_name="+", to="accounts.party")),
                 (
                     "owner",
@@ -72,6 +141,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.TextField(unique=True)),
+                ("is_imported", models.BooleanField(default=False)),
                 (
                     "asset",
                     models.ForeignKey(
@@ -178,6 +248,37 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="OwnershipRule",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField(unique=True)),
+                ("conditions", models.JSONField(default=dict)),
+                (
+                    "domain",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="catalog.domain",
+                    ),
+                ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="accounts.party",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Change",
             fields=[
                 (
@@ -221,6 +322,72 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [models.Index(fields=["asset", "-happened_at"], name="change_by_asset")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Definition",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("origin", models.TextField()),
+                ("key", models.TextField(db_index=True)),
+                ("form", models.TextField(blank=True)),
+                ("table_name", models.TextField(blank=True, db_index=True)),
+                ("database", models.TextField(blank=True)),
+                ("store", models.TextField(blank=True)),
+                ("host", models.TextField(blank=True)),
+                ("relation", models.TextField(blank=True)),
+                ("path", models.TextField(blank=True)),
+                ("description", models.TextField(blank=True)),
+                ("labels", models.JSONField(default=dict)),
+                ("code", models.TextField(blank=True)),
+                ("compiled_sql", models.TextField(blank=True)),
+                ("adapter", models.TextField(blank=True)),
+                ("checksums", models.JSONField(default=dict)),
+                (
+                    "parents",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, size=None
+                    ),
+                ),
+                ("described_at", models.DateTimeField(null=True)),
+                ("columns", models.JSONField(default=list)),
+                ("columns_at", models.DateTimeField(null=True)),
+                ("column_notes", models.JSONField(default=dict)),
+                (
+                    "traced_columns",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, size=None
+                    ),
+                ),
+                ("trace_asked_at", models.DateTimeField(null=True)),
+                ("depth", models.PositiveIntegerField(default=0)),
+                (
+                    "asset",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="definitions",
+                        to="catalog.asset",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("trace_asked_at__isnull", False)),
+                        fields=["depth"],
+                        name="definitions_to_trace",
+                    )
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("origin"), models.F("key"), name="defined_once_by_each"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(

@@ -87,6 +87,22 @@ class ChangeRecorded(Event, name="change.recorded"):
     columns: list[str]
 
 
+class CatalogImported(Event, name="import.catalog"):
+    source: str
+    assets_added: int
+    definitions_changed: int
+    edges_added: int
+    edges_removed: int
+    changes: int
+
+
+class ResultsImported(Event, name="import.results"):
+    source: str
+    digest: str
+    statuses: dict[str, int]
+    """How many findings had each status."""
+
+
 class IncidentOpened(Event, name="incident.opened"):
     title: str
     asset: str

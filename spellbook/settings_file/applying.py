@@ -13,7 +13,8 @@ from accounts import setup as accounts
 from accounts.actors import Actor
 from accounts.specs import AgentSpec, PersonSpec
 from catalog import setup as catalog
-from catalog.specs import AssetSpec, DomainSpec
+from catalog.imports import ownership, recording
+from catalog.specs import AssetSpec, DomainSpec, OwnershipSpec
 from connectors.postgres import PostgresConnection
 from core import secrets
 from core.locks import lock
@@ -41,6 +42,7 @@ class SettingsFile(Input):
     teams: list[OnCallTeamSpec] = []
     agents: list[AgentSpec] = []
     domains: list[DomainSpec] = []
+    ownership: list[OwnershipSpec] = []
     assets: list[AssetSpec] = []
     checks: list[CheckSpec] = []
 
@@ -66,6 +68,7 @@ _PASSES: list[tuple[str, Callable[[Actor, Any], object]]] = [
     ("teams", save_rota),
     ("agents", accounts.save_agent),
     ("domains", catalog.save_domain),
+    ("ownership", ownership.save_rule),
     ("assets", catalog.save_asset),
     ("assets", catalog.save_lineage),
     ("checks", checks.save_check),
@@ -91,12 +94,14 @@ def apply_file(actor: Actor, path: Path, *, dry_run: bool = False) -> Applied:
 def apply_settings(actor: Actor, data: object, *, dry_run: bool = False) -> Applied:
     actor.require_admin("apply settings")
     settings = parse(SettingsFile, data)
+    lock(recording.SUBJECT)
     lock(settings_log.SUBJECT)
     before = settings_log.version()
     for section, save in _PASSES:
         # Later sections would only repeat this one's faults as missing names.
         if problems := _save_section(actor, section, getattr(settings, section), save):
             raise InvalidFields(problems)
+    ownership.fill_in(actor)
     entries = Entry.objects.filter(subject=settings_log.SUBJECT, number__gt=before)
     changes = [SettingChanged(**entry.read().data) for entry in entries.order_by("number")]
     transaction.set_rollback(dry_run)

@@ -1,0 +1,1 @@
+"""Bringing what dbt and OpenLineage know into the catalog."""

@@ -1,0 +1,53 @@
+"""Importing dbt's artifacts."""
+
+from accounts.actors import Actor
+from catalog.imports import dbt_results, ownership, tracing
+from catalog.imports.dbt_manifest import import_manifest
+from catalog.imports.differences import set_columns
+from catalog.imports.recording import Imported, importing
+from catalog.models import DbtTest, Definition
+from connectors.dbt.artifacts import Artifacts
+from connectors.dbt.results import Catalog
+from core.errors import Invalid
+
+_PREFIX = "dbt:"
+
+
+def import_dbt(actor: Actor, artifacts: Artifacts) -> Imported:
+    with importing(actor, "dbt") as imported:
+        manifest = artifacts.manifest
+        imported.source = _PREFIX + manifest.project if manifest else _origin_of(artifacts)
+        if manifest:
+            import_manifest(manifest, imported)
+        if artifacts.catalog:
+            _import_catalog(artifacts.catalog, imported)
+        dbt_results.add_reports(artifacts, imported)
+        defined = Definition.objects.filter(origin=imported.source).values_list("asset", flat=True)
+        imported.owners_filled = ownership.fill_in(actor, defined)
+    return imported
+
+
+def _origin_of(artifacts: Artifacts) -> str:
+    """The other files do not name their project, so it is the one that knows most of their keys."""
+    keys = [result.key for result in (artifacts.run_results or []) + (artifacts.sources or [])]
+    keys += artifacts.catalog.columns if artifacts.catalog else []
+    origins = [
+        *Definition.objects.filter(key__in=keys).values_list("origin", flat=True),
+        *DbtTest.objects.filter(key__in=keys).values_list("origin", flat=True),
+    ]
+    if keys and not origins:
+        raise Invalid(
+            "These files are about a project that is not known yet. Add its manifest.json."
+        )
+    return max(sorted(set(origins)), key=origins.count, default="dbt")
+
+
+def _import_catalog(catalog: Catalog, imported: Imported) -> None:
+    described = Definition.objects.filter(origin=imported.source, key__in=catalog.columns)
+    stale = [each for each in described if each.columns != catalog.columns[each.key]]
+    for definition in stale:
+        columns = catalog.columns[definition.key]
+        imported.changes += set_columns(definition, columns, catalog.generated_at)
+    tracing.save_definitions(stale, ["columns", "columns_at"])
+    tracing.ask_for_readers_of(imported.source, [definition.key for definition in stale])
+    imported.definitions_changed += len(stale)

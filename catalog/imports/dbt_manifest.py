@@ -1,0 +1,174 @@
+"""Making the catalog say what a manifest says, and recording how that differs from the last."""
+
+from collections import defaultdict
+from dataclasses import asdict, astuple
+from typing import Any
+
+from django.utils import timezone
+
+from catalog.imports import tracing
+from catalog.imports.adoption import join_to_declared
+from catalog.imports.identity import Directory, Named, describe_assets, table_fields
+from catalog.imports.recording import Imported, happened_at
+from catalog.models import Change, ColumnEdge, DbtTest, Definition, Edge
+from connectors.column_lineage import edited_columns
+from connectors.dbt.manifest import EPHEMERAL, Manifest, Node
+from core.text import listing
+
+# Comparing SQL takes far longer than storing it. Further edits are recorded without their columns.
+MOST_COMPARED = 200
+_AS_STATED = (
+    "form",
+    "relation",
+    "path",
+    "description",
+    "labels",
+    "column_notes",
+    "code",
+    "parents",
+)
+_TRACED_FROM = {"asset_id", "compiled_sql", "parents", "adapter"}
+
+
+def import_manifest(manifest: Manifest, imported: Imported) -> None:
+    before = {each.key: each for each in Definition.objects.filter(origin=imported.source)}
+    things = [_named(node) for node in manifest.nodes]
+    join_to_declared([thing for thing in things if thing.key not in before])
+    directory = Directory(things)
+    ids = directory.place(before)
+    imported.assets_added += len(directory.new_assets)
+    _record_edits(manifest, before, ids, imported)
+    _save_definitions(manifest, before, ids, imported)
+    _remove([each for key, each in before.items() if key not in ids], manifest, imported)
+    _save_edges(manifest, ids, imported)
+    _save_tests(manifest, imported)
+    # Where two nodes are one table, the one that builds it has the last word.
+    nodes = sorted(manifest.nodes, key=lambda node: node.resource != "source")
+    describe_assets({ids[node.key]: node.description for node in nodes if node.description})
+
+
+def _named(node: Node) -> Named:
+    if node.table:
+        return Named(node.key, "view" if node.form == "view" else "table", node.table)
+    kind = node.form if node.resource == "exposure" or node.form == EPHEMERAL else "table"
+    return Named(node.key, kind, None, f"{node.name} ({kind})")
+
+
+def _record_edits(
+    manifest: Manifest, before: dict[str, Definition], ids: dict[str, int], imported: Imported
+) -> None:
+    for node in manifest.nodes:
+        if (old := before.get(node.key)) and (summary := _edit(old, node)):
+            may_compare = node.compiled_sql and len(imported.changes) < MOST_COMPARED
+            texts = (old.compiled_sql, node.compiled_sql)
+            change = Change(
+                asset_id=ids[node.key],
+                kind=Change.Kind.SQL_EDITED if node.code else Change.Kind.OTHER,
+                columns=edited_columns(*texts, manifest.adapter) if may_compare else [],
+                summary=summary,
+                happened_at=happened_at(manifest.generated_at, old.described_at),
+            )
+            if change.columns:
+                change.summary += f" It changed {listing(change.columns)}."
+            imported.changes.append(change)
+
+
+def _edit(old: Definition, node: Node) -> str:
+    """Compiled SQL is no guide, since it can hold the time of the run."""
+    if old.code and node.code and old.code.split() != node.code.split():
+        return f"The SQL in {node.path or node.key} was edited."
+    edited = [key for key, new in node.checksums.items() if old.checksums.get(key, new) != new]
+    if edited and node.resource == "seed":
+        return f"The seed file {node.path} was edited."
+    if edited:
+        return f"A macro that it calls was edited: {listing(k.rpartition('.')[2] for k in edited)}."
+    return ""
+
+
+def _values(node: Node, old: Definition | None) -> dict[str, Any]:
+    values = {name: getattr(node, name) for name in _AS_STATED} | table_fields(node.table)
+    values |= {"compiled_sql": node.compiled_sql, "checksums": node.checksums}
+    # A run compiles only the models that it selects.
+    if old and not node.compiled_sql and not _edit(old, node):
+        values |= {"compiled_sql": old.compiled_sql, "checksums": old.checksums | node.checksums}
+        values["relation"] = node.relation or old.relation
+    return values
+
+
+def _save_definitions(
+    manifest: Manifest, before: dict[str, Definition], ids: dict[str, int], imported: Imported
+) -> None:
+    now, depths, outdated = timezone.now(), _depths(manifest.nodes), []
+    new: list[Definition] = []
+    stale: list[Definition] = []
+    for node in manifest.nodes:
+        old = before.get(node.key)
+        values = _values(node, old) | {"asset_id": ids[node.key], "adapter": manifest.adapter}
+        differing = {name for name in values if not old or getattr(old, name) != values[name]}
+        if not differing and old and old.depth == depths[node.key]:
+            continue
+        values |= {"depth": depths[node.key], "described_at": manifest.generated_at}
+        if differing & _TRACED_FROM:
+            values["trace_asked_at"] = now if values["compiled_sql"] else None
+            outdated += [old.asset_id] if old else []
+            if not values["compiled_sql"]:
+                values["traced_columns"] = []
+        definition = old or Definition(origin=imported.source, key=node.key)
+        for name, value in values.items():
+            setattr(definition, name, value)
+        (stale if old else new).append(definition)
+    Definition.objects.bulk_create(new, batch_size=500)
+    tracing.save_definitions(stale)
+    # Until they are traced again, unknown is the truth.
+    ColumnEdge.objects.filter(origin=imported.source, downstream__in=outdated).delete()
+    unsure = set(outdated)
+    tracing.ask_for_readers_of(imported.source, [d.key for d in stale if d.asset_id in unsure])
+    imported.definitions_changed += len(new) + len(stale)
+
+
+def _depths(nodes: list[Node]) -> dict[str, int]:
+    """Greater than each parent's, except within a cycle."""
+    children, waiting = defaultdict(list), {node.key: len(node.parents) for node in nodes}
+    for node in nodes:
+        for parent in node.parents:
+            children[parent].append(node.key)
+    depths, ready = dict.fromkeys(waiting, 0), [key for key in waiting if not waiting[key]]
+    for key in ready:
+        for child in children[key]:
+            depths[child], waiting[child] = max(depths[child], depths[key] + 1), waiting[child] - 1
+            if not waiting[child]:
+                ready.append(child)
+    return depths
+
+
+def _remove(gone: list[Definition], manifest: Manifest, imported: Imported) -> None:
+    """Their assets stay, because incidents and receipts point at them."""
+    for definition in gone:
+        when = happened_at(manifest.generated_at, definition.described_at)
+        summary = f"{definition.key} was removed from the dbt project."
+        imported.changes.append(
+            Change(asset_id=definition.asset_id, summary=summary, happened_at=when)
+        )
+    assets = [definition.asset_id for definition in gone if definition.compiled_sql]
+    ColumnEdge.objects.filter(origin=imported.source, downstream__in=assets).delete()
+    Definition.objects.filter(pk__in=[definition.pk for definition in gone]).delete()
+
+
+def _save_edges(manifest: Manifest, ids: dict[str, int], imported: Imported) -> None:
+    wanted = {(ids[parent], ids[node.key]) for node in manifest.nodes for parent in node.parents}
+    stored = Edge.objects.filter(origin=imported.source).values_list("upstream", "downstream", "pk")
+    present = {(up, down): pk for up, down, pk in stored}
+    unwanted = [pk for pair, pk in present.items() if pair not in wanted]
+    imported.edges_removed += Edge.objects.filter(pk__in=unwanted).delete()[0]
+    imported.add_edges(imported.source, wanted - set(present))
+
+
+def _save_tests(manifest: Manifest, imported: Imported) -> None:
+    stored = DbtTest.objects.filter(origin=imported.source)
+    fields = ("key", "name", "generic", "column", "subject", "parents")
+    present = {row[0]: row for row in stored.values_list(*fields)}
+    new = [test for test in manifest.tests if present.get(test.key) != astuple(test)]
+    keys = {test.key for test in new} | (set(present) - {test.key for test in manifest.tests})
+    stored.filter(key__in=keys & set(present)).delete()
+    DbtTest.objects.bulk_create([DbtTest(origin=imported.source, **asdict(t)) for t in new], 2000)
+    imported.definitions_changed += len(keys)

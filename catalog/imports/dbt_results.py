@@ -1,0 +1,173 @@
+"""dbt's results as findings."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from catalog.findings import Finding, Shape
+from catalog.imports.recording import Imported, Report
+from catalog.models import DbtTest, Definition
+from connectors.dbt.artifacts import Artifacts
+from connectors.dbt.results import Result
+from core.text import LINE_LIMIT, counted, shorten
+
+_GENERIC: dict[str, tuple[Shape, str]] = {
+    "unique": ("duplicates", "{} is unique"),
+    "not_null": ("nulls", "{} is never null"),
+    "accepted_values": ("bad_values", "{} holds only accepted values"),
+    "relationships": ("mismatch", "Each {} is in the table that it refers to"),
+}
+# For the tests of packages such as dbt_utils and dbt_expectations, by a part of their names.
+_SHAPES: dict[str, Shape] = {
+    "unique": "duplicates",
+    "null": "nulls",
+    "recen": "stale",
+    "fresh": "stale",
+    "equal_rowcount": "mismatch",
+    "equality": "mismatch",
+    "relationships": "mismatch",
+    "row_count": "volume",
+    "volume": "volume",
+    "schema": "schema",
+    "to_exist": "schema",
+    "accepted": "bad_values",
+    "column_values": "bad_values",
+}
+_WARNED = "dbt only warned, so it counts as passed."
+
+
+def add_reports(artifacts: Artifacts, imported: Imported) -> None:
+    if not artifacts.run_results and not artifacts.sources:
+        return
+    project = _Project(imported.source)
+    for results, read in ((artifacts.run_results, project.ran), (artifacts.sources, project.fresh)):
+        known = [result for result in results or [] if project.knows(result.key)]
+        strangers = [r for r in results or [] if not r.key.startswith("operation.")]
+        if missed := len(strangers) - len(known):
+            imported.notes.append(
+                f"Left out {counted(missed, 'result')} for nodes that the manifest does not tie to "
+                "an asset. Import the manifest of the same run."
+            )
+        if known:
+            imported.reports.append(_report(project, known, read))
+
+
+def _report(
+    project: "_Project", results: list[Result], read: Callable[[Result], Finding | None]
+) -> Report:
+    skipped = {result.key for result in results if result.status == "skipped"}
+    findings = [
+        finding
+        if finding.status == "passed"
+        else replace(finding, skipped_asset_ids=project.held_up_by(finding.check, skipped))
+        for finding in filter(None, map(read, results))
+    ]
+    built = [r.key for r in results if r.status in ("success", "partial success")]
+    written = {project.assets[key] for key in built if key in project.assets}
+    content = repr([project.origin, sorted(map(repr, results))])
+    return Report(hashlib.sha256(content.encode()).hexdigest(), findings, sorted(written))
+
+
+class _Project:
+    def __init__(self, origin: str) -> None:
+        self.origin, self.now = origin, timezone.now()
+        self.assets: dict[str, int] = {}
+        self.children = defaultdict(list)
+        defined = Definition.objects.filter(origin=origin)
+        for key, asset, parents in defined.values_list("key", "asset", "parents"):
+            self.assets[key] = asset
+            for parent in parents:
+                self.children[parent].append(key)
+        tests = DbtTest.objects.filter(origin=origin)
+        self.tests = {test.key: test for test in tests if test.subject in self.assets}
+
+    def knows(self, key: str) -> bool:
+        return key in self.assets or key in self.tests
+
+    def held_up_by(self, key: str, skipped: set[str]) -> list[int]:
+        queue = list(self.tests[key].parents) if key in self.tests else [key]
+        # A unit test runs before its model, and so holds up that too.
+        below = set(queue) if key.startswith("unit_test.") else set()
+        while queue and skipped:
+            new = set(self.children[queue.pop()]) - below
+            below |= new
+            queue += new
+        return sorted({self.assets[each] for each in below & skipped})
+
+    def ran(self, result: Result) -> Finding | None:
+        if result.key in self.tests:
+            return self._tested(result, self.tests[result.key])
+        outcome = {
+            "success": ("passed", "dbt built it."),
+            "warn": ("passed", f"dbt built it. {_WARNED}"),
+            "error": ("failed", "dbt could not build it. Its log has the reason."),
+            "fail": ("failed", "dbt could not build it. Its log has the reason."),
+            "partial success": ("failed", "dbt built only some of its batches."),
+        }.get(result.status)
+        if not result.key.startswith(("model.", "seed.", "snapshot.")):
+            return None
+        title = f"{result.key.split('.', 2)[-1]} builds"
+        return self._finding(replace(result, value=None), outcome, title, "build_error")
+
+    def _tested(self, result: Result, test: DbtTest) -> Finding | None:
+        found = f"dbt found {counted(result.value, 'failing row')}." if result.value else ""
+        outcome = {
+            "pass": ("passed", "The dbt test passed."),
+            "warn": ("passed", f"{found} {_WARNED}".strip()),
+            "fail": ("failed", found or "The dbt test failed."),
+            "error": ("error", "dbt could not run the test. Its log has the reason."),
+        }.get(result.status)
+        shape: Shape = next((_SHAPES[part] for part in _SHAPES if part in test.generic), "other")
+        title = f"{test.name} passes"
+        if test.generic in _GENERIC and test.column:
+            shape, title = _GENERIC[test.generic][0], _GENERIC[test.generic][1].format(test.column)
+        # A test can be given an expression where a column is expected.
+        column = test.column if "(" not in test.column and "|" not in test.column else ""
+        return self._finding(result, outcome, title, shape, test.subject, column)
+
+    def fresh(self, result: Result) -> Finding | None:
+        age = f"Its newest row was {_span(result.value)} old." if result.value is not None else ""
+        unmeasured = ("error", "dbt could not measure its freshness. Its log has the reason.")
+        outcome = {
+            "pass": ("passed", age or "It is fresh."),
+            "warn": ("passed", f"{age} {_WARNED}".strip()),
+            "error": ("failed", age or "It is stale."),
+            "runtime error": unmeasured,
+        }.get(result.status)
+        title = f"{result.key.split('.', 2)[-1]} is fresh"
+        return self._finding(result, outcome, title, "stale") if result.key in self.assets else None
+
+    def _finding(
+        self,
+        result: Result,
+        outcome: tuple[Any, str] | None,
+        title: str,
+        shape: Shape,
+        subject: str = "",
+        column: str = "",
+    ) -> Finding | None:
+        if outcome is None:
+            return None
+        return Finding(
+            check=result.key,
+            title=shorten(title, LINE_LIMIT),
+            asset_id=self.assets[subject or result.key],
+            column=column,
+            shape=shape,
+            status=outcome[0],
+            value=result.value,
+            summary=outcome[1],
+            started_at=min(result.started_at or self.now, self.now),
+        )
+
+
+def _span(seconds: float) -> str:
+    for unit, size in (("day", timedelta(days=1)), ("hour", timedelta(hours=1))):
+        if seconds >= 2 * size.total_seconds():
+            return counted(seconds // size.total_seconds(), unit)
+    return counted(max(seconds, 0) // 60, "minute")

@@ -1,0 +1,164 @@
+"""One table is one asset, whichever tool or the settings file names it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from catalog.models import Alias, Asset, Definition
+from connectors.tables import Table
+
+
+@dataclass(frozen=True)
+class Named:
+    """Something that a tool names."""
+
+    key: str
+    kind: str
+    table: Table | None
+    title: str = ""
+    """A better name than its key, for what is not a table."""
+
+    @property
+    def names(self) -> list[str]:
+        tables = [self.table.name, self.table.full_name] if self.table else []
+        return [name for name in (*tables, self.title, self.key) if name]
+
+
+def declared_table(name: str, has_connection: bool) -> Table | None:
+    if has_connection:
+        return Table.parse(name, "postgres") or Table.parse(f"public.{name}", "postgres")
+    return Table.parse(name)
+
+
+def the_one(
+    table: Table, known: dict[int, list[Table]], *, needs_database: bool = False
+) -> int | None:
+    """The asset that `table` must be, out of those with tables of its name. None if in doubt."""
+    fitting = [pk for pk, tables in known.items() if all(map(table.may_be, tables))]
+    exact = [pk for pk in fitting if any(t.database == table.database for t in known[pk])]
+    found = exact if exact or needs_database else fitting
+    return found[0] if len(found) == 1 else None
+
+
+def tables_of(
+    definitions: Iterable[tuple[int, str, str, str, str]],
+) -> dict[str, dict[int, list[Table]]]:
+    tables: dict[str, dict[int, list[Table]]] = defaultdict(lambda: defaultdict(list))
+    for asset_id, *parts in definitions:
+        tables[parts[0]][asset_id].append(Table(*parts))
+    return tables
+
+
+TABLE_FIELDS = ("asset", "table_name", "database", "store", "host")
+
+
+def table_fields(table: Table | None) -> dict[str, str]:
+    table = table or Table("")
+    return dict(zip(TABLE_FIELDS[1:], vars(table).values(), strict=True))
+
+
+class Directory:
+    """Finds or makes the assets of one import, in a number of queries that does not grow."""
+
+    def __init__(self, things: list[Named]) -> None:
+        self.things = things
+        names = {name for thing in things for name in thing.names}
+        aliases = Alias.objects.filter(name__in=names)
+        self.by_name = dict(aliases.values_list("name", "asset"))
+        self.by_name |= dict(Asset.objects.filter(name__in=names).values_list("name", "pk"))
+        self.imported_keys = set(
+            Definition.objects.filter(key__in=names).values_list("key", flat=True)
+        )
+        self.tables = tables_of(
+            Definition.objects.filter(table_name__in=names).values_list(*TABLE_FIELDS)
+        )
+        self._add_declared_tables()
+        self.databases: dict[str, set[str]] = defaultdict(set)
+        for table in filter(None, (thing.table for thing in things)):
+            self.databases[table.name] |= {table.database} - {""}
+        self.new_assets: list[Asset] = []
+        self.new_aliases: dict[str, int] = {}
+
+    def _add_declared_tables(self) -> None:
+        declared = Asset.objects.filter(is_declared=True)
+        for pk, name, table, connection in declared.values_list(
+            "pk", "name", "table", "connection"
+        ):
+            if found := declared_table(table or name, connection is not None):
+                self.tables[found.name][pk].append(found)
+        for pk, name in Alias.objects.filter(is_imported=False).values_list("asset", "name"):
+            if found := Table.parse(name):
+                self.tables[found.name][pk].append(found)
+
+    def place(self, before: dict[str, Definition]) -> dict[str, int]:
+        """Return each thing's asset id by its key. `before` is what this origin said last time."""
+        placed = {
+            thing.key: before[thing.key].asset_id
+            for thing in self.things
+            if thing.key in before and before[thing.key].table == thing.table
+        }
+        kept = set(placed.values())
+        for thing in self.things:
+            if thing.key in placed:
+                continue
+            pk, old = self._find(thing), before.get(thing.key)
+            # A model that moved keeps its history, unless its old table is still in use.
+            if pk is None and old and old.asset_id not in kept:
+                pk = old.asset_id
+                kept.add(pk)
+            placed[thing.key] = pk = pk or self._make(thing)
+            has_left = old and old.asset_id != pk
+            if has_left and Alias.objects.filter(name=thing.key, is_imported=True).delete()[0]:
+                del self.by_name[thing.key]
+            self._remember(thing, pk)
+        return self._save(placed)
+
+    def _find(self, thing: Named) -> int | None:
+        # Two projects that install one package share its keys, and not its tables.
+        if thing.key in self.by_name and (thing.key not in self.imported_keys or not thing.table):
+            return self.by_name[thing.key]
+        if thing.table is None:
+            return None
+        is_shared = len(self.databases[thing.table.name]) > 1
+        return the_one(thing.table, self.tables[thing.table.name], needs_database=is_shared)
+
+    def _make(self, thing: Named) -> int:
+        """Returns a negative stand-in for its id, until all are saved together."""
+        names = thing.names
+        if thing.table and len(self.databases[thing.table.name]) > 1:
+            names = names[1:]
+        name = next((name for name in names if name not in self.by_name), None)
+        if name is None:
+            stem = f"{names[0]} ("
+            name = f"{stem}{Asset.objects.filter(name__startswith=stem).count() + 2})"
+        self.new_assets.append(Asset(name=name, kind=thing.kind, is_declared=False))
+        self.by_name[name] = -len(self.new_assets)
+        return self.by_name[name]
+
+    def _remember(self, thing: Named, pk: int) -> None:
+        if thing.table:
+            self.tables[thing.table.name][pk].append(thing.table)
+        for name in [thing.key, *([thing.table.full_name] if thing.table else [])]:
+            if name not in self.by_name:
+                self.by_name[name] = self.new_aliases[name] = pk
+
+    def _save(self, placed: dict[str, int]) -> dict[str, int]:
+        Asset.objects.bulk_create(self.new_assets, batch_size=2000)
+        ids = {-position: asset.pk for position, asset in enumerate(self.new_assets, 1)}
+        aliases = [
+            Alias(name=name, asset_id=ids.get(pk, pk), is_imported=True)
+            for name, pk in self.new_aliases.items()
+        ]
+        Alias.objects.bulk_create(aliases, batch_size=5000)
+        return {key: ids.get(pk, pk) for key, pk in placed.items()}
+
+
+def describe_assets(descriptions: dict[int, str]) -> None:
+    """Give assets their tool's description, unless the settings gave one."""
+    assets = Asset.objects.filter(pk__in=descriptions).exclude(stated__contains=["description"])
+    stale = [asset for asset in assets if descriptions[asset.pk] not in ("", asset.description)]
+    for asset in stale:
+        asset.description = descriptions[asset.pk]
+    Asset.objects.bulk_create(
+        stale, 2000, update_conflicts=True, unique_fields=["id"], update_fields=["description"]
+    )

@@ -1,0 +1,162 @@
+"""Importing OpenLineage events. They only add lineage, since one run may not show all of a job."""
+
+import hashlib
+from collections import defaultdict
+from datetime import datetime, timedelta
+from itertools import product
+
+from django.utils import timezone
+
+from accounts.actors import Actor
+from catalog.imports import ownership, tracing
+from catalog.imports.differences import set_columns
+from catalog.imports.identity import Directory, Named, describe_assets, table_fields
+from catalog.imports.recording import Imported, Report, importing
+from catalog.models import ColumnEdge, Definition, Edge, LineageRun, SeenReport
+from connectors.openlineage import Dataset, Event
+from core.errors import TooLarge
+
+ORIGIN = "openlineage"
+RUNS_KEPT = timedelta(days=30)
+MOST_EDGES_IN_A_RUN = 100_000
+Sighting = tuple[datetime, Dataset]
+
+
+def import_events(actor: Actor, events: list[Event]) -> Imported:
+    events = sorted(events, key=lambda event: event.at)
+    with importing(actor, ORIGIN) as imported:
+        runs = _merge_runs(events)
+        seen = [(event.at, each) for event in events for each in event.inputs + event.outputs]
+        keys = {key for run in runs for key in run.inputs + run.outputs}
+        keys |= {key for _, dataset in seen for key, _, _ in dataset.column_sources}
+        definitions = _define(seen, keys, imported)
+        _describe(events, definitions, imported)
+        ids = {key: definition.asset_id for key, definition in definitions.items()}
+        _add_edges(runs, ids, imported)
+        _add_column_edges(seen, ids, imported)
+        imported.reports = [_report(run, ids) for run in runs if run.is_complete and run.outputs]
+        imported.owners_filled = ownership.fill_in(actor, set(ids.values()))
+    return imported
+
+
+def forget_old_runs() -> None:
+    LineageRun.objects.filter(heard_at__lt=timezone.now() - RUNS_KEPT).delete()
+    SeenReport.objects.filter(forget_at__lt=timezone.now()).delete()
+
+
+def _merge_runs(events: list[Event]) -> list[LineageRun]:
+    runs = LineageRun.objects.in_bulk({event.run_id for event in events}, field_name="run_id")
+    without_run = []
+    for event in events:
+        if event.run_id:
+            run = runs.setdefault(event.run_id, LineageRun(run_id=event.run_id))
+        else:
+            without_run.append(run := LineageRun())
+        run.inputs = sorted({*run.inputs, *(dataset.key for dataset in event.inputs)})
+        run.outputs = sorted({*run.outputs, *(dataset.key for dataset in event.outputs)})
+        run.is_complete |= event.is_complete and bool(event.run_id)
+        run.heard_at = timezone.now()
+        if len(run.inputs) * len(run.outputs) > MOST_EDGES_IN_A_RUN:
+            raise TooLarge(
+                f"One run joins more than {MOST_EDGES_IN_A_RUN:,} pairs of datasets. "
+                "Report its tasks as runs of their own."
+            )
+    fields = ["inputs", "outputs", "is_complete", "heard_at"]
+    LineageRun.objects.bulk_create(
+        runs.values(), 1000, update_conflicts=True, unique_fields=["run_id"], update_fields=fields
+    )
+    return [*runs.values(), *without_run]
+
+
+def _define(seen: list[Sighting], keys: set[str], imported: Imported) -> dict[str, Definition]:
+    known = {each.key: each for each in Definition.objects.filter(origin=ORIGIN, key__in=keys)}
+    new: dict[str, Dataset] = {}
+    for _, dataset in seen:
+        if dataset.key not in known and (dataset.key not in new or dataset.table):
+            new[dataset.key] = dataset
+    if not new:
+        return known
+    directory = Directory([Named(key, each.kind, each.table) for key, each in new.items()])
+    for key, asset_id in directory.place({}).items():
+        dataset = new[key]
+        known[key] = Definition(
+            origin=ORIGIN,
+            key=key,
+            asset_id=asset_id,
+            form=dataset.kind,
+            labels={"namespace": [dataset.namespace]},
+            **table_fields(dataset.table),
+        )
+    Definition.objects.bulk_create([known[key] for key in new], 1000)
+    imported.assets_added += len(directory.new_assets)
+    imported.definitions_changed += len(new)
+    return known
+
+
+def _describe(events: list[Event], definitions: dict[str, Definition], imported: Imported) -> None:
+    """Only news counts, so that a retry or a late event cannot undo what came after it."""
+    touched, changed, now = {}, set(), timezone.now()
+    for event in events:
+        sides = [(d, True) for d in event.outputs] + [(d, False) for d in event.inputs]
+        for dataset, is_output in sides:
+            definition = definitions[dataset.key]
+            before = (definition.columns, definition.description, definition.labels)
+            is_news = definition.columns_at is None or event.at > definition.columns_at
+            # A reader may list only the columns that it read, so only a writer can change them.
+            if dataset.columns and is_output and is_news:
+                was_written = definition.columns_at is not None
+                changes = set_columns(definition, dataset.columns, event.at)
+                imported.changes += changes if was_written else []
+            elif not definition.columns:
+                definition.columns = dataset.columns
+            is_described = dataset.description or dataset.owners
+            if is_described and (not definition.described_at or event.at > definition.described_at):
+                definition.description = dataset.description or definition.description
+                definition.labels = definition.labels | (
+                    {"owner": dataset.owners} if dataset.owners else {}
+                )
+                definition.described_at = min(event.at, now)
+            touched[dataset.key] = definition
+            if before != (definition.columns, definition.description, definition.labels):
+                changed.add(dataset.key)
+    tracing.save_definitions(list(touched.values()))
+    imported.definitions_changed = max(imported.definitions_changed, len(changed))
+    undescribed = Definition.objects.filter(origin=ORIGIN, key__in=changed, asset__description="")
+    describe_assets(dict(undescribed.values_list("asset", "description")))
+
+
+def _add_edges(runs: list[LineageRun], ids: dict[str, int], imported: Imported) -> None:
+    pairs = {(ids[up], ids[down]) for run in runs for up, down in product(run.inputs, run.outputs)}
+    present = Edge.objects.filter(origin=ORIGIN, downstream__in={down for _, down in pairs})
+    imported.add_edges(ORIGIN, pairs - set(present.values_list("upstream", "downstream")))
+
+
+def _add_column_edges(seen: list[Sighting], ids: dict[str, int], imported: Imported) -> None:
+    links = defaultdict(set)
+    for _, dataset in seen:
+        for key, source, column in dataset.column_sources:
+            if key in ids:
+                links[ids[dataset.key]].add((ids[key], source, column))
+    stored = ColumnEdge.objects.filter(origin=ORIGIN, downstream__in=links)
+    fields = ("downstream", "upstream", "upstream_column", "downstream_column")
+    for down, up, source, column in stored.values_list(*fields):
+        links[down].discard((up, source, column))
+    new = [
+        ColumnEdge(
+            upstream_id=up,
+            upstream_column=source,
+            downstream_id=down,
+            downstream_column=column,
+            origin=ORIGIN,
+        )
+        for down, found in links.items()
+        for up, source, column in sorted(found)
+    ]
+    ColumnEdge.objects.bulk_create(new, 5000)
+    gained = len({edge.downstream_id for edge in new})
+    imported.definitions_changed = max(imported.definitions_changed, gained)
+
+
+def _report(run: LineageRun, ids: dict[str, int]) -> Report:
+    digest = hashlib.sha256(repr([run.run_id, run.outputs]).encode()).hexdigest()
+    return Report(digest, [], sorted({ids[key] for key in run.outputs}), run.heard_at + RUNS_KEPT)

@@ -1,0 +1,111 @@
+"""Filling in missing owners and domains. Nothing here replaces one or makes a person (rule 3)."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from django.db.models import Q
+
+from accounts import settings_log
+from accounts.actors import Actor
+from accounts.models import Party
+from accounts.selectors import party_by_handle
+from catalog.models import DEFAULT_DOMAIN, Asset, Definition, Domain, OwnershipRule
+from catalog.selectors import domain_by_name
+from catalog.specs import OwnershipSpec
+from core.locks import lock
+from core.schemas import at_field
+from receipts import log
+from receipts.proof.events import SettingChanged
+
+
+def save_rule(actor: Actor, spec: OwnershipSpec) -> None:
+    """A rule is replaced whole. One with neither owner nor domain does nothing."""
+    actor.require_admin("change ownership rules")
+    stored = OwnershipRule.objects.filter(name=spec.name)
+
+    def describe() -> settings_log.Described:
+        found = stored.values_list("conditions", "owner__handle", "domain__name").first()
+        return found[0] | {"owner": found[1] or "", "domain": found[2] or ""} if found else None
+
+    with settings_log.changing(actor, "ownership", spec.name, describe):
+        with at_field("owner"):
+            owner = party_by_handle(spec.owner) if spec.owner else None
+        with at_field("domain"):
+            is_named = spec.domain and spec.domain != DEFAULT_DOMAIN
+            domain = domain_by_name(spec.domain or "") if is_named else None
+        conditions = spec.model_dump(exclude={"name", "owner", "domain"}, exclude_none=True)
+        values = {"conditions": conditions, "owner": owner, "domain": domain}
+        OwnershipRule.objects.update_or_create(name=spec.name, defaults=values)
+
+
+def fill_in(actor: Actor, asset_ids: Iterable[int] | None = None) -> int:
+    """Return how many assets gained an owner or a domain. The caller holds the imports' lock."""
+    lacking = Definition.objects.filter(Q(asset__owner=None) | Q(asset__domain=None))
+    if asset_ids is not None:
+        lacking = lacking.filter(asset__in=asset_ids)
+    by_asset = defaultdict(list)
+    for each in lacking.select_related("asset").only("asset", "labels", "path").order_by("key"):
+        by_asset[each.asset].append(each)
+    choices = _Choices()
+    fills: dict[tuple[str, Party | Domain], list[Asset]] = defaultdict(list)
+    for asset, definitions in by_asset.items():
+        for field in ("owner", "domain"):
+            is_missing = getattr(asset, f"{field}_id") is None and field not in asset.stated
+            if is_missing and (chosen := choices.first(field, definitions)):
+                fills[field, chosen].append(asset)
+    return _fill(actor, fills) if fills else 0
+
+
+def _fill(actor: Actor, fills: dict[tuple[str, Party | Domain], list[Asset]]) -> int:
+    lock(settings_log.SUBJECT)
+    after: dict[str, dict[str, str]] = defaultdict(dict)
+    for (field, chosen), assets in fills.items():
+        still_missing = Asset.objects.filter(pk__in=[each.pk for each in assets], **{field: None})
+        for name in still_missing.values_list("name", flat=True):
+            after[name][field] = chosen.handle if isinstance(chosen, Party) else chosen.name
+        still_missing.update(**{field: chosen})
+    before = {name: dict.fromkeys(fields, "") for name, fields in after.items()}
+    # On the settings' log, so that open requests move to the new owners.
+    event = SettingChanged(section="assets", name="filled in", before=before, after=after)
+    log.append(settings_log.SUBJECT, actor.frozen(), event)
+    return len(after)
+
+
+def _folded(label: str) -> str:
+    return label.strip().removeprefix("@").casefold()
+
+
+class _Choices:
+    def __init__(self) -> None:
+        self.by_label: dict[str, dict[str, Any]] = {
+            "owner": {_folded(party.handle): party for party in Party.objects.all()},
+            "domain": {_folded(d.name): d for d in Domain.objects.exclude(name=DEFAULT_DOMAIN)},
+        }
+        self.rules = sorted(
+            OwnershipRule.objects.select_related("owner", "domain").order_by("name"),
+            key=lambda rule: (-len(rule.conditions), -len(rule.conditions.get("folder", ""))),
+        )
+
+    def first(self, field: str, definitions: list[Definition]) -> Party | Domain | None:
+        """What the tool says, then the narrowest rule, then the group's name, then a default."""
+        known = self.by_label[field]
+
+        def labelled(label: str) -> list[Any]:
+            return [known.get(_folded(v)) for d in definitions for v in d.labels.get(label, [])]
+
+        fitting = [r for r in self.rules if any(_meets(d, r.conditions) for d in definitions)]
+        narrow = [getattr(rule, field) for rule in fitting if rule.conditions]
+        defaults = [getattr(rule, field) for rule in fitting if not rule.conditions]
+        return next(filter(None, [*labelled(field), *narrow, *labelled("group"), *defaults]), None)
+
+
+def _meets(definition: Definition, conditions: dict[str, str]) -> bool:
+    def holds(condition: str, wanted: str) -> bool:
+        if condition == "folder":
+            folder = wanted.replace("\\", "/").removeprefix("./").strip("/")
+            return f"{definition.path}/".startswith(f"{folder}/")
+        labels = definition.labels.get(condition.removeprefix("meta_"), [])
+        return _folded(wanted) in map(_folded, labels)
+
+    return all(holds(*condition) for condition in conditions.items())
