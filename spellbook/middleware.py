@@ -16,6 +16,15 @@ CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
+UPLOAD_LIMIT = 128 * 2**20
+LINEAGE_LIMIT = 32 * 2**20
+# These read their bodies as streams, which Django's own limit leaves alone.
+_LARGER_LIMITS = {
+    "/assets/import/": UPLOAD_LIMIT,
+    "/api/v1/imports/dbt": UPLOAD_LIMIT,
+    "/api/v1/lineage": LINEAGE_LIMIT,
+    "/api/v1/lineage/batch": LINEAGE_LIMIT,
+}
 
 
 def response_headers(get_response: Handler) -> Handler:
@@ -37,7 +46,7 @@ def request_limits(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponse:
         length, limit = (
             request.headers.get("Content-Length", ""),
-            settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
+            _LARGER_LIMITS.get(request.path, settings.DATA_UPLOAD_MAX_MEMORY_SIZE),
         )
         if length.isdecimal() and int(length) > limit:
             return refusal(request, 413, f"The request is larger than {limit // 2**20} MB.")

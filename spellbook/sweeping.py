@@ -7,6 +7,7 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.utils import timezone
 
 from accounts.models import LoginLink
+from catalog.imports.openlineage import forget_old_runs
 from conductor.sweep import advance_incidents
 from core.sweeps import for_each
 from incidents.checks.queue import queue_due_checks
@@ -43,3 +44,4 @@ def tidy() -> None:
     LoginLink.objects.filter(expires_at__lt=now).delete()
     SessionStore.clear_expired()
     forget_old_deliveries()
+    forget_old_runs()

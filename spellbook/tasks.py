@@ -25,6 +25,17 @@ def sweep() -> None:
         deliver.apply_async(expires=10)
     for _ in claimable_runs().values("scan").distinct()[: app.conf.worker_concurrency]:
         run_checks.apply_async(expires=10)
+    trace_columns.apply_async(expires=10)
+
+
+@app.task(name="spellbook.trace_columns", queue="slow")
+def trace_columns() -> None:
+    """Sent with every sweep, so it also shows that the slow queue is being served."""
+    from catalog.imports.tracing import trace_waiting
+    from spellbook.models import Heartbeat
+
+    Heartbeat.beat("slow")
+    trace_waiting()
 
 
 @app.task(name="spellbook.run_checks", queue="slow")

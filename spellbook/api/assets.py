@@ -3,9 +3,9 @@ from datetime import datetime
 from typing import Self
 
 from ninja import Query, Router
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from catalog import changes, lineage
+from catalog import changes, columns
 from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Change
 from catalog.selectors import asset_by_name, search_assets
 from catalog.specs import ChangeSpec
@@ -40,29 +40,34 @@ class DownstreamOut(BaseModel):
     owner: str | None
     depth: int
     next_acts_at: datetime | None
+    columns: list[str] | None = Field(description="Those that are reached. Null for all of them.")
+    is_assumed: bool = Field(description="Column lineage is unknown on the way, so all is taken.")
 
 
 class BlastRadius(BaseModel):
     asset: str
+    column: str | None
     downstream: list[DownstreamOut]
 
     @classmethod
-    def of(cls, asset: Asset) -> Self:
-        reached, aliases = lineage.downstream(asset), defaultdict(list)
-        for alias in Alias.objects.filter(asset__in=[each.asset for each in reached]):
+    def of(cls, asset: Asset, column: str = "") -> Self:
+        affected, aliases = columns.blast_radius(asset, column), defaultdict(list)
+        for alias in Alias.objects.filter(asset__in=[each.reached.asset for each in affected]):
             aliases[alias.asset_id].append(alias.name)
         downstream = [
             DownstreamOut(
-                name=each.asset.name,
-                aliases=sorted(aliases[each.asset.pk]),
-                kind=each.asset.kind,
-                owner=each.asset.owner.handle if each.asset.owner else None,
-                depth=each.depth,
-                next_acts_at=each.asset.next_acts_at(),
+                name=(reached := each.reached.asset).name,
+                aliases=sorted(aliases[reached.pk]),
+                kind=reached.kind,
+                owner=reached.owner.handle if reached.owner else None,
+                depth=each.reached.depth,
+                next_acts_at=reached.next_acts_at(),
+                columns=each.columns,
+                is_assumed=each.is_assumed,
             )
-            for each in reached
+            for each in affected
         ]
-        return cls(asset=asset.name, downstream=downstream)
+        return cls(asset=asset.name, column=column.lower() or None, downstream=downstream)
 
 
 class ChangeOut(BaseModel):
@@ -94,8 +99,9 @@ def list_assets(request: ApiRequest, query: Query[AssetFilter]) -> Page[AssetOut
 
 
 @router.get("/blast-radius", response=BlastRadius)
-def blast_radius(request: ApiRequest, asset: str) -> BlastRadius:
-    return BlastRadius.of(asset_by_name(asset))
+def blast_radius(request: ApiRequest, asset: str, column: str = "") -> BlastRadius:
+    """With `column`, only what that column can reach."""
+    return BlastRadius.of(asset_by_name(asset), column)
 
 
 @router.get("/changes", response=Page[ChangeOut])

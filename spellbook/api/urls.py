@@ -3,14 +3,16 @@ import logging
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import SuspiciousOperation
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
+from django.http.multipartparser import MultiPartParserError
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
 from core.errors import SpellbookError
 from core.schemas import InvalidFields, problems_from
-from spellbook.api import assets, checks, incidents, proposals
+from spellbook.api import assets, checks, imports, incidents, proposals
 from spellbook.api.conventions import BearerToken
 from spellbook.api.problems import problem
 
@@ -24,7 +26,7 @@ api = NinjaAPI(
     docs_url=None,  # Its page loads scripts from a CDN. /openapi.json is served.
     urls_namespace="api",
 )
-for module in (incidents, proposals, assets, checks):
+for module in (incidents, proposals, assets, checks, imports):
     api.add_router("", module.router)
 
 
@@ -39,6 +41,8 @@ def _as_problem(request: HttpRequest, error: Any) -> HttpResponse:
         case HttpError():
             cause = f": {error.__cause__}" if isinstance(error.__cause__, ValueError) else ""
             return problem(error.status_code, f"{error}{cause}.")
+        case MultiPartParserError() | SuspiciousOperation():
+            return problem(400, "The upload is malformed, or has too many parts.")
         case OperationalError():
             return problem(503, "The database is not answering. Try again in a moment.")
     logger.error("%s %s failed", request.method, request.path, exc_info=error)

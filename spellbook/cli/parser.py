@@ -68,7 +68,21 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     summary = "List what is downstream of an asset"
     radius = command("blast-radius", "spellbook.cli.catalog:blast_radius", summary)
     radius.add_argument("asset")
+    radius.add_argument("--column", default="", help="only what this column can reach")
     radius.add_argument("--json", action="store_true")
+
+    tools = command("import", "", "Import assets, lineage and results from another tool")
+    formats = tools.add_subparsers(title="formats", metavar="FORMAT", required=True)
+    dbt = formats.add_parser("dbt", help="manifest, catalog, run_results and sources")
+    dbt.set_defaults(handler="spellbook.cli.importing:dbt")
+    dbt.add_argument("folder", type=Path, metavar="DIR", help="dbt's target folder")
+    dbt.add_argument("--no-wait", action="store_true", help="leave column lineage to the workers")
+    events = formats.add_parser("openlineage", help="events as JSON Lines or a JSON array")
+    events.set_defaults(handler="spellbook.cli.importing:openlineage")
+    events.add_argument("file", type=Path, metavar="FILE")
+
+    summary = "Try every connection, and list what needs attention"
+    command("doctor", "spellbook.cli.doctor:doctor", summary)
 
     command(
         "key", "spellbook.cli.offline:key", "Print the public signing key", needs_database=False

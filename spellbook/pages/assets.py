@@ -5,6 +5,8 @@ from django.views.decorators.http import require_http_methods, require_safe
 from accounts.actors import Actor
 from approvals.models import Hold
 from catalog.changes import record_change
+from catalog.columns import blast_radius, columns_of
+from catalog.imports import tracing
 from catalog.selectors import assets, search_assets
 from catalog.specs import ChangeSpec
 from core.schemas import parse
@@ -27,7 +29,11 @@ from spellbook.pages.handling import (
 def asset_list(request: PageRequest) -> HttpResponse:
     page = Paged.of(request, search_assets(request.GET.get("q", "")))
     troubled = Incident.objects.filter(asset__in=page.rows, status=Incident.Status.OPEN)
-    context = {"page": page, "troubled": set(troubled.values_list("asset", flat=True))}
+    context = {
+        "page": page,
+        "troubled": set(troubled.values_list("asset", flat=True)),
+        "progress": tracing.progress(),
+    }
     return render(request, "assets/list.html", context)
 
 
@@ -48,8 +54,13 @@ def asset_page(request: PageRequest, pk: int) -> HttpResponse:
         version = runs_version(CheckRun.objects.filter(name__in=asset.checks.values("name")))
         if is_unchanged(request, version):
             return nothing_new()
+        column = request.GET.get("column", "").lower()
         context = {
             "asset": asset,
+            "definitions": asset.definitions.order_by("origin", "key"),
+            "columns": columns_of(asset),
+            "column": column,
+            "affected": blast_radius(asset, column) if column else [],
             "domain": asset.governing_domain,
             "checks": asset_states(asset),
             "reads": assets().filter(outgoing__downstream=asset).distinct().order_by("name"),

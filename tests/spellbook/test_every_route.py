@@ -24,6 +24,9 @@ SCOPES = {
     ("POST", "/incidents"): {"propose", "ingest"},
     ("POST", "/changes"): {"propose", "ingest"},
     ("POST", "/check-runs"): {"propose", "ingest"},
+    ("POST", "/imports/dbt"): {"ingest"},
+    ("POST", "/lineage"): {"ingest"},
+    ("POST", "/lineage/batch"): {"ingest"},
     ("POST", "/incidents/{id}/comments"): {"propose"},
     ("POST", "/incidents/{id}/verify"): {"propose"},
     ("POST", "/incidents/{id}/proposals"): {"propose"},
@@ -126,7 +129,7 @@ def test_an_auditor_reads_everything_and_changes_nothing(world, ids):
     auditor, before = world.browser("auditor"), (Entry.objects.count(), CheckRun.objects.count())
     for path in private_pages(ids):
         is_for_writing = path.endswith(("/new/", "/propose/", "/revise/"))
-        is_for_admins = path.startswith("/connections/")
+        is_for_admins = path.startswith(("/connections/", "/assets/import/"))
         assert auditor.get(path).status_code == (403 if is_for_writing or is_for_admins else 200), (
             path
         )

@@ -1,0 +1,32 @@
+from argparse import Namespace
+
+from spellbook.cli.doctor import doctor
+from spellbook.runtime.stack import free_port
+
+
+def test_a_sound_installation_passes_and_nobody_is_told(world, slack, pagerduty, mail, capsys):
+    world.work()
+    assert doctor(Namespace()) == 0
+    assert capsys.readouterr().out.count("connection “") == 4
+    assert not mail.received
+
+
+def test_each_problem_is_listed_with_its_remedy(world, slack, pagerduty, mail, capsys, monkeypatch):
+    monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-wrong")
+    monkeypatch.setenv("PD_api_key", "wrong")
+    monkeypatch.delenv("WAREHOUSE_URL")
+    world.apply(assets=[{"name": "stray"}], connections=[mail.config | {"port": free_port()}])
+    assert doctor(Namespace()) == 1
+    printed = capsys.readouterr().out
+    for words in (
+        "Check bot_token",
+        "refused the api_key",
+        "WAREHOUSE_URL is not set",
+        "mail server cannot be reached",
+        "Nobody owns 1 asset: stray",
+        "give “default” an `escalate_to`",
+        "Run `spellbook up`",
+        "Found 7 problems",
+    ):
+        assert words in printed
+    assert "wrong" not in printed
