@@ -95,6 +95,22 @@ class Muted(Event, name="setting.check_muted"):
     until: AwareDatetime | None
 
 
+class CatalogImported(Event, name="import.catalog"):
+    source: str
+    assets_added: int
+    definitions_changed: int
+    edges_added: int
+    edges_removed: int
+    changes: int
+
+
+class ResultsImported(Event, name="import.results"):
+    source: str
+    digest: str
+    statuses: dict[str, int]
+    """How many findings had each status."""
+
+
 class IncidentOpened(Event, name="incident.opened"):
     title: str
     asset: str
