@@ -14,7 +14,7 @@ from core.text import listing, shorten
 from incidents.diagnosis.scene import Scene
 from receipts.proof.records import Cause, Symptom
 
-POSSIBLE_FROM, LIKELY_FROM, LIKELY_LEAD = 4.0, 7.5, 2.0
+POSSIBLE_FROM, LIKELY_FROM, LIKELY_LEAD = 3.0, 6.5, 2.5
 MOST_SHOWN = 3
 # A change is often recorded a little after it took effect.
 RECORDED_LATE = timedelta(minutes=10)
@@ -72,6 +72,7 @@ def rank(symptoms: list[Symptom]) -> list[Cause]:
     found = [
         *filter(None, (_best_case(scene, c) for c in scene.changes())),
         *_stopped_assets(scene),
+        *_shared_sources(scene),
     ]
     ranked = sorted((c for c in found if c.points >= POSSIBLE_FROM), key=lambda c: -c.points)
     rival = ranked[1].points if len(ranked) > 1 else POSSIBLE_FROM
@@ -130,7 +131,8 @@ def _weigh_time(case: Candidate, at: datetime, symptom: Symptom) -> None:
         case.weigh(points, f"The first bad row was written {_span(began, at)} after it.")
     elif passed and at >= passed:
         # The shorter the gap, the less likely that an unrelated change fell into it.
-        points = 4 if symptom.failed_at - passed <= timedelta(hours=3) else 2.5
+        gap = symptom.failed_at - passed
+        points = 4.5 if gap <= timedelta(hours=3) else 4 if gap <= timedelta(hours=12) else 3
         case.weigh(points, "It came between the check's last pass and its first failure.")
     elif passed:
         points = -0.5 if passed - at <= timedelta(hours=3) else -3
@@ -244,4 +246,20 @@ def _stopped_assets(scene: Scene) -> list[Candidate]:
         elif explained > 1:
             case.weigh(0.5, f"All {explained} failing assets are it, or read from it.")
         cases.append(case)
+    return cases
+
+
+def _shared_sources(scene: Scene) -> list[Candidate]:
+    """Assets that do not feed each other are seldom late together, unless what they share is."""
+    late = {pk for pk, symptom in scene.furthest if symptom.shape == "stale"}
+    checked = {seen.asset_id for seen in scene.sightings if seen.shape == "stale"}
+    shared = [pk for pk in scene.assets if scene.explained_by(pk) == len(scene.above)]
+    sources = [scene.assets[pk] for pk in shared if len(late) > 1 and pk not in checked]
+    sources = [asset for asset in sources if not asset.incoming.exists()]
+    cases = [Candidate(f"{asset} is probably late", asset.pk) for asset in sources]
+    for case in cases:
+        case.weigh(5, f"It is a source of all {len(scene.above)} late assets.")
+        case.weigh(-0.5, "Nothing checks its freshness.")
+        if len(cases) > 1:
+            case.weigh(-1, f"They share {len(cases)} sources.")
     return cases
