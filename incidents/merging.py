@@ -52,7 +52,7 @@ def split(actor: Actor, incident: Incident, names: list[str]) -> Incident:
             f"A fix was proposed with these checks as its proof, so {incident} stays whole."
         )
     asset = asset_by_name(moving[0].symptom.asset)
-    title = shorten(f"{moving[0].definition.name} is failing on {asset}", LINE_LIMIT)
+    title = shorten(f"{moving[0].definition.label} is failing on {asset}", LINE_LIMIT)
     new = create_incident(actor, asset, title, moving[0].severity, f"Split from {incident}.")
     new.opened_by_check, new.stays_apart = incident.opened_by_check, True
     new.save(update_fields=["opened_by_check", "stays_apart"])

@@ -121,8 +121,6 @@ def _title(root: Asset, runs: list[CheckRun]) -> str:
         is_one_asset = {run.definition.asset for run in runs} == {root.name}
         place = f"on {root}" if is_one_asset else f"from {root} down"
         title = f"{counted(len(runs), 'check')} are failing {place}"
-    elif "title" in first.rule:
-        title = f"“{first.rule['title']}” is failing on {first.asset}"
     else:
-        title = f"{first.name} is failing on {first.asset}"
+        title = f"{first.label} is failing on {first.asset}"
     return shorten(title, LINE_LIMIT)

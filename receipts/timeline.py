@@ -64,7 +64,7 @@ def line(told: Told[events.Event]) -> Line:
         case events.IncidentOpened():
             return key(f"{who} opened the incident on {event.asset}", event.description, "bad")
         case events.SignalReceived():
-            return key(f"{event.measurement.check} failed", event.measurement.summary, "bad")
+            return key(f"{event.definition.label} failed", event.measurement.summary, "bad")
         case events.ContextAttached():
             radius = counted(event.downstream_count, "downstream asset")
             return minor(f"{who} attached {radius} and {counted(len(event.changes), 'change')}")

@@ -100,10 +100,6 @@ class CheckState:
         return states([definition])[0]
 
     @property
-    def label(self) -> str:
-        return str(self.definition.rule.get("title", self.definition.name))
-
-    @property
     def is_series(self) -> bool:
         return self.definition.rule["kind"] in ("metric", "volume")
 

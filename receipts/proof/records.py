@@ -57,6 +57,11 @@ class CheckDefinition(Digestible):
     """The tables that it reads. None if another tool runs it."""
     rule: dict[str, Any]
 
+    @property
+    def label(self) -> str:
+        """Another tool's name for a check can be a long id, so its title is shown instead."""
+        return f"“{self.rule['title']}”" if "title" in self.rule else self.name
+
 
 class Measurement(Record):
     check: str

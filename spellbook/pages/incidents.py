@@ -132,6 +132,8 @@ def shared_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
         "signals": story.signals(),
         "diagnosis": story.last(events.Diagnosed),
         "checks": checks,
+        # Where all are another tool's, the button is only of use once they have passed.
+        "any_runnable": any(check.definition.sources or check.passed for check in checks),
         "any_failing": any(check.status == "failed" for check in checks),
         "checks_passed": [check for check in checks if check.passed],
         "checks_not_passed": [check for check in checks if not check.passed],

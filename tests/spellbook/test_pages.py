@@ -176,6 +176,12 @@ def test_a_large_blast_radius_is_drawn_in_part_with_no_boxes_overlapping(world):
         assert all(abs(other.y - one.y) >= drawing.HEIGHT for other in column)
 
 
+def test_every_arrow_points_right_even_past_a_shortcut(world):
+    world.apply(assets=[{"name": "payouts", "reads": ["revenue", "shop.orders"]}])
+    nodes = drawing.draw(world.open().asset).nodes
+    assert {n.asset.name: n.column for n in nodes} == {"shop.orders": 0, "revenue": 1, "payouts": 2}
+
+
 def test_the_receipt_page_keeps_the_names_as_they_were(world):
     world.fixed()
     world.apply(people=[{"email": email("owner"), "name": "Renamed"}])
