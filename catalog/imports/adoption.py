@@ -34,7 +34,7 @@ def join_to_declared(things: list[Named]) -> None:
                 # Otherwise the import would be replacing an owner or a domain (rule 3).
                 Q(owner=None) | Q(owner=own.owner),
                 Q(domain=None) | Q(domain=own.domain),
-                pk=the_one(tables[key], _defined_like(tables[key])),
+                pk=the_one(tables[key], _defined_like(tables[key])) or 0,
                 is_declared=False,
                 definitions__origin="openlineage",
             ).exclude(definitions__origin__startswith="dbt")

@@ -1,7 +1,7 @@
 """Importing dbt's artifacts."""
 
 from accounts.actors import Actor
-from catalog.imports import dbt_results, ownership, tracing
+from catalog.imports import bulk, dbt_results, ownership, tracing
 from catalog.imports.dbt_manifest import import_manifest
 from catalog.imports.differences import set_columns
 from catalog.imports.recording import Imported, importing
@@ -48,6 +48,6 @@ def _import_catalog(catalog: Catalog, imported: Imported) -> None:
     for definition in stale:
         columns = catalog.columns[definition.key]
         imported.changes += set_columns(definition, columns, catalog.generated_at)
-    tracing.save_definitions(stale, ["columns", "columns_at"])
+    bulk.update(stale, ["columns", "columns_at"])
     tracing.ask_for_readers_of(imported.source, [definition.key for definition in stale])
     imported.definitions_changed += len(stale)

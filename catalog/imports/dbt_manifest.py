@@ -1,12 +1,11 @@
 """Making the catalog say what a manifest says, and recording how that differs from the last."""
 
 from collections import defaultdict
-from dataclasses import asdict, astuple
 from typing import Any
 
 from django.utils import timezone
 
-from catalog.imports import tracing
+from catalog.imports import bulk, tracing
 from catalog.imports.adoption import join_to_declared
 from catalog.imports.identity import Directory, Named, describe_assets, table_fields
 from catalog.imports.recording import Imported, happened_at
@@ -117,8 +116,8 @@ def _save_definitions(
         for name, value in values.items():
             setattr(definition, name, value)
         (stale if old else new).append(definition)
-    Definition.objects.bulk_create(new, batch_size=500)
-    tracing.save_definitions(stale)
+    bulk.insert(new)
+    bulk.update(stale)
     # Until they are traced again, unknown is the truth.
     ColumnEdge.objects.filter(origin=imported.source, downstream__in=outdated).delete()
     unsure = set(outdated)
@@ -167,8 +166,8 @@ def _save_tests(manifest: Manifest, imported: Imported) -> None:
     stored = DbtTest.objects.filter(origin=imported.source)
     fields = ("key", "name", "generic", "column", "subject", "parents")
     present = {row[0]: row for row in stored.values_list(*fields)}
-    new = [test for test in manifest.tests if present.get(test.key) != astuple(test)]
+    new = [test for test in manifest.tests if present.get(test.key) != tuple(vars(test).values())]
     keys = {test.key for test in new} | (set(present) - {test.key for test in manifest.tests})
     stored.filter(key__in=keys & set(present)).delete()
-    DbtTest.objects.bulk_create([DbtTest(origin=imported.source, **asdict(t)) for t in new], 2000)
+    bulk.insert([DbtTest(origin=imported.source, **vars(t)) for t in new])
     imported.definitions_changed += len(keys)

@@ -14,7 +14,7 @@ from catalog.imports.recording import Imported, Report
 from catalog.models import DbtTest, Definition
 from connectors.dbt.artifacts import Artifacts
 from connectors.dbt.results import Result
-from core.text import LINE_LIMIT, counted, shorten
+from core.text import LINE_LIMIT, counted, listing, shorten
 
 _GENERIC: dict[str, tuple[Shape, str]] = {
     "unique": ("duplicates", "{} is unique"),
@@ -38,6 +38,10 @@ _SHAPES: dict[str, Shape] = {
     "accepted": "bad_values",
     "column_values": "bad_values",
 }
+_STATUSES = {
+    "pass", "warn", "fail", "error", "runtime error", "success", "partial success", "skipped",
+    "no-op", "reused",
+}  # fmt: skip
 _WARNED = "dbt only warned, so it counts as passed."
 
 
@@ -47,12 +51,15 @@ def add_reports(artifacts: Artifacts, imported: Imported) -> None:
     project = _Project(imported.source)
     for results, read in ((artifacts.run_results, project.ran), (artifacts.sources, project.fresh)):
         known = [result for result in results or [] if project.knows(result.key)]
-        strangers = [r for r in results or [] if not r.key.startswith("operation.")]
-        if missed := len(strangers) - len(known):
+        stated = [r for r in results or [] if not r.key.startswith("operation.")]
+        if missed := len(stated) - len(known):
             imported.notes.append(
                 f"Left out {counted(missed, 'result')} for nodes that the manifest does not tie to "
                 "an asset. Import the manifest of the same run."
             )
+        if odd := sorted({result.status for result in known} - _STATUSES):
+            named = listing(f"“{shorten(status, 40)}”" for status in odd[:5])
+            imported.notes.append(f"Left out results with a status that is not known: {named}.")
         if known:
             imported.reports.append(_report(project, known, read))
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from catalog.imports import bulk
 from catalog.models import Alias, Asset, Definition
 from connectors.tables import Table
 
@@ -149,7 +150,7 @@ class Directory:
             Alias(name=name, asset_id=ids.get(pk, pk), is_imported=True)
             for name, pk in self.new_aliases.items()
         ]
-        Alias.objects.bulk_create(aliases, batch_size=5000)
+        bulk.insert(aliases)
         return {key: ids.get(pk, pk) for key, pk in placed.items()}
 
 
@@ -159,6 +160,4 @@ def describe_assets(descriptions: dict[int, str]) -> None:
     stale = [asset for asset in assets if descriptions[asset.pk] not in ("", asset.description)]
     for asset in stale:
         asset.description = descriptions[asset.pk]
-    Asset.objects.bulk_create(
-        stale, 2000, update_conflicts=True, unique_fields=["id"], update_fields=["description"]
-    )
+    bulk.update(stale, ["description"])

@@ -8,7 +8,7 @@ from itertools import product
 from django.utils import timezone
 
 from accounts.actors import Actor
-from catalog.imports import ownership, tracing
+from catalog.imports import bulk, ownership
 from catalog.imports.differences import set_columns
 from catalog.imports.identity import Directory, Named, describe_assets, table_fields
 from catalog.imports.recording import Imported, Report, importing
@@ -119,7 +119,7 @@ def _describe(events: list[Event], definitions: dict[str, Definition], imported:
             touched[dataset.key] = definition
             if before != (definition.columns, definition.description, definition.labels):
                 changed.add(dataset.key)
-    tracing.save_definitions(list(touched.values()))
+    bulk.update(list(touched.values()))
     imported.definitions_changed = max(imported.definitions_changed, len(changed))
     undescribed = Definition.objects.filter(origin=ORIGIN, key__in=changed, asset__description="")
     describe_assets(dict(undescribed.values_list("asset", "description")))
@@ -152,7 +152,7 @@ def _add_column_edges(seen: list[Sighting], ids: dict[str, int], imported: Impor
         for down, found in links.items()
         for up, source, column in sorted(found)
     ]
-    ColumnEdge.objects.bulk_create(new, 5000)
+    bulk.insert(new)
     gained = len({edge.downstream_id for edge in new})
     imported.definitions_changed = max(imported.definitions_changed, gained)
 

@@ -12,6 +12,7 @@ from django.utils import timezone
 from accounts.actors import Actor
 from accounts.models import Scope
 from catalog.findings import Finding
+from catalog.imports import bulk
 from catalog.models import Asset, Change, Edge, SeenReport
 from core.locks import lock
 from core.text import TEXT_LIMIT, shorten
@@ -61,7 +62,8 @@ class Imported:
 
     def add_edges(self, origin: str, pairs: set[tuple[int, int]]) -> None:
         edges = [Edge(upstream_id=up, downstream_id=down, origin=origin) for up, down in pairs]
-        self.edges_added += len(Edge.objects.bulk_create(edges, batch_size=5000))
+        bulk.insert(edges)
+        self.edges_added += len(edges)
 
 
 def require_importer(actor: Actor) -> None:

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from catalog.imports import recording
+from catalog.imports import bulk, recording
 from catalog.models import ColumnEdge, Definition
 from connectors.column_lineage import Relation, spelling, trace
 from core.locks import lock, try_lock
@@ -34,14 +34,6 @@ def waiting() -> QuerySet[Definition]:
 def progress() -> Progress:
     total = Definition.objects.exclude(compiled_sql="").count()
     return Progress(total - waiting().count(), total)
-
-
-def save_definitions(definitions: list[Definition], fields: list[str] | None = None) -> None:
-    # An upsert, because bulk_update builds a CASE for each field and takes many times as long.
-    every = [field.name for field in Definition._meta.concrete_fields if not field.primary_key]
-    Definition.objects.bulk_create(
-        definitions, 500, update_conflicts=True, unique_fields=["id"], update_fields=fields or every
-    )
 
 
 def _readers_of(origin: str, keys: list[str]) -> QuerySet[Definition]:
@@ -81,10 +73,10 @@ def _trace_batch() -> bool:
         return True
     for definition in batch:
         definition.trace_asked_at = None
-    save_definitions(batch, ["trace_asked_at", "traced_columns"])
+    bulk.update(batch, ["trace_asked_at", "traced_columns"])
     assets = [definition.asset_id for definition in batch]
     ColumnEdge.objects.filter(origin=first.origin, downstream__in=assets).delete()
-    ColumnEdge.objects.bulk_create([edge for found in edges.values() for edge in found], 5000)
+    bulk.insert([edge for found in edges.values() for edge in found])
     if reshaped := [each for each in batch if each.traced_columns != columns_before[each.pk]]:
         readers = _readers_of(first.origin, [each.key for each in reshaped])
         # Only deeper ones, so that a cycle ends.

@@ -158,3 +158,9 @@ def test_a_writers_new_schema_is_a_change_and_a_late_event_does_not_undo_it():
     for each in (written("1", "a"), written("3", "a", "b"), written("2", "a")):
         send(each)
     assert changes() == [("column_added", ["b"])]
+
+
+def test_a_status_or_node_that_is_not_known_is_left_out_and_said_so():
+    imported = load(manifest(), results({ORDERS: "postponed", "model.store.other": "error"}))
+    assert not imported.reports[0].findings
+    assert ["1 result" in imported.notes[0], "“postponed”" in imported.notes[1]] == [True, True]

@@ -1,0 +1,45 @@
+"""Writing many rows. For thousands, Django's bulk methods spend longer on SQL text than on data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.models import Field, Model
+
+
+def insert(rows: Sequence[Model]) -> None:
+    """The rows are of one model, and do not learn their ids."""
+    if not rows:
+        return
+    table, fields, values = _prepared(rows, None)
+    columns = ", ".join(f'"{field.column}"' for field in fields)
+    with (
+        connections[DEFAULT_DB_ALIAS].cursor() as cursor,
+        cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as copy,
+    ):
+        for row in values:
+            copy.write_row(row)
+
+
+def update(rows: Sequence[Model], names: list[str] | None = None) -> None:
+    if not rows:
+        return
+    table, fields, values = _prepared(rows, names)
+    assignments = ", ".join(f'"{field.column}" = %s' for field in fields)
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        cursor.executemany(
+            f"UPDATE {table} SET {assignments} WHERE id = %s",
+            [[*each, row.pk] for each, row in zip(values, rows, strict=True)],
+        )
+
+
+def _prepared(
+    rows: Sequence[Model], names: list[str] | None
+) -> tuple[str, list[Field], list[list[Any]]]:
+    meta, connection = rows[0]._meta, connections[DEFAULT_DB_ALIAS]
+    fields = [f for f in meta.concrete_fields if (f.name in names if names else not f.primary_key)]
+    values = [
+        [field.get_db_prep_save(getattr(row, field.attname), connection) for field in fields]
+        for row in rows
+    ]
+    return meta.db_table, fields, values
