@@ -17,7 +17,8 @@ LONGEST_SQL = 500_000
 _DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "glue": "spark", "timescaledb": "postgres"}
 _DECIDE_ROWS = ("where", "group", "having", "qualify", "distinct", "limit", "offset", "prewhere")
 
-# It would log the SQL that it does not understand, which is an ordinary event here.
+logger = logging.getLogger(__name__)
+# sqlglot would log the SQL that it does not understand, which is an ordinary event here.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
@@ -111,6 +112,10 @@ def trace(
         (query,) = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
         return _Tracer(tables, columns).query(query, {}, None)
     except (_Untraceable, SqlglotError, RecursionError, ValueError):
+        return None
+    except Exception:
+        # One model that trips the parser must not fail an import, or hold up the queue for ever.
+        logger.exception("Could not trace a query's columns")
         return None
 
 

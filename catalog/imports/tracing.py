@@ -1,6 +1,5 @@
 """Column lineage from compiled SQL. It is slow, so it follows an import in the background."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,7 +13,6 @@ from connectors.column_lineage import Relation, spelling, trace
 from core.locks import lock, try_lock
 
 BATCH = 50
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -91,12 +89,7 @@ def _trace(definition: Definition, known: dict[str, Definition]) -> list[ColumnE
     parents = {key: known[key] for key in definition.parents if key in known}
     tables = {name: key for key, parent in parents.items() for name in _spellings(parent)}
     columns = {key: parent.column_names for key, parent in parents.items() if parent.column_names}
-    try:
-        traced = trace(definition.compiled_sql, definition.adapter, tables, columns)
-    except Exception:
-        # One model that trips the parser must not hold up the queue for ever.
-        logger.exception("Could not trace the columns of %s", definition.key)
-        traced = None
+    traced = trace(definition.compiled_sql, definition.adapter, tables, columns)
     unlisted = traced.starred - set(columns) if traced else set()
     definition.traced_columns = list(traced.columns) if traced and not unlisted else []
     assets = {key: parent.asset_id for key, parent in parents.items()}
