@@ -6,6 +6,7 @@ from functools import cached_property
 
 from catalog import lineage
 from catalog.models import Asset, Change
+from catalog.selectors import asset_by_name
 from incidents.checks.kinds import spec_of
 from incidents.checks.selectors import checks, freeze, latest_runs
 from incidents.models import CheckRun
@@ -31,7 +32,8 @@ class Sighting:
 
 class Scene:
     def __init__(self, symptoms: list[Symptom]) -> None:
-        named = Asset.objects.in_bulk({each.asset for each in symptoms}, field_name="name")
+        # By alias too: the settings can rename an imported asset after it has failed.
+        named = {name: asset_by_name(name) for name in {each.asset for each in symptoms}}
         self.symptoms = [(named[each.asset].pk, each) for each in symptoms]
         self.above = lineage.ancestors({pk for pk, _ in self.symptoms})
         upstream = {pk for ancestors in self.above.values() for pk in ancestors}

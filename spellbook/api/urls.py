@@ -21,7 +21,8 @@ logger = logging.getLogger(__name__)
 api = NinjaAPI(
     title="Spellbook",
     version="1",
-    description="Errors are RFC 9457 problem details. Every POST honours Idempotency-Key.",
+    description="Errors are RFC 9457 problem details. A POST honours Idempotency-Key, "
+    "except imports, which are told apart by their content.",
     auth=BearerToken(),
     docs_url=None,  # Its page loads scripts from a CDN. /openapi.json is served.
     urls_namespace="api",

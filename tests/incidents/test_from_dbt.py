@@ -58,3 +58,16 @@ def test_two_failures_and_their_skips_make_two_incidents_and_a_passing_build_non
             world.work()
         assert Incident.objects.count() == incidents
     assert all(log.story(each.log_subject).skipped() for each in Incident.objects.all())
+
+
+def test_an_incident_outlives_its_asset_being_renamed_by_the_settings(wait, world):
+    build(world, {ORDERS: "success", TEST: "fail"})
+    world.apply(assets=[{"name": "orders", "aliases": [ORDERS]}])
+    wait(hours=1)
+    build(world, {ORDERS: "success", TEST: "fail"}, ORDERS_SQL.replace("100", "10"))
+    wait(hours=1)
+    build(world, {ORDERS: "success", TEST: "pass"})
+    assert (Incident.objects.get().asset.name, Incident.objects.get().phase) == (
+        "orders",
+        "recovered",
+    )
