@@ -28,7 +28,7 @@ def close_unverified(actor: Actor, incident: Incident, reason: str) -> None:
     actor.require_person("close an incident")
     reason = clean_text(reason, "The reason for closing without proof")
     incident = lock_open_incident(incident.pk)
-    accept_schemas(incident)
+    accept_schemas(actor, incident)
     end_incident(actor, incident, "unverified", reason)
 
 

@@ -11,7 +11,7 @@ import psycopg
 from pydantic import AfterValidator
 from sqlglot import exp
 
-from connectors.errors import ConnectorError, Unreachable
+from connectors.errors import ConnectorError, NoSuchTable, Unreachable
 from connectors.sql import table_parts
 from core import secrets
 from core.durations import Duration
@@ -91,7 +91,7 @@ class Reader:
             if columns:
                 return table, dict(columns)
         near = suggest(name, [known for (known,) in self.rows(_TABLES, limit=5000)])
-        raise ConnectorError(f"The warehouse has no table “{name}”.{near}")
+        raise NoSuchTable(f"The warehouse has no table “{name}”.{near}")
 
 
 _COLUMNS = """

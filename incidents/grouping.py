@@ -54,6 +54,10 @@ def _open_groups() -> list[Group]:
     worked_on = [events.Proposed.event_name, events.HoldPlaced.event_name]
     groups = []
     for incident in candidates.order_by("pk"):
+        history = Entry.objects.filter(subject=incident.log_subject)
+        # Once a step has started, what joins could never be split off again.
+        if history.filter(event=events.StepStarted.event_name).exists():
+            continue
         signals = Check.objects.filter(
             name__in=incident.proof.filter(is_signal=True).values("name")
         )
@@ -64,9 +68,7 @@ def _open_groups() -> list[Group]:
                 incidents=[incident],
                 is_recent=bool(incident.signalled_at and incident.signalled_at >= now - TOGETHER),
                 is_untouched=not incident.stays_apart
-                and not Entry.objects.filter(
-                    subject=incident.log_subject, event__in=worked_on
-                ).exists(),
+                and not history.filter(event__in=worked_on).exists(),
             )
         )
     return groups

@@ -3,6 +3,7 @@
 from django.db import transaction
 
 from accounts.actors import Actor
+from catalog.models import Severity
 from catalog.selectors import asset_by_name
 from core.errors import Conflict, Invalid
 from core.locks import lock
@@ -19,19 +20,24 @@ SIGNALS_LOCK = "signals"
 
 def absorb(actor: Actor, source: Incident, target: Incident) -> None:
     """The caller holds both locks, and has dealt with the source's proposal and holds."""
-    story = log.story(source.log_subject)
-    log.append(
-        target.log_subject, actor.frozen(), events.Absorbed(incident=source.pk, title=source.title)
-    )
-    for signal in story.signals():
-        add_signal(actor, target, signal.event)
+    carried = []
     for check in source.proof.filter(is_binding=True):
-        fields = ProofCheck.fields_for(check.definition) | {"is_binding": True}
-        target.proof.get_or_create(name=check.name, defaults=fields)
+        own, _ = target.proof.get_or_create(
+            name=check.name, defaults=ProofCheck.fields_for(check.definition)
+        )
+        own.is_binding = True
+        own.save(update_fields=["is_binding"])
+        carried.append(own.definition)
+    target.severity = max(target.severity, source.severity, key=Severity.rank)
     # Checks coming back would say nothing about what a person reported.
-    if not source.opened_by_check:
-        target.opened_by_check = False
-        target.save(update_fields=["opened_by_check"])
+    target.opened_by_check &= source.opened_by_check
+    target.save(update_fields=["severity", "opened_by_check"])
+    event = events.Absorbed(
+        incident=source.pk, title=source.title, severity=source.severity, checks=carried
+    )
+    log.append(target.log_subject, actor.frozen(), event)
+    for signal in log.story(source.log_subject).signals():
+        add_signal(actor, target, signal.event)
     record_ending(actor, source, "unverified", f"Merged into {target}.", merged_into=target)
 
 
@@ -48,9 +54,7 @@ def split(actor: Actor, incident: Incident, names: list[str]) -> Incident:
     if len(moving) == len(story.signals()):
         raise Invalid(f"Leave at least one check with {incident}.")
     if story.plan or story.started_steps():
-        raise Conflict(
-            f"A fix was proposed with these checks as its proof, so {incident} stays whole."
-        )
+        raise Conflict(f"A fix has been proposed or begun, so {incident} stays whole.")
     asset = asset_by_name(moving[0].symptom.asset)
     title = shorten(f"{moving[0].definition.label} is failing on {asset}", LINE_LIMIT)
     new = create_incident(actor, asset, title, moving[0].severity, f"Split from {incident}.")

@@ -15,12 +15,13 @@ from core.locks import lock
 from core.schemas import Input, at_field
 from core.text import Line, listing
 from core.wake import wake
-from incidents.checks.history import History
+from incidents.checks.history import History, series_of
 from incidents.checks.kinds import spec_of
 from incidents.checks.kinds.base import Readings
-from incidents.checks.kinds.series import MOST_SEGMENTS, TOO_MANY, Metric
-from incidents.checks.selectors import check_by_name, freeze, latest_run
+from incidents.checks.kinds.series import Metric
+from incidents.checks.selectors import check_by_name, definitions_in_use, latest_run
 from incidents.models import CheckRun, MetricPoint
+from receipts.proof.records import CheckDefinition
 
 _CLOCK_DRIFT = timedelta(minutes=5)
 
@@ -46,17 +47,32 @@ def push(actor: Actor, pushed: Push) -> CheckRun | None:
         if not isinstance(spec, Metric) or spec.is_runnable:
             raise Invalid(f"“{check.name}” is not a pushed metric. List one with no sql.")
     lock(f"metric:{check.name}")
-    moments, definition = _unseen(check.name, _by_time(spec, pushed.points)), freeze(check)
+    today, *frozen = definitions_in_use([check])[check.name]
+    moments = _unseen(today, _by_time(spec, pushed.points))
     if not moments:
-        return latest_run(definition)
-    history = History(check.name, spec, since=min(moments))
+        return latest_run(today)
+    newest = max(moments)
+    for definition in frozen:
+        if not definition.sources and definition.rule.get("segment_by") == spec.segment_by:
+            _judge(History(definition, since=newest), definition, {newest: moments[newest]})
+    history = History(today, since=min(moments))
+    run = _judge(history, today, moments)
+    MetricPoint.objects.bulk_create(history.new_points)
+    wake()
+    return run
+
+
+def _judge(
+    history: History, definition: CheckDefinition, moments: dict[datetime, dict[str, float]]
+) -> CheckRun:
     for at in sorted(moments):
         verdict, vanished = history.judge(at, Readings(moments[at]))
-    MetricPoint.objects.bulk_create(history.new_points)
-    run = CheckRun.from_outside(definition, verdict, max(moments))
+        if verdict.status == "error":
+            raise Invalid(verdict.summary)
+    # A clock that runs ahead must not make it a measurement from after a step that is not done.
+    run = CheckRun.from_outside(definition, verdict, min(max(moments), timezone.now()))
     run.note_vanished(vanished)
     run.save()
-    wake()
     return run
 
 
@@ -77,22 +93,21 @@ def _by_time(spec: Metric, points: list[PushedPoint]) -> dict[datetime, dict[str
                 != point.value
             ):
                 raise Invalid("gives a second value for the same time and segment.")
-            if len(values) > MOST_SEGMENTS:
-                raise Invalid(TOO_MANY)
     return moments
 
 
 def _unseen(
-    name: str, moments: dict[datetime, dict[str, float]]
+    definition: CheckDefinition, moments: dict[datetime, dict[str, float]]
 ) -> dict[datetime, dict[str, float]]:
     """Drop what a retry repeats. What has been judged cannot be changed."""
-    stored = MetricPoint.objects.filter(name=name)
+    stored = MetricPoint.objects.filter(series=series_of(definition))
     newest = stored.order_by("-at").values_list("at", flat=True).first()
     old = {at: values for at, values in moments.items() if newest and at <= newest}
     known = set(stored.filter(at__in=old).values_list("at", "segment", "value"))
     if any((at, *point) not in known for at, values in old.items() for point in values.items()):
         raise Conflict(
-            f"“{name}” has been judged up to {newest:%F %T} UTC. Push points in order of time, "
+            f"“{definition.name}” has been judged up to {newest:%F %T} UTC. "
+            "Push points in order of time, "
             "with all of a time's segments in one request."
         )
     return {at: values for at, values in moments.items() if at not in old}

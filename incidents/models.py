@@ -5,7 +5,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from catalog.models import Asset, Severity
+from catalog.models import Asset, Domain, Severity
 from incidents.checks.kinds.base import Verdict
 from receipts.proof.records import CheckDefinition, Measurement
 
@@ -18,8 +18,17 @@ class Check(models.Model):
     timeout = models.DurationField(null=True)
     severity = models.TextField(choices=Severity, default=Severity.HIGH)
     due_at = models.DateTimeField(null=True, db_index=True)
+    is_blind = models.BooleanField(default=False, db_index=True)  # Its last run could not tell.
     muted_until = models.DateTimeField(null=True)
-    memory = models.JSONField(default=dict)  # A schema check's columns: accepted, and last seen.
+    memory = models.JSONField(default=dict)  # A schema check's columns, by table.
+
+    @staticmethod
+    def note_results(runs: "list[CheckRun]") -> None:
+        """Kept on the check, because every page counts the blind ones for the inbox."""
+        blind = {run.name for run in runs if run.status in ("error", "no_data")}
+        seeing = {run.name for run in runs} - blind
+        Check.objects.filter(name__in=blind, is_blind=False).update(is_blind=True)
+        Check.objects.filter(name__in=seeing, is_blind=True).update(is_blind=False)
 
     @property
     def is_muted(self) -> bool:
@@ -27,7 +36,9 @@ class Check(models.Model):
 
 
 class MetricPoint(models.Model):
-    name = models.TextField()  # The check's.
+    series = (
+        models.TextField()
+    )  # A digest of what is measured, so that a new meaning starts afresh.
     segment = models.TextField(blank=True)
     at = models.DateTimeField()
     value = models.FloatField()
@@ -37,7 +48,9 @@ class MetricPoint(models.Model):
     is_trusted = models.BooleanField(default=True)  # Whether a baseline may learn from it.
 
     class Meta:
-        constraints = [models.UniqueConstraint("name", "at", "segment", name="point_recorded_once")]
+        constraints = [
+            models.UniqueConstraint("series", "at", "segment", name="point_recorded_once")
+        ]
 
 
 class Phase(models.TextChoices):
@@ -93,6 +106,18 @@ class Incident(models.Model):
     @property
     def log_subject(self) -> str:
         return f"incident/{self.pk}"
+
+    def domains(self) -> list[Domain]:
+        """Its asset's first, then those of its signals. The first failure is often in none."""
+        signals = self.proof.filter(is_signal=True).values("name")
+        failing = Asset.objects.filter(checks__name__in=signals).select_related("domain")
+        assets = [self.asset, *failing.order_by("domain").distinct("domain")]
+        return list(
+            {domain.name: domain for domain in (a.governing_domain for a in assets)}.values()
+        )
+
+    def channel(self) -> str:
+        return next((domain.channel for domain in self.domains() if domain.channel), "")
 
     @property
     def is_open(self) -> bool:

@@ -1,6 +1,5 @@
 """Results that other tools report."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from django.db import transaction
@@ -12,9 +11,9 @@ from core.locks import lock
 from incidents import signals
 from incidents.checks.kinds.base import Verdict
 from incidents.checks.queue import request_runs
-from incidents.checks.selectors import checks, freeze
+from incidents.checks.selectors import checks, definitions_in_use, freeze
 from incidents.merging import SIGNALS_LOCK
-from incidents.models import Check, CheckRun, Incident, ProofCheck
+from incidents.models import Check, CheckRun
 
 
 @transaction.atomic
@@ -33,18 +32,15 @@ def receive(actor: Actor, findings: list[Finding], written_asset_ids: Iterable[i
         f.check: f for f in findings if f.check in listed and (f.check, f.started_at) not in seen
     }
     skipped = Asset.objects.in_bulk({pk for f in fresh.values() for pk in f.skipped_asset_ids})
-    runs, frozen = [], defaultdict(list)
-    for proof in ProofCheck.objects.filter(name__in=fresh, incident__status=Incident.Status.OPEN):
-        frozen[proof.name].append(proof.definition)
+    runs, in_use = [], definitions_in_use(listed[name] for name in fresh)
     for name, found in fresh.items():
         verdict = Verdict(found.status, found.value, found.summary)
         profile = {"skipped": sorted(skipped[pk].name for pk in found.skipped_asset_ids)}
-        today = freeze(listed[name])
-        # An open incident waits for it under the asset's name as it was then.
-        for definition in [today, *(each for each in frozen[name] if each != today)]:
+        for definition in in_use[name]:
             runs.append(CheckRun.from_outside(definition, verdict, found.started_at))
             runs[-1].profile = profile
     CheckRun.objects.bulk_create(runs, batch_size=2000)
+    Check.note_results(runs)
     if fresh or not findings:  # Otherwise this report is a repeat.
         on_demand = checks().filter(asset__in=list(written_asset_ids), every=None)
         request_runs(

@@ -4,24 +4,30 @@ from collections import defaultdict
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from accounts.actors import WORKER
 from catalog.models import Asset, Severity
 from core.locks import lock
+from core.sweeps import for_each
 from core.text import LINE_LIMIT, counted, shorten
 from incidents import grouping
 from incidents.actions import add_signal, attach_context, create_incident
 from incidents.checks.kinds import spec_of
-from incidents.checks.selectors import checks, latest_runs, runs_of
+from incidents.checks.selectors import checks, freeze, runs_of
+from incidents.diagnosis.scene import LOOK_BACK
 from incidents.merging import SIGNALS_LOCK, absorb
-from incidents.models import Check, CheckRun, Incident
+from incidents.models import Check, CheckRun, Incident, ProofCheck
 from incidents.selectors import lock_incidents
+from receipts import log
 from receipts.proof import events
 from receipts.proof.records import Symptom
 
 # Checks that fall due together are grouped together, so that one storm is one page.
 GATHER_FOR = timedelta(seconds=10)
+# A row is stamped in its source some time before it reaches the warehouse.
+LOADED_WITHIN = timedelta(hours=1)
 
 
 def raise_signals(*, wait_for_others: bool = True) -> list[int]:
@@ -47,23 +53,40 @@ def _signal(runs: list[CheckRun]) -> list[int]:
     by_time = still_open.filter(signalled_at__gte=timezone.now() - grouping.DOWNSTREAM_WITHIN)
     lock_incidents([*by_name.values_list("pk", flat=True), *by_time.values_list("pk", flat=True)])
     listed = checks().in_bulk([run.name for run in runs], field_name="name")
-    # A slow or late run must not reopen what a later one has proved fixed.
-    latest = latest_runs([run.definition for run in runs])
     named: dict[Incident, list[CheckRun]] = defaultdict(list)
     loose: dict[int, list[CheckRun]] = defaultdict(list)
     for run in runs:
         check = listed[run.name]
-        if latest.get(run.digest) != run or check.is_muted:
+        if check.is_muted or _is_superseded(run):
             continue
-        watching = still_open.filter(proof__name=run.name).order_by("-proof__is_signal", "pk")
-        (named[incident] if (incident := watching.first()) else loose[check.asset_id]).append(run)
+        if incident := _watching(run):
+            named[incident].append(run)
+        elif run.definition == freeze(check):  # An old definition is run only for its incident.
+            loose[check.asset_id].append(run)
     touched = [i for i, its_runs in named.items() if _add(i, its_runs, listed)]
-    for each in grouping.group(set(loose)) if loose else []:
-        its_runs = [
-            run for pk in sorted(each.new_assets, key=each.root.__ne__) for run in loose[pk]
-        ]
-        touched.append(_settle(each, its_runs, listed))
+
+    @transaction.atomic
+    def settle(group: grouping.Group) -> None:
+        root_first = sorted(group.new_assets, key=group.root.__ne__)
+        touched.append(_settle(group, [run for pk in root_first for run in loose[pk]], listed))
+
+    for_each(grouping.group(set(loose)) if loose else [], settle)
     return sorted({incident.pk for incident in touched})
+
+
+def _is_superseded(run: CheckRun) -> bool:
+    """A slow or late run must not reopen what a later one has proved fixed."""
+    passes = runs_of(run.definition).filter(status=CheckRun.Status.PASSED)
+    return passes.filter(started_at__gt=run.started_at).exists()
+
+
+def _watching(run: CheckRun) -> Incident | None:
+    """The incident that this check raised, however it has been edited since, or that names it."""
+    proof = ProofCheck.objects.filter(name=run.name, incident__status=Incident.Status.OPEN)
+    found = (
+        proof.filter(Q(is_signal=True) | Q(digest=run.digest)).order_by("-is_signal", "pk").first()
+    )
+    return found.incident if found else None
 
 
 def _settle(group: grouping.Group, runs: list[CheckRun], listed: dict[str, Check]) -> Incident:
@@ -78,6 +101,7 @@ def _settle(group: grouping.Group, runs: list[CheckRun], listed: dict[str, Check
         if incident.asset != root:
             incident.asset = root
             incident.save(update_fields=["asset"])
+            log.append(incident.log_subject, WORKER.frozen(), events.Moved(asset=root.name))
             attach_context(incident)
     _add(incident, runs, listed)
     return incident
@@ -95,24 +119,35 @@ def _add(incident: Incident, runs: list[CheckRun], listed: dict[str, Check]) -> 
 
 def _as_signal(run: CheckRun, check: Check) -> events.SignalReceived:
     spec, rule = spec_of(run.definition.rule), run.definition.rule
-    last_pass = (
-        runs_of(run.definition).filter(status=CheckRun.Status.PASSED).order_by("-started_at")
-    )
+    past = runs_of(run.definition).order_by("started_at").values_list("started_at", flat=True)
+    passed_at = past.filter(status=CheckRun.Status.PASSED).last()
+    # It may have been failing for a while, muted or under an incident that was closed.
+    failures = past.filter(status=CheckRun.Status.FAILED)
+    failed_at = (failures.filter(started_at__gte=passed_at) if passed_at else failures).first()
     # The column of a freshness or volume check is its clock, and not what is wrong.
     is_about_rows = rule.get("fails_as", spec.shape) in ("stale", "volume")
     symptom = {
         "asset": check.asset.name,
         "column": "" if is_about_rows else rule.get("column", ""),
         "shape": rule.get("fails_as", spec.shape),
-        "last_passed_at": last_pass.values_list("started_at", flat=True).first(),
-        "failed_at": run.started_at,
+        "last_passed_at": passed_at,
+        "failed_at": failed_at or run.started_at,
     }
     return events.SignalReceived(
         definition=run.definition,
         measurement=run.measurement(),
         severity=check.severity,
-        symptom=Symptom.model_validate(symptom | run.profile),
+        symptom=_believable(Symptom.model_validate(symptom | run.profile)),
     )
+
+
+def _believable(symptom: Symptom) -> Symptom:
+    """A row can be damaged without its timestamp moving. One that passed the check says so."""
+    passed = symptom.last_passed_at
+    earliest = passed - LOADED_WITHIN if passed else symptom.failed_at - LOOK_BACK
+    if symptom.began_at is None or earliest <= symptom.began_at <= symptom.failed_at:
+        return symptom
+    return symptom.model_copy(update={"began_at": None})
 
 
 def _title(root: Asset, runs: list[CheckRun]) -> str:

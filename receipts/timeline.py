@@ -72,6 +72,8 @@ def line(told: Told[events.Event]) -> Line:
             return key(f"{who} found a {cause.confidence} cause", cause.title)
         case events.Diagnosed():
             return key(f"{who} found no cause")
+        case events.Moved():
+            return key(f"The trouble reaches up to {event.asset}, so the incident is now on that")
         case events.Absorbed():
             return key(f"{who} merged INC-{event.incident} into this one", event.title)
         case events.SplitOff():

@@ -2,37 +2,46 @@
 
 from collections import defaultdict
 from datetime import datetime, timedelta
-
-from django.utils import timezone
+from typing import cast
 
 from core.text import counted, number
 from incidents import baselines
+from incidents.checks.kinds import spec_of
 from incidents.checks.kinds.base import Readings, Verdict, no_data
-from incidents.checks.kinds.series import Series
-from incidents.models import Check, Incident, MetricPoint, ProofCheck
+from incidents.checks.kinds.series import MOST_SEGMENTS, TOO_MANY, Series, Volume
+from incidents.models import Check, Incident, MetricPoint
+from receipts.proof.encoding import digest
+from receipts.proof.records import CheckDefinition
 
 # A segment that has been empty for this long without alarm is forgotten.
 SEGMENT_LASTS = timedelta(days=14)
 MOST_NAMED = 3
+WEEK = timedelta(weeks=1)
+
+
+def series_of(definition: CheckDefinition) -> str:
+    """What is measured. Other bounds keep the points, and another query or table does not."""
+    rule = {name: value for name, value in definition.rule.items() if name not in ("min", "max")}
+    return digest([definition.name, [source.table for source in definition.sources], rule])
 
 
 class History:
-    def __init__(self, name: str, spec: Series, since: datetime) -> None:
+    def __init__(self, definition: CheckDefinition, since: datetime) -> None:
         """Ready to judge readings taken at `since` or later, in order."""
-        self._name, self._spec = name, spec
+        self._series, self._spec = series_of(definition), cast(Series, spec_of(definition.rule))
         self._points: dict[str, list[baselines.Point]] = defaultdict(list)
         self._last_alive: dict[str, datetime] = {}
         self.new_points: list[MetricPoint] = []
-        reach = SEGMENT_LASTS if spec.has_bounds else max(baselines.HISTORY, SEGMENT_LASTS)
-        stored = MetricPoint.objects.filter(name=name, at__gte=since - reach, at__lt=since)
-        for segment, *point in stored.order_by("at").values_list(
-            "segment", "at", "value", "is_trusted"
-        ):
-            self._remember(segment, baselines.Point(*point))  # type: ignore[arg-type]
-        in_incident = ProofCheck.objects.filter(name=name, incident__status=Incident.Status.OPEN)
-        self._is_frozen = in_incident.exists()
+        watching = Incident.objects.filter(status=Incident.Status.OPEN, proof__name=definition.name)
+        self._frozen_at = watching.order_by("pk").values_list("opened_at", flat=True).first()
         # Muting is how people say that the new level is the normal one.
-        self._is_muted = Check.objects.filter(name=name, muted_until__gt=timezone.now()).exists()
+        self._is_muted = Check.objects.get(name=definition.name).is_muted
+        reach = SEGMENT_LASTS if self._spec.has_bounds else baselines.HISTORY
+        start = min(since, self._frozen_at or since) - reach
+        stored = MetricPoint.objects.filter(series=self._series, at__gte=start, at__lt=since)
+        rows = stored.order_by("at").values_list("segment", "at", "value", "is_trusted")
+        for segment, at, value, is_trusted in rows:
+            self._remember(segment, baselines.Point(at, value, is_trusted))
 
     def _remember(self, segment: str, point: baselines.Point) -> None:
         self._points[segment].append(point)
@@ -45,24 +54,36 @@ class History:
             name for name, last in self._last_alive.items() if name and at - last < SEGMENT_LASTS
         ]
         expected = dict.fromkeys(alive if self._spec.segment_by else [], 0.0)
-        points = [
-            self._point(name, at, value) for name, value in (expected | readings.values).items()
-        ]
+        values = expected | readings.values
+        if len(values) > MOST_SEGMENTS:
+            return Verdict("error", None, TOO_MANY), []
+        points = [self._point(name, at, value) for name, value in values.items()]
         self.new_points += points
         outside = [point for point in points if point.is_anomalous]
-        return self._verdict(points, outside), [
-            p.segment for p in outside if p.segment and not p.value
-        ]
+        vanished = [point.segment for point in outside if point.segment and not point.value]
+        return self._verdict(points, outside), vanished
 
     def _point(self, segment: str, at: datetime, value: float) -> MetricPoint:
-        point, spec = MetricPoint(name=self._name, segment=segment, at=at, value=value), self._spec
+        point, spec = (
+            MetricPoint(series=self._series, segment=segment, at=at, value=value),
+            self._spec,
+        )
         if spec.has_bounds:
             point.low, point.high, point.is_anomalous = spec.min, spec.max, not spec.within(value)
-        elif band := baselines.judge(self._points[segment], baselines.Point(at, value)):
+        elif band := self._band(self._points[segment], at, value):
             point.low, point.high, point.is_anomalous = band.low, band.high, band.is_anomalous
-        point.is_trusted = not self._is_frozen and (self._is_muted or not point.is_anomalous)
+        point.is_trusted = not self._frozen_at and (self._is_muted or not point.is_anomalous)
         self._remember(segment, baselines.Point(at, value, point.is_trusted))
         return point
+
+    def _band(
+        self, past: list[baselines.Point], at: datetime, value: float
+    ) -> baselines.Judgement | None:
+        if self._frozen_at and at - self._frozen_at > WEEK:
+            # Judged as in the incident's first week, so the band neither drifts nor runs out.
+            at = self._frozen_at + (at - self._frozen_at) % WEEK
+            past = [point for point in past if point.at < at]
+        return baselines.judge(past, baselines.Point(at, value))
 
     def _verdict(self, points: list[MetricPoint], outside: list[MetricPoint]) -> Verdict:
         if not points:
@@ -73,6 +94,10 @@ class History:
             if len(outside) > MOST_NAMED:
                 said.append(f"So are {len(outside) - MOST_NAMED} more segments.")
             return Verdict("failed", outside[0].value, " ".join(said))
+        is_a_count = is_segmented or isinstance(self._spec, Volume)
+        # Nothing at all slips under any maximum. It passes only where it is what was asked for.
+        if is_a_count and self._spec.max and not any(point.value for point in points):
+            return no_data("There are no rows to count.")
         learning = sum(point.low is None and point.high is None for point in points)
         value = None if is_segmented else points[0].value
         if learning == len(points):

@@ -19,7 +19,9 @@ def mute(actor: Actor, checks: Iterable[Check], until: datetime | None) -> None:
     actor.require_person("mute checks")
     if until and not timezone.now() < until <= timezone.now() + LONGEST_MUTE:
         raise Invalid("A mute must end in the future, and within a year.")
-    for check in sorted(checks, key=lambda each: (each.asset_id, each.pk)):
+    # Every row before the first entry. A schema check takes the two locks in that order too.
+    chosen = Check.objects.filter(pk__in=[check.pk for check in checks]).order_by("asset", "pk")
+    for check in list(chosen.select_for_update(no_key=True)):
         check.muted_until = until
         check.save(update_fields=["muted_until"])
         log.append(

@@ -9,8 +9,9 @@ from django.utils import timezone
 
 from accounts.actors import Actor
 from accounts.models import Scope
+from core.sweeps import for_each
 from core.wake import wake
-from incidents.checks.selectors import checks, freeze, runs_of, timeout_seconds
+from incidents.checks.selectors import checks, definitions_in_use, freeze, runs_of, timeout_seconds
 from incidents.models import Check, CheckRun, Incident
 from receipts.proof.encoding import digest
 from receipts.proof.records import CheckDefinition
@@ -51,12 +52,16 @@ def run_now(actor: Actor, wanted: Iterable[Check]) -> list[CheckRun]:
 def queue_due_checks() -> None:
     now = timezone.now()
     due = checks().filter(due_at__lte=now).select_for_update(skip_locked=True, of=["self"])
-    for check in due:
-        definition = freeze(check)
+    for_each(due, _queue)
+
+
+@transaction.atomic
+def _queue(check: Check) -> None:
+    for definition in definitions_in_use([check])[check.name]:
         if not runs_of(definition).filter(finished_at=None, incident=None).exists():
             request_runs([definition], CheckRun.Purpose.MONITOR)
-        check.due_at = _next_tick(now, check.every) if check.every else None
-        check.save(update_fields=["due_at"])
+    check.due_at = _next_tick(timezone.now(), check.every) if check.every else None
+    check.save(update_fields=["due_at"])
 
 
 def _next_tick(now: datetime, every: timedelta) -> datetime:

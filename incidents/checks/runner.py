@@ -2,7 +2,6 @@
 
 import logging
 from collections import defaultdict
-from typing import cast
 
 from django.db import transaction
 from django.db.models import F
@@ -14,9 +13,7 @@ from core.locks import try_lock
 from core.wake import wake
 from incidents.checks import drift
 from incidents.checks.history import History
-from incidents.checks.kinds import spec_of
 from incidents.checks.kinds.base import Measured, Schema, Verdict
-from incidents.checks.kinds.series import Series
 from incidents.checks.queue import claimable_runs
 from incidents.checks.scan import measure
 from incidents.diagnosis.profiling import profile
@@ -95,9 +92,9 @@ def _judge(run: CheckRun, result: Measured) -> Verdict:
     if isinstance(result, Verdict):
         return result
     if isinstance(result, Schema):
-        return drift.judge(run.name, result)
-    spec, at = cast(Series, spec_of(run.definition.rule)), run.started_at or timezone.now()
-    history = History(run.name, spec, since=at)
+        return drift.judge(run.definition, result)
+    at = run.started_at or timezone.now()
+    history = History(run.definition, since=at)
     verdict, vanished = history.judge(at, result)
     run.note_vanished(vanished)
     if run.purpose == CheckRun.Purpose.MONITOR:
@@ -110,6 +107,7 @@ def _record_monitor_runs(runs: list[CheckRun]) -> None:
     for run in runs:
         run.awaits_signal = run.status == CheckRun.Status.FAILED
         _finish(run)
+    Check.note_results(runs)
 
 
 @transaction.atomic

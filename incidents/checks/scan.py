@@ -1,9 +1,10 @@
 """Measures checks on one table, with a single scan for all that can share it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 
-from connectors.errors import ConnectorError, Unreachable
+from connectors.errors import ConnectorError, NoSuchTable, Unreachable
 from incidents.checks.kinds import spec_of
 from incidents.checks.kinds.base import Measured, Schema, TableCheck, Verdict
 from incidents.checks.kinds.comparing import Parity, SchemaDrift
@@ -59,7 +60,9 @@ def _alone(table: Table, definition: CheckDefinition, timeout: int) -> Measured:
                     table.rows(spec.by_segment(table.sql, table.column), MOST_SEGMENTS + 1)
                 )
             case SchemaDrift():
-                return Schema(table.types)
+                with suppress(NoSuchTable):
+                    return Schema(table.types)
+                return Schema({})
             case Parity():
                 (ours,) = table.aggregates(spec.aggregate(table.column, of_other=False))
                 with opened(definition.sources[1], timeout) as other:

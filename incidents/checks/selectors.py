@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -8,7 +9,7 @@ from catalog.selectors import asset_by_name
 from connectors.postgres import PostgresConnection
 from core.errors import Invalid, NotFound, unknown
 from incidents.checks.kinds import spec_of
-from incidents.models import Check, CheckRun, Incident
+from incidents.models import Check, CheckRun, Incident, ProofCheck
 from receipts.proof.records import CheckDefinition, Source
 
 
@@ -24,10 +25,7 @@ def check_by_name(name: str) -> Check:
 
 def broken_checks() -> QuerySet[Check]:
     """Checks whose last run could not tell good data from bad."""
-    finished = CheckRun.objects.filter(name=OuterRef("name")).exclude(finished_at=None)
-    latest = Subquery(finished.order_by("-started_at").values("status")[:1])
-    blind = [CheckRun.Status.ERROR, CheckRun.Status.NO_DATA]
-    return checks().alias(latest=latest).filter(latest__in=blind)
+    return checks().filter(is_blind=True)
 
 
 def source_of(asset: Asset) -> Source:
@@ -46,6 +44,15 @@ def freeze(check: Check) -> CheckDefinition:
     return CheckDefinition(
         name=check.name, asset=check.asset.name, sources=sources, rule=check.rule
     )
+
+
+def definitions_in_use(listed: Iterable[Check]) -> dict[str, list[CheckDefinition]]:
+    """Each check's definition today, and then any other that an open incident still waits for."""
+    found = {check.name: [freeze(check)] for check in listed}
+    for proof in ProofCheck.objects.filter(name__in=found, incident__status=Incident.Status.OPEN):
+        if proof.definition not in found[proof.name]:
+            found[proof.name].append(proof.definition)
+    return found
 
 
 def timeout_seconds(definition: CheckDefinition) -> int:

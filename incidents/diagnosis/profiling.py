@@ -15,7 +15,7 @@ from incidents.checks.kinds.table import NotNull, Pattern, Unique
 from incidents.checks.tables import Table, opened
 from receipts.proof.records import CheckDefinition
 
-_MASK = r"^([xX*#•█][ ./@-]?){3,}$|^[[<]?(REDACTED|MASKED|[Rr]edacted|[Mm]asked)[]>]?$"
+MASK = r"^([xX*#•█][ ./@-]?){3,}$|^[[<]?(REDACTED|MASKED|[Rr]edacted|[Mm]asked)[]>]?$"
 # Not `created_at`: a row can be damaged long after it was made.
 _WRITTEN_AT = re.compile("modified|updated|changed|loaded|synced|ingested")
 
@@ -52,7 +52,7 @@ def _nulls(table: Table, spec: NotNull) -> dict[str, Any]:
 
 def _constant(table: Table, spec: Pattern | Unique) -> dict[str, Any]:
     text = exp.cast(table.column(spec.column or ""), "text")
-    is_mask = exp.RegexpLike(this=text.copy(), expression=exp.Literal.string(_MASK))
+    is_mask = exp.RegexpLike(this=text.copy(), expression=exp.Literal.string(MASK))
     all_bad = exp.Window(this=exp.Sum(this=count()))
     groups = exp.select(
         count(), all_bad, is_mask, exp.Length(this=text.copy()), _first_written(table)

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from catalog import lineage
 from catalog.models import Change
 from core.durations import format_duration
 from core.text import listing, shorten
@@ -121,14 +122,13 @@ def _weigh_time(case: Candidate, at: datetime, symptom: Symptom) -> None:
     if began and began - at <= timedelta(minutes=30):
         case.weigh(5, f"The first bad row was written within {_span(began, at)} of it.")
     elif began:
-        points = (
-            1.5
-            if began - at <= timedelta(hours=3)
-            else -1
-            if began - at <= timedelta(days=1)
-            else -3
-        )
+        hours = (began - at) / timedelta(hours=1)
+        points = 1.5 if hours <= 3 else -1 if hours <= 24 else -3
         case.weigh(points, f"The first bad row was written {_span(began, at)} after it.")
+    elif at > symptom.failed_at:
+        case.weigh(
+            0, f"It was recorded {_span(at, symptom.failed_at)} after the alarm, perhaps late."
+        )
     elif passed and at >= passed:
         # The shorter the gap, the less likely that an unrelated change fell into it.
         gap = symptom.failed_at - passed
@@ -139,7 +139,7 @@ def _weigh_time(case: Candidate, at: datetime, symptom: Symptom) -> None:
         case.weigh(points, f"The check still passed {_span(passed, at)} after it.")
     else:
         points = 1.5 if symptom.failed_at - at <= timedelta(days=1) else -1
-        case.weigh(points, f"It came {_span(symptom.failed_at, at)} before the check first ran.")
+        case.weigh(points, f"It came {_span(symptom.failed_at, at)} before the alarm.")
 
 
 def _weigh_place(case: Candidate, scene: Scene, failing: int) -> None:
@@ -227,22 +227,20 @@ def _stopped_assets(scene: Scene) -> list[Candidate]:
     verbs = {"stale": "is late", "build_error": "failed to build", "schema": "changed its columns"}
     failing = {(pk, symptom.shape): symptom.detail for pk, symptom in scene.symptoms}
     failing |= {(s.asset_id, s.shape): s.summary for s in scene.sightings if not s.passed}
-    above = scene.above
-    cases = []
+    above = lineage.ancestors({pk for pk, _ in failing})
+    total, cases = len(scene.above), []
     for (pk, shape), summary in failing.items():
         others = {other for other, _ in failing if other != pk}
         explained = scene.explained_by(pk)
-        if shape not in verbs or others.intersection(above.get(pk, ())):
+        if shape not in verbs or others.intersection(above[pk]):
             continue
         asset = scene.assets[pk]
         case = Candidate(f"{asset} {verbs[shape]}", pk)
         case.weigh(4, f"Nothing upstream of it fails. {summary}".strip())
         if shape == "stale" and not asset.incoming.exists():
             case.weigh(3.5, "It is a source, so the delay began before the catalog's first asset.")
-        if explained < len(above):
-            case.weigh(
-                -4 * (1 - explained / len(above)), "Some failing assets do not read from it."
-            )
+        if explained < total:
+            case.weigh(-4 * (1 - explained / total), "Some failing assets do not read from it.")
         elif explained > 1:
             case.weigh(0.5, f"All {explained} failing assets are it, or read from it.")
         cases.append(case)

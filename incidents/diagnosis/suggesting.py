@@ -6,6 +6,7 @@ from typing import Any
 
 from catalog.models import Asset
 from incidents.checks.selectors import checks
+from incidents.diagnosis.profiling import MASK
 from incidents.diagnosis.scene import Scene
 from receipts.proof import events
 from receipts.proof.records import Symptom
@@ -55,7 +56,9 @@ def suggest_check(story: Story) -> Suggestion | None:
         f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in entry.items()
     )
     place = (
-        "where it began" if asset.name == cause.asset else f"the first table after {cause.asset}"
+        "the suspected source"
+        if asset.name == cause.asset
+        else f"the first table after {cause.asset}"
     )
     return Suggestion(
         asset,
@@ -67,7 +70,7 @@ def suggest_check(story: Story) -> Suggestion | None:
 def _rule(symptom: Symptom, column: str, raised_by: dict[str, Any]) -> dict[str, Any]:
     match symptom.shape:
         case "masked":
-            return {"kind": "pattern", "column": column, "never_matches": "^[xX*#]{3,}$"}
+            return {"kind": "pattern", "column": column, "never_matches": MASK}
         case "duplicates" | "nulls" if column:
             return {
                 "kind": "unique" if symptom.shape == "duplicates" else "not_null",

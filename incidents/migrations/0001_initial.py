@@ -36,6 +36,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("due_at", models.DateTimeField(db_index=True, null=True)),
+                ("is_blind", models.BooleanField(db_index=True, default=False)),
                 ("muted_until", models.DateTimeField(null=True)),
                 ("memory", models.JSONField(default=dict)),
                 (
@@ -192,7 +193,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("name", models.TextField()),
+                ("series", models.TextField()),
                 ("segment", models.TextField(blank=True)),
                 ("at", models.DateTimeField()),
                 ("value", models.FloatField()),
@@ -204,7 +205,7 @@ class Migration(migrations.Migration):
             options={
                 "constraints": [
                     models.UniqueConstraint(
-                        models.F("name"),
+                        models.F("series"),
                         models.F("at"),
                         models.F("segment"),
                         name="point_recorded_once",

@@ -13,29 +13,36 @@ OPENED = "opened"
 
 
 def plan(incident: Incident, told: Told[events.Event]) -> None:
-    domain = incident.asset.governing_domain
     match event := told.event:
         case (
             events.IncidentOpened()
             | events.SignalReceived()
+            | events.Absorbed()
             | events.Diagnosed()
             | events.Proposed()
         ):
-            if Severity.rank(incident.severity) >= Severity.rank(domain.page_from):
+            rank = Severity.rank(incident.severity)
+            for connection in {
+                d.page for d in incident.domains() if rank >= Severity.rank(d.page_from)
+            }:
                 # A repeated trigger only logs, so a quiet alert cannot be made to wake anyone.
-                began_quietly = incident.pages.filter(reason=OPENED, is_urgent=False).exists()
-                _page(domain.page, incident, OPENED, int(began_quietly and is_urgent(incident)))
+                quiet = incident.pages.filter(service__connection=connection, is_urgent=False)
+                _page(connection, incident, OPENED, int(is_urgent(incident) and quiet.exists()))
         case events.Stalled():
             own = Step.objects.get(pk=event.step.id).asset.governing_domain
-            _page(domain.page or own.page, incident, Phase.STALLED, episode(told))
+            _page(_on_call(incident) or own.page, incident, Phase.STALLED, episode(told))
         case events.Verified(passed=False) if incident.proposals.filter(is_active=True).exists():
-            _page(domain.page, incident, Phase.VERIFICATION_FAILED, episode(told))
+            _page(_on_call(incident), incident, Phase.VERIFICATION_FAILED, episode(told))
         case events.IncidentEnded():
             pages = list(incident.pages.all())
             # Every resolution first: a note can wait on the REST API, and a ringing phone cannot.
             for kind in (Delivery.Kind.RESOLVE, Delivery.Kind.NOTE):
                 for page in pages:
                     enqueue(page.service, kind, incident, page=page.pk)
+
+
+def _on_call(incident: Incident) -> Connection | None:
+    return next((domain.page for domain in incident.domains() if domain.page), None)
 
 
 def is_urgent(incident: Incident) -> bool:
@@ -49,7 +56,7 @@ def _page(connection: Connection | None, incident: Incident, reason: str, repeat
     installation = Checkpoint.objects.earliest("size").note.partition("\n")[0]
     suffix = f"/{reason}-{repeat}" if repeat else ""
     page, is_new = Page.objects.get_or_create(
-        dedup_key=f"{installation}/{incident}{suffix}",
+        dedup_key=f"{installation}/{connection.pk}/{incident}{suffix}",
         defaults={
             "service": connection.service,
             "incident": incident,

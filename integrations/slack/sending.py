@@ -51,7 +51,7 @@ def send(delivery: Delivery) -> bool:
 
 def _destination(delivery: Delivery) -> str:
     if delivery.person is None:
-        return wording.incident_of(delivery).asset.governing_domain.channel
+        return wording.incident_of(delivery).channel()
     if not delivery.person.slack_id:
         raise Undeliverable(f"{delivery.person} has no slack member ID in the settings.")
     return delivery.person.slack_id

@@ -111,6 +111,11 @@ class ResultsImported(Event, name="import.results"):
     """How many findings had each status."""
 
 
+class SchemaAccepted(Event, name="setting.schema_accepted"):
+    check: str
+    columns: dict[str, str]
+
+
 class IncidentOpened(Event, name="incident.opened"):
     title: str
     asset: str
@@ -129,9 +134,18 @@ class SignalReceived(Event, name="incident.signal"):
     symptom: Symptom
 
 
+class Moved(Event, name="incident.moved"):
+    """A failure further upstream has joined, so the incident is now about that asset."""
+
+    asset: str
+
+
 class Absorbed(Event, name="incident.absorbed"):
     incident: int
     title: str
+    severity: str
+    checks: list[CheckDefinition]
+    """Those that its proof could not drop, and so this one's cannot either."""
 
 
 class SplitOff(Event, name="incident.split"):

@@ -60,6 +60,8 @@ class Story:
             case events.SignalReceived():
                 self.proof.setdefault(event.definition.name, event.definition)
                 self.before[event.definition.name] = event.measurement
+            case events.Absorbed():
+                self.proof = {check.name: check for check in event.checks} | self.proof
             case events.SplitOff():
                 self.proof = {n: check for n, check in self.proof.items() if n not in event.checks}
             case events.ChecksMeasured():

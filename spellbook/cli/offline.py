@@ -1,6 +1,7 @@
 """The commands that need no database."""
 
 import json
+import sys
 from argparse import Namespace
 from importlib.resources import files
 
@@ -23,10 +24,8 @@ _MEANINGS = {
 def key(arguments: Namespace) -> None:
     home = Home.from_environment()
     if not home.signing_key_file.exists():
-        # Making one here would hand an auditor a key that has signed nothing.
-        raise SpellbookError(
-            f"There is no signing key in {home.path} yet. `spellbook up` makes it."
-        )
+        home.prepare()
+        print(f"Note: this key is new in {home.path}, and has signed nothing.", file=sys.stderr)
     private = keys.read_private(read_text(home.signing_key_file, _KEY_LIMIT).encode())
     print(keys.public_pem(private.public_key()), end="")
 

@@ -33,5 +33,5 @@ def check_context(asset: Asset) -> dict[str, Any]:
     return {
         "checks": states,
         "muted": [check for check in checks().filter(asset=asset) if check.is_muted],
-        "charts": charts_for([state.definition.name for state in states if state.is_series]),
+        "charts": charts_for([state.definition for state in states if state.is_series]),
     }

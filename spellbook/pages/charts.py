@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from core.text import number
+from incidents.checks.history import series_of
 from incidents.models import Incident, MetricPoint
+from receipts.proof.records import CheckDefinition
 
 SPAN = timedelta(days=7)
 MOST_POINTS, MOST_SEGMENTS = 700, 3
@@ -27,11 +29,14 @@ class Chart:
     end: datetime
 
 
-def charts_for(names: list[str], until: datetime | None = None) -> list[Chart]:
+def charts_for(definitions: list[CheckDefinition], until: datetime | None = None) -> list[Chart]:
     """Of a segmented check, the segments most lately out of band."""
     charts = []
-    for name in names:
-        stored = MetricPoint.objects.filter(name=name, at__lte=until or timezone.now() + SPAN)
+    for definition in definitions:
+        name = definition.name
+        stored = MetricPoint.objects.filter(
+            series=series_of(definition), at__lte=until or timezone.now() + SPAN
+        )
         newest = stored.order_by("-at").values_list("at", flat=True).first()
         if newest is None:
             continue

@@ -193,7 +193,7 @@ def _incident_context(request: PageRequest, incident: Incident) -> dict[str, Any
         "awaited": [each.approver_name for each in open_requests(proposal)] if proposal else [],
         "drawing": drawing,
         "charts": charts_for(
-            [c.definition.name for c in context["checks"] if c.is_series][:4], incident.ended_at
+            [c.definition for c in context["checks"] if c.is_series][:4], incident.ended_at
         ),
         "suggestion": suggest_check(context["story"]) if incident.phase == Phase.VERIFIED else None,
         "others": search_incidents(status=Incident.Status.OPEN).exclude(pk=incident.pk)[:100],

@@ -4,11 +4,13 @@ import pytest
 from django.utils import timezone
 from pydantic import TypeAdapter
 
+from catalog.models import Asset
 from connectors.sql import single_select
 from incidents.checks.history import History
 from incidents.checks.kinds import CheckSpec
 from incidents.checks.kinds.base import Readings
 from incidents.checks.scan import measure
+from incidents.models import Check
 from receipts.proof.records import CheckDefinition, Source
 
 pytestmark = pytest.mark.usefixtures("transactional_db")
@@ -27,12 +29,15 @@ def run(*rules, table="shop.orders", timeout=10, url="${WAREHOUSE_URL}"):
     ]
     verdicts = measure(definitions, timeout)
     results = [verdicts[definition.digest()] for definition in definitions]
-    return [judged(*pair) for pair in zip(specs, results, strict=True)]
+    return [judged(*pair) for pair in zip(definitions, results, strict=True)]
 
 
-def judged(spec, result):
+def judged(definition, result):
     if isinstance(result, Readings):
-        return History(spec.name, spec, timezone.now()).judge(timezone.now(), result)[0]
+        Check.objects.get_or_create(
+            name="c", rule={}, asset=Asset.objects.get_or_create(name="a")[0]
+        )
+        return History(definition, timezone.now()).judge(timezone.now(), result)[0]
     return result
 
 

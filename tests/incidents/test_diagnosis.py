@@ -8,6 +8,7 @@ from catalog.changes import record_change
 from catalog.models import ColumnEdge
 from catalog.selectors import asset_by_name
 from catalog.specs import ChangeSpec
+from conductor.endings import close_unverified
 from incidents.diagnosis.suggesting import suggest_check
 from incidents.models import Incident
 from receipts import log
@@ -170,3 +171,32 @@ def test_the_suggested_check_is_nearer_the_source_and_can_be_applied_as_it_is(wo
         "id",
     )
     assert suggest_check(story) is None
+
+
+def test_rule_12_a_change_after_the_first_failure_is_not_blamed_when_the_alarm_comes_again(
+    wait, world
+):
+    report(world, finding("revenue", status="passed", at=ago(1)))
+    report(world, finding("revenue"))
+    wait(minutes=8)
+    change(world, "revenue", "A hotfix.", 0, kind="sql_edited")
+    world.work()
+    assert [confidence for _, confidence in causes()] == ["possible"]
+    close_unverified(world.actor("oncall"), Incident.objects.get(), "Later.")
+    wait(hours=5)
+    change(world, "revenue", "Unrelated.", 0, kind="sql_edited")
+    report(world, finding("revenue"))
+    assert causes() == [("revenue: A hotfix.", "possible")]
+
+
+def test_a_row_damaged_without_its_timestamp_moving_does_not_clear_the_true_cause(wait, world):
+    world.warehouse.run("ALTER TABLE shop.orders ADD loaded_at timestamptz DEFAULT '0001-01-02'")
+    world.apply(
+        checks=[{"name": "filled", "asset": "shop.orders", "kind": "not_null", "column": "id"}]
+    )
+    world.run_check("filled")
+    wait(hours=1)
+    change(world, "shop.orders", "Edited.", 0.5, kind="sql_edited")
+    world.warehouse.run("UPDATE shop.orders SET id = NULL")
+    world.run_check("filled")
+    assert causes() == [("shop.orders: Edited.", "likely")]

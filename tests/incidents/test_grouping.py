@@ -184,3 +184,46 @@ def test_closing_in_bulk_is_all_or_none_and_can_mute(clock, world):
         asset_by_name("shop.orders").get_absolute_url(), {"action": "unmute", "check": "id-unique"}
     )
     assert not Check.objects.get(name="id-unique").is_muted
+
+
+def test_a_source_in_no_domain_still_pages_and_posts_for_what_it_broke(world, slack, pagerduty):
+    world.apply(
+        domains=[{"name": "shop", "channel": "#shop"}], assets=[{"name": "raw", "writes": "loader"}]
+    )
+    report(world, finding("raw", "stale"), finding("revenue"))
+    assert (open_incidents(), len(pagerduty.incidents)) == ([("raw", 2)], 1)
+    assert slack.conversation("#shop")
+
+
+def test_nothing_joins_a_fix_under_way_by_lineage(world):
+    world.run_check("id-unique")
+    world.started(incident=Incident.objects.get())
+    report(world, finding("payouts", "build_error"))
+    assert open_incidents() == [("payouts", 1), ("shop.orders", 1)]
+
+
+def test_merging_keeps_the_worse_severity(world):
+    world.apply(
+        checks=[
+            {
+                "name": "low",
+                "asset": "shop.orders",
+                "kind": "row_count",
+                "max": 1,
+                "severity": "low",
+            }
+        ]
+    )
+    world.run_check("low")
+    target = Incident.objects.get()
+    merge(world.actor("oncall"), world.open("payouts"), target)
+    assert Incident.objects.get(status="open").severity == "high"
+
+
+def test_a_check_tightened_while_a_proposal_names_it_still_raises_the_alarm(world):
+    world.propose(checks=["has-rows"])
+    world.apply(
+        checks=[{"name": "has-rows", "asset": "shop.orders", "kind": "row_count", "min": 9}]
+    )
+    world.run_check("has-rows")
+    assert len(open_incidents()) == 2

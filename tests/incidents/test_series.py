@@ -140,7 +140,7 @@ def test_volume_counts_only_its_window_and_refuses_too_many_segments(world):
     )
     world.run_check("by-id")
     assert "over 200 segments" in latest("by-id").summary
-    assert not MetricPoint.objects.filter(name="by-id").exists()
+    assert MetricPoint.objects.count() == 1
 
 
 def test_a_muted_check_raises_no_alarm_until_its_date(wait, world):
@@ -205,3 +205,63 @@ def test_parity_compares_two_assets(world, rule, status, said):
     world.run_check("same")
     assert latest("same").status == status
     assert said in latest("same").summary
+
+
+def test_rule_9_an_emptied_table_does_not_pass_a_maximum(world):
+    world.apply(checks=[{"name": "few", "asset": "shop.orders", "kind": "volume", "max": 2}])
+    world.warehouse.run("TRUNCATE shop.orders")
+    world.run_check("few")
+    assert latest("few").status == "no_data"
+
+
+def test_rule_9_a_point_dated_ahead_does_not_verify_a_step_done_after_it_was_pushed(wait, world):
+    world.apply(metrics=[{"name": "orders", "asset": "shop.orders", "min": 10}])
+    push(world, {"value": 0})
+    proposal = world.started(incident=Incident.objects.get(), checks=[])
+    push(world, {"value": 50, "at": timezone.now() + timedelta(minutes=4)})
+    wait(minutes=2)
+    world.report(proposal)
+    world.work()
+    assert world.status(proposal) == "verifying"
+
+
+def test_rule_9_an_edited_metric_is_still_judged_as_its_incident_froze_it(wait, world):
+    metric = {"name": "orders", "asset": "revenue", "min": 10}
+    world.apply(metrics=[metric])
+    push(world, {"value": 0})
+    world.apply(metrics=[metric | {"min": 1}])
+    for value, phase in ((5, "needs_fix"), (50, "recovered")):
+        wait(hours=1)
+        push(world, {"value": value})
+        assert Incident.objects.get().phase == phase
+
+
+def test_rule_9_a_baseline_stays_frozen_however_long_its_incident_lasts(clock, world, pushed):
+    push(world, *history(28), {"value": 0})
+    clock.shift(timedelta(weeks=8))
+    assert push(world, {"value": usual(timezone.now())}).status == "passed"
+
+
+def test_new_labels_start_a_new_history_and_too_many_are_refused(wait, world):
+    for label in ("country", "method"):
+        world.apply(metrics=[{"name": "orders", "asset": "revenue", "min": 1, "segment_by": label}])
+        assert push(world, {"value": 5, "segment": {label: "a"}}).status == "passed"
+        wait(days=1)
+    one_each = [
+        {"at": timezone.now() - HOUR / n, "value": 1, "segment": {"method": str(n)}}
+        for n in range(1, 210)
+    ]
+    with pytest.raises(Invalid, match="over 200 segments"):
+        push(world, *one_each)
+
+
+def test_a_dropped_table_fails_its_schema_check_even_once_that_points_elsewhere(world):
+    check = {"name": "shape", "asset": "shop.orders", "kind": "schema", "every": "5m"}
+    world.apply(checks=[check], assets=[{"name": "pg_catalog.pg_am", "connection": "warehouse"}])
+    world.work()
+    world.warehouse.run("DROP TABLE shop.orders")
+    world.run_check("shape")
+    assert latest("shape").summary == "The table shop.orders is gone."
+    world.apply(checks=[check | {"asset": "pg_catalog.pg_am"}])
+    world.work()
+    assert (Incident.objects.get().status, Change.objects.count()) == ("open", 0)
