@@ -8,7 +8,7 @@ run: .venv/installed  ## Set up, and open the freight demo
 
 test: .venv/installed-dev browser  ## Run the tests. ARGS go to pytest
 	$(BIN)/python -m tests.install_servers
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
