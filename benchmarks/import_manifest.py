@@ -64,7 +64,13 @@ def write_project(folder: Path, models: int) -> None:
             about = {"attached_node": key, "column_name": column}
             nodes[test] = node(test, [key], test_metadata={"name": generic}, **about)
     typed = {"columns": {c: {"type": "numeric", "index": n} for n, c in enumerate(COLUMNS)}}
+    # A build in which every 200th test fails.
+    statuses = {key: "success" if key.startswith("model") else "pass" for key in nodes}
+    statuses |= dict.fromkeys([k for k in nodes if k.startswith("test")][::200], "fail")
+    results = [{"unique_id": key, "status": status} for key, status in statuses.items()]
+    (folder / "results").mkdir()
     for kind, version, content in (
+        ("run-results", 6, {"results": results, "args": {"which": "build"}}),
         ("manifest", 12, {"nodes": nodes, "sources": sources}),
         ("catalog", 1, {"nodes": dict.fromkeys(keys, typed)}),
     ):
@@ -73,7 +79,8 @@ def write_project(folder: Path, models: int) -> None:
             "project_name": "shop",
             "adapter_type": "postgres",
         }
-        (folder / f"{kind}.json").write_text(json.dumps(content | {"metadata": metadata}))
+        name = "results/run_results.json" if kind == "run-results" else f"{kind}.json"
+        (folder / name).write_text(json.dumps(content | {"metadata": metadata}))
 
 
 def measure(label: str, home: Path, *words: str) -> None:
@@ -106,6 +113,7 @@ def main() -> None:
         measure("Setting up an empty home", home, "migrate")
         measure("First import", home, "import", "dbt", temporary, "--no-wait")
         measure("The same again", home, "import", "dbt", temporary, "--no-wait")
+        measure("A build's results", home, "import", "dbt", f"{temporary}/results", "--no-wait")
         measure("Again, with column lineage", home, "import", "dbt", temporary)
 
 

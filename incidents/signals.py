@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from accounts.actors import WORKER
 from catalog.models import Asset, Severity
-from core.locks import lock
+from core.locks import try_lock
 from core.sweeps import for_each
 from core.text import LINE_LIMIT, counted, shorten
 from incidents import grouping
@@ -40,7 +40,9 @@ def raise_signals(*, wait_for_others: bool = True) -> list[int]:
     if wait_for_others and others.exists() and not overdue.exists():
         return []
     with transaction.atomic():
-        lock(SIGNALS_LOCK)
+        # A large import holds it for seconds, and a sweep has deadlines to get on with.
+        if not try_lock(SIGNALS_LOCK):
+            return []
         runs = list(waiting.order_by("pk"))
         CheckRun.objects.filter(pk__in=[run.pk for run in runs]).update(awaits_signal=False)
         return _signal(runs)

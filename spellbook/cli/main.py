@@ -1,5 +1,6 @@
 """Picks the home, starts or joins its servers, and only then loads Django."""
 
+import io
 import os
 import pkgutil
 import sys
@@ -13,6 +14,10 @@ from spellbook.runtime.home import Home
 
 
 def main() -> int:
+    # Names and sentences are not ASCII, and a bare container's locale can be.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         return _dispatch(sys.argv[1:])
     except SpellbookError as error:

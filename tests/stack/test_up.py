@@ -93,6 +93,7 @@ def test_a_port_in_use_is_said_plainly(installation):
 
 def test_commands_run_alone_print_only_their_result_and_errors_as_a_sentence(installation):
     apply(installation)
+    installation.variables["PYTHONIOENCODING"] = "ascii"
     assert apply(installation) == "Nothing to change."
     radius = json.loads(installation.output_of("blast-radius", "revenue", "--json"))["downstream"]
     assert [(each["name"], each["aliases"], each["depth"]) for each in radius] == [
