@@ -21,7 +21,7 @@ from spellbook.pages.handling import (
     nothing_new,
     posted,
 )
-from spellbook.pages.incidents import shared_actions, shared_context
+from spellbook.pages.incident_parts import shared_actions, shared_context
 from spellbook.pages.review_state import Review
 
 _DIGEST = "digest-"

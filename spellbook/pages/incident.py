@@ -1,0 +1,91 @@
+"""One incident's page."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods
+
+from accounts.actors import Actor
+from approvals import holds
+from approvals.selectors import open_requests
+from approvals.upkeep import active_proposal
+from catalog.selectors import asset_by_name
+from conductor.merging import merge
+from incidents.diagnosis.suggesting import suggest_check
+from incidents.merging import split
+from incidents.models import Incident, Phase
+from incidents.selectors import incident_by_id, search_incidents
+from receipts.proof import events
+from spellbook.pages.charts import charts_for
+from spellbook.pages.drawing import draw
+from spellbook.pages.handling import (
+    PageRequest,
+    act_or_show,
+    as_id,
+    incident_version,
+    is_unchanged,
+    nothing_new,
+    posted,
+)
+from spellbook.pages.incident_parts import shared_actions, shared_context
+from spellbook.pages.incidents import close_as_posted
+
+
+@require_http_methods(["GET", "POST"])
+def incident_page(request: PageRequest, pk: int) -> HttpResponse:
+    incident = incident_by_id(pk)
+
+    def close(actor: Actor) -> str:
+        close_as_posted(request, actor, [incident.pk])
+        return "The incident is closed. Its receipt will say unverified."
+
+    def merge_away(actor: Actor) -> str:
+        target = incident_by_id(as_id(posted(request, "into")))
+        merge(actor, incident, target)
+        return f"It is now part of {target}."
+
+    def split_off(actor: Actor) -> str:
+        return f"They are now {split(actor, incident, request.POST.getlist('checks'))}."
+
+    def hold(actor: Actor) -> str:
+        asset = asset_by_name(posted(request, "asset"))
+        holds.record_hold(actor, incident, asset, posted(request, "note"))
+        return f"{asset} is recorded as on hold. You will be asked to release it."
+
+    def show(error: str) -> HttpResponse:
+        version = incident_version(incident)
+        if is_unchanged(request, version):
+            return nothing_new()
+        context = _incident_context(request, incident_by_id(pk))
+        return render(
+            request, "incidents/incident.html", context | {"error": error, "version": version}
+        )
+
+    return act_or_show(
+        request,
+        shared_actions(request, incident)
+        | {"close": close, "hold": hold, "merge": merge_away, "split": split_off},
+        show,
+    )
+
+
+def _incident_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
+    context = shared_context(request, incident)
+    proposal = active_proposal(incident) or incident.proposals.last()
+    drawing = draw(incident.asset)
+    affected = [node.asset for node in drawing.nodes] + [each.asset for each in drawing.undrawn]
+    my_parties = set(request.user.parties.values_list("pk", flat=True))
+    return context | {
+        "proposal": proposal,
+        "steps": proposal.current_steps() if proposal else [],
+        "awaited": [each.approver_name for each in open_requests(proposal)] if proposal else [],
+        "drawing": drawing,
+        "charts": charts_for(
+            [c.definition for c in context["checks"] if c.is_series][:4], incident.ended_at
+        ),
+        "suggestion": suggest_check(context["story"]) if incident.phase == Phase.VERIFIED else None,
+        "others": search_incidents(status=Incident.Status.OPEN).exclude(pk=incident.pk)[:100],
+        "can_hold": [asset for asset in affected if asset.owner_id in my_parties],
+        "opening": context["story"].last(events.IncidentOpened),
+    }

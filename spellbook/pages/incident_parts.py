@@ -1,0 +1,66 @@
+"""What an incident's page and its review page have in common."""
+
+from typing import Any
+
+from django.shortcuts import get_object_or_404
+
+from accounts.actors import Actor
+from approvals import holds
+from approvals.models import Hold
+from conductor.verification import check_again
+from incidents import actions
+from incidents.checks.selectors import proof_states
+from incidents.models import Incident
+from receipts import log, timeline
+from receipts.proof import events
+from spellbook.pages.handling import (
+    Action,
+    PageRequest,
+    as_id,
+    posted,
+)
+
+
+def shared_actions(request: PageRequest, incident: Incident) -> dict[str, Action]:
+    """What can be done from every page about an incident."""
+
+    def comment(actor: Actor) -> str:
+        actions.comment(actor, incident, posted(request, "text"))
+        return "Your comment is on the record."
+
+    def verify(actor: Actor) -> str:
+        check_again(actor, incident)
+        return "The checks are running again."
+
+    def release(actor: Actor) -> str:
+        hold = get_object_or_404(incident.holds, pk=as_id(posted(request, "hold")))
+        holds.release_hold(actor, hold, posted(request, "note"))
+        return f"The hold on {hold.asset} is recorded as released."
+
+    return {"comment": comment, "verify": verify, "release": release}
+
+
+def shared_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
+    story, checks = log.story(incident.log_subject), proof_states(incident)
+    receipt = log.latest_receipt(incident.log_subject)
+    standing = list(incident.holds.exclude(status=Hold.Status.RELEASED).select_related("asset"))
+    return {
+        "incident": incident,
+        "domain": incident.asset.governing_domain,
+        "story": story,
+        "timeline": timeline.lines(story.told),
+        "context": story.last(events.ContextAttached),
+        "verification": story.last(events.Verified),
+        "ending": story.last(events.IncidentEnded),
+        "signals": story.signals(),
+        "diagnosis": story.last(events.Diagnosed),
+        "checks": checks,
+        # Where all are another tool's, the button is only of use once they have passed.
+        "any_runnable": any(check.definition.sources or check.passed for check in checks),
+        "any_failing": any(check.status == "failed" for check in checks),
+        "checks_passed": [check for check in checks if check.passed],
+        "checks_not_passed": [check for check in checks if not check.passed],
+        "receipt": receipt,
+        "holds": [(hold, holds.keepers(hold)) for hold in standing],
+        "is_live": receipt is None or bool(standing),
+    }
