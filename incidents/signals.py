@@ -45,7 +45,8 @@ def raise_signals(*, wait_for_others: bool = True) -> list[int]:
             return []
         runs = list(waiting.order_by("pk"))
         CheckRun.objects.filter(pk__in=[run.pk for run in runs]).update(awaits_signal=False)
-        return _signal(runs)
+        # A frequent check can fail again before it is its turn. That is still one signal.
+        return _signal(list({run.digest: run for run in runs}.values()))
 
 
 def _signal(runs: list[CheckRun]) -> list[int]:

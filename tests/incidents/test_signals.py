@@ -111,3 +111,11 @@ def test_a_check_does_not_join_a_persons_incident_and_so_cannot_end_it(world):
     world.warehouse.remove_duplicate()
     world.run_check("id-unique")
     assert list(Incident.objects.filter(status="open")) == [theirs]
+
+
+def test_a_check_that_fails_twice_between_sweeps_is_one_signal(world):
+    for _ in range(2):
+        run_now(world.actor("oncall"), [check_by_name("id-unique")])
+        runner.run_waiting_checks()
+    world.work()
+    assert Incident.objects.get().title == "id-unique is failing on shop.orders"
