@@ -93,10 +93,11 @@ def _place(node: Node, beside: dict[Node, list[Node]], free: dict[int, int]) -> 
     """Centre a node on those beside it. `free` is the first unused height in each column."""
     children = beside[node]
     for child in children:
-        level_with_parent = free[node.column] - ROW * (len(children) - 1) // 2
+        level_with_parent = free[node.column] - ROW * ((len(children) - 1) // 2)
         free[child.column] = max(free[child.column], level_with_parent)
         _place(child, beside, free)
-    centre = (children[0].y + children[-1].y) // 2 if children else 0
+    # Always on a whole row, which leaves a clear lane between the rows for longer edges.
+    centre = children[(len(children) - 1) // 2].y if children else 0
     node.y = max(centre, free[node.column])
     free[node.column] = node.y + ROW
 

@@ -171,6 +171,7 @@ def test_a_large_blast_radius_is_drawn_in_part_with_no_boxes_overlapping(world):
     world.apply(assets=[{"name": f"m{n}", "reads": [f"m{n // 3}"]} for n in range(60)])
     picture = drawing.draw(world.open("m0").asset)
     assert (len(picture.nodes), picture.count) == (41, 59)
+    assert {node.y % drawing.ROW for node in picture.nodes} == {drawing.MARGIN}
     for one in picture.nodes:
         column = [other for other in picture.nodes if other.x == one.x and other is not one]
         assert all(abs(other.y - one.y) >= drawing.HEIGHT for other in column)
