@@ -12,13 +12,15 @@ from catalog.selectors import assets
 # UNION drops assets that were already reached, which is what ends a cycle.
 _REACHABLE_EDGES = """
     WITH RECURSIVE reached (id) AS (
-        SELECT %s::bigint
+        SELECT unnest(%s::bigint[])
         UNION SELECT edge.{to} FROM catalog_edge edge JOIN reached ON edge.{start} = reached.id
     )
     SELECT DISTINCT edge.{start}, edge.{to}
     FROM catalog_edge edge JOIN reached ON edge.{start} = reached.id
     ORDER BY 1, 2
 """
+_DOWN = _REACHABLE_EDGES.format(start="upstream_id", to="downstream_id")
+_UP = _REACHABLE_EDGES.format(start="downstream_id", to="upstream_id")
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,11 @@ class Reached:
 
 def downstream(asset: Asset) -> list[Reached]:
     """The blast radius: everything that reads from `asset`, nearest first."""
-    return _walk(asset, _REACHABLE_EDGES.format(start="upstream_id", to="downstream_id"))
+    return _walk(asset, _DOWN)
 
 
 def upstream(asset: Asset) -> list[Reached]:
-    return _walk(asset, _REACHABLE_EDGES.format(start="downstream_id", to="upstream_id"))
+    return _walk(asset, _UP)
 
 
 @dataclass(frozen=True)
@@ -98,42 +100,41 @@ def _union(old: ColumnPath | None, new: ColumnPath) -> ColumnPath:
     return ColumnPath(columns, old.is_assumed or new.is_assumed)
 
 
+def ancestors(asset_ids: set[int]) -> dict[int, dict[int, int]]:
+    """For each asset, the distance to everything upstream of it. It is 0 from itself."""
+    neighbours = _neighbours(asset_ids, _UP)
+    return {origin: _depths(origin, neighbours) for origin in asset_ids}
+
+
 def _walk(origin: Asset, query: str) -> list[Reached]:
-    children = defaultdict(list)
-    with connection.cursor() as cursor:
-        cursor.execute(query, [origin.pk])
-        for parent, child in cursor.fetchall():
-            if parent != child:
-                children[parent].append(child)
-    depths, parents, queue = {origin.pk: 0}, defaultdict(list), deque([origin.pk])
-    while queue:
-        parent = queue.popleft()
-        for child in children[parent]:
+    neighbours = _neighbours({origin.pk}, query)
+    depths, parents = _depths(origin.pk, neighbours), defaultdict(list)
+    for parent in depths:
+        for child in neighbours[parent]:
             parents[child].append(parent)
-            if child not in depths:
-                depths[child] = depths[parent] + 1
-                queue.append(child)
     del depths[origin.pk]
     reached = [Reached(a, depths[a.pk], parents[a.pk]) for a in assets().filter(pk__in=depths)]
     return sorted(reached, key=lambda item: (item.depth, item.asset.name))
 
 
-def ancestors(asset_ids: set[int]) -> dict[int, dict[int, int]]:
-    """For each asset, the distance to everything upstream of it. It is 0 from itself."""
-    query = _REACHABLE_EDGES.format(start="downstream_id", to="upstream_id")
-    parents = defaultdict(list)
+def _neighbours(origins: set[int], query: str) -> dict[int, list[int]]:
+    """Every edge that can be reached from `origins`, by the end that it is reached from."""
+    neighbours = defaultdict(list)
     with connection.cursor() as cursor:
-        cursor.execute(query.replace("%s::bigint", "unnest(%s::bigint[])"), [list(asset_ids)])
-        for child, parent in cursor.fetchall():
-            parents[child].append(parent)
-    found = {}
-    for origin in asset_ids:
-        depths, queue = {origin: 0}, deque([origin])
-        while queue:
-            child = queue.popleft()
-            for parent in parents[child]:
-                if parent not in depths:
-                    depths[parent] = depths[child] + 1
-                    queue.append(parent)
-        found[origin] = depths
-    return found
+        cursor.execute(query, [list(origins)])
+        for near, far in cursor.fetchall():
+            if near != far:
+                neighbours[near].append(far)
+    return neighbours
+
+
+def _depths(origin: int, neighbours: dict[int, list[int]]) -> dict[int, int]:
+    """Shortest distances, nearest first."""
+    depths, queue = {origin: 0}, deque([origin])
+    while queue:
+        near = queue.popleft()
+        for far in neighbours[near]:
+            if far not in depths:
+                depths[far] = depths[near] + 1
+                queue.append(far)
+    return depths
