@@ -27,8 +27,8 @@ COMPILE = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-vers
 	--no-annotate --custom-compile-command "make requirements" $(ARGS)
 requirements: $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
-	$(COMPILE) --output-file requirements.txt
-	$(COMPILE) --extra dev --constraint requirements.txt --output-file requirements-dev.txt
+	$(COMPILE) --extra dev --output-file requirements-dev.txt
+	$(COMPILE) --constraint requirements-dev.txt --output-file requirements.txt
 
 browser: .venv/installed-dev
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || \

@@ -7,6 +7,8 @@ from django.utils import timezone
 
 from accounts.models import Party, Person
 from catalog.schedules import Schedule
+from connectors.base import Connector
+from connectors.registry import CONNECTORS
 from connectors.tables import Table
 from receipts.proof.events import ChangeRecorded
 
@@ -39,6 +41,10 @@ class Connection(models.Model):
     kind = models.TextField()
     # As written in the settings: secrets are references, never values.
     config = models.JSONField()
+
+    @property
+    def connector(self) -> Connector:
+        return CONNECTORS[self.kind].model_validate(self.config)
 
 
 class Domain(models.Model):

@@ -11,3 +11,11 @@ class NoSuchTable(ConnectorError):
 
 class Unreachable(ConnectorError):
     """Asking for less would fail too: the system is away, refuses us, or ran out of time."""
+
+
+class Refused(ConnectorError):
+    """The system answered no, and did nothing."""
+
+    def __init__(self, message: str, http_status: int = 0) -> None:
+        super().__init__(message)
+        self.http_status = http_status

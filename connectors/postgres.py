@@ -11,12 +11,12 @@ import psycopg
 from pydantic import AfterValidator
 from sqlglot import exp
 
+from connectors.base import Connector
 from connectors.errors import ConnectorError, NoSuchTable, Unreachable
 from connectors.sql import table_parts
 from core import secrets
 from core.durations import Duration
 from core.errors import suggest
-from core.schemas import Input
 from core.text import Line
 
 CONNECT_SECONDS = 10
@@ -37,12 +37,19 @@ def _address(url: str) -> str:
 Address = Annotated[Line, AfterValidator(_address)]
 
 
-class PostgresConnection(Input):
-    name: Line
+class PostgresConnection(Connector):
     kind: Literal["postgres"]
     url: Address
     write_url: Address | None = None
     timeout: Duration = timedelta(seconds=60)
+
+    def test(self) -> str:
+        addresses = {self.name: self.url, f"{self.name} (write_url)": self.write_url}
+        for name, address in addresses.items():
+            if address:
+                with reader(name, address, CONNECT_SECONDS) as warehouse:
+                    warehouse.rows("SELECT 1")
+        return "answers."
 
 
 class Reader:

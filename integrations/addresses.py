@@ -1,42 +1,11 @@
-"""A service's address. Secrets travel to it, so plain http is allowed only on this machine."""
-
-from ipaddress import ip_address
-from typing import Annotated
-from urllib.parse import urlsplit
-
-from pydantic import AfterValidator
-
-from core import secrets
-from core.text import Line
+from connectors import addresses
+from connectors.errors import ConnectorError
 from integrations.errors import Undeliverable
-
-TIMEOUT_SECONDS = 10
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
-def _checked(address: str) -> str:
-    parts = urlsplit(address)
-    is_allowed = parts.scheme == "https" or (
-        parts.scheme == "http" and is_loopback(parts.hostname or "")
-    )
-    if not is_allowed or not parts.hostname or parts.username or parts.port == 0:
-        raise ValueError("must be an https:// address, or http:// on loopback, with no password.")
-    return address
-
-
-ServiceAddress = Annotated[
-    Line, AfterValidator(lambda text: text if secrets.REFERENCE.search(text) else _checked(text))
-]
 
 
 def resolve_address(address: str) -> str:
+    """A bad address stays bad however often a message is tried."""
     try:
-        return _checked(secrets.resolve(address)).rstrip("/")
-    except ValueError:
-        raise Undeliverable(f"{address} must be an https:// address, or on loopback.") from None
+        return addresses.resolve_address(address)
+    except ConnectorError as error:
+        raise Undeliverable(str(error)) from None

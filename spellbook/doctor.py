@@ -10,12 +10,11 @@ from django.db.models import QuerySet
 from accounts.models import Party, Person
 from catalog.imports import tracing
 from catalog.models import DEFAULT_DOMAIN, Asset, Connection, Domain
-from connectors.postgres import PostgresConnection, reader
+from connectors.addresses import TIMEOUT_SECONDS
 from core import secrets
 from core.errors import SpellbookError
 from core.text import counted, listing
 from incidents.checks.queue import claimable_runs
-from integrations.addresses import TIMEOUT_SECONDS
 from integrations.email.config import USUAL_PORTS, EmailConnection
 from integrations.errors import TryLater, Undeliverable
 from integrations.pagerduty.client import PagerDuty
@@ -41,10 +40,8 @@ def examine() -> Iterator[Verdict]:
 
 def _connection(connection: Connection) -> Verdict:
     label = f"The {connection.kind} connection “{connection.name}”"
-    if connection.kind not in _TRIALS:
-        return Verdict(f"{label} was not tried.")
     try:
-        return Verdict(f"{label} {_TRIALS[connection.kind](connection)}")
+        return Verdict(f"{label} {_TRIALS.get(connection.kind, _try_connector)(connection)}")
     except (SpellbookError, TryLater, Undeliverable) as error:
         remedy = (
             "Check that service, and the connection's address and secrets in the settings file."
@@ -52,14 +49,8 @@ def _connection(connection: Connection) -> Verdict:
         return Verdict(f"{label} does not work. {error}", remedy)
 
 
-def _try_postgres(connection: Connection) -> str:
-    config = PostgresConnection(**connection.config)
-    addresses = {config.name: config.url, f"{config.name} (write_url)": config.write_url}
-    for name, address in addresses.items():
-        if address:
-            with reader(name, address, TIMEOUT_SECONDS) as warehouse:
-                warehouse.rows("SELECT 1")
-    return "answers."
+def _try_connector(connection: Connection) -> str:
+    return connection.connector.test()
 
 
 def _try_slack(connection: Connection) -> str:
@@ -106,7 +97,6 @@ def _try_email(connection: Connection) -> str:
 
 
 _TRIALS: dict[str, Callable[[Connection], str]] = {
-    "postgres": _try_postgres,
     "slack": _try_slack,
     "pagerduty": _try_pagerduty,
     "email": _try_email,

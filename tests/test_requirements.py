@@ -35,6 +35,10 @@ def test_the_pins_satisfy_the_project_with_nothing_missing_or_spare(file, wanted
     while queue:
         requirement = queue.pop()
         name = canonicalize_name(requirement.name)
+        if name == PROJECT["name"]:
+            extras = PROJECT["optional-dependencies"]
+            queue += [Requirement(each) for extra in requirement.extras for each in extras[extra]]
+            continue
         assert name in pinned, f"{name} is not pinned"
         assert requirement.specifier.contains(pinned[name], prereleases=True), requirement
         assert metadata.version(name) == pinned[name]

@@ -3,10 +3,10 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from accounts.specs import Email
+from connectors.addresses import is_loopback
 from core.schemas import Input
 from core.secrets import Secret
 from core.text import Line
-from integrations.addresses import is_loopback
 
 USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 

@@ -6,11 +6,11 @@ from typing import Any
 from django.core.mail import EmailMessage, get_connection
 from django.template.loader import render_to_string
 
+from connectors.addresses import TIMEOUT_SECONDS
 from core import secrets
 from core.links import absolute
 from core.text import shorten
 from integrations import wording
-from integrations.addresses import TIMEOUT_SECONDS
 from integrations.email.config import USUAL_PORTS, EmailConnection
 from integrations.errors import TryLater, Undeliverable
 from integrations.models import Delivery

@@ -8,8 +8,9 @@ from typing import Any
 import httpx2
 import pagerduty
 
+from connectors.addresses import TIMEOUT_SECONDS
 from core import secrets
-from integrations.addresses import TIMEOUT_SECONDS, resolve_address
+from integrations.addresses import resolve_address
 from integrations.errors import TryLater, Undeliverable, pause_asked
 from integrations.models import Service
 from integrations.pagerduty.config import PagerDutyConnection

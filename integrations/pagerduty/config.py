@@ -1,10 +1,10 @@
 from typing import Literal
 
 from accounts.specs import Email
+from connectors.addresses import ServiceAddress
 from core.schemas import Input
 from core.secrets import Secret
 from core.text import Line
-from integrations.addresses import ServiceAddress
 
 
 class PagerDutyConnection(Input):

@@ -2,10 +2,10 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from connectors.addresses import ServiceAddress
 from core.schemas import Input
 from core.secrets import Secret
 from core.text import Line
-from integrations.addresses import ServiceAddress
 
 
 class SlackConnection(Input):

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from django.db import transaction
 from pydantic import Field, model_validator
@@ -15,7 +17,8 @@ from accounts.specs import AgentSpec, PersonSpec
 from catalog import setup as catalog
 from catalog.imports import ownership, recording
 from catalog.specs import AssetSpec, DomainSpec, OwnershipSpec
-from connectors.postgres import PostgresConnection
+from connectors.base import Connector
+from connectors.registry import CONNECTORS
 from core import secrets
 from core.locks import lock
 from core.schemas import Input, InvalidFields, Problem, at_field, parse
@@ -31,10 +34,13 @@ from receipts.models import Entry
 from receipts.proof.events import SettingChanged
 from spellbook.settings_file.reading import read
 
-ConnectionSpec = Annotated[
-    PostgresConnection | SlackConnection | PagerDutyConnection | EmailConnection,
-    Field(discriminator="kind"),
-]
+_MESSAGING = SlackConnection | PagerDutyConnection | EmailConnection
+if TYPE_CHECKING:
+    ConnectionSpec = Connector | SlackConnection | PagerDutyConnection | EmailConnection
+else:
+    ConnectionSpec = Annotated[
+        reduce(or_, CONNECTORS.values(), _MESSAGING), Field(discriminator="kind")
+    ]
 
 
 class SettingsFile(Input):
@@ -58,7 +64,7 @@ class SettingsFile(Input):
 
 def _save_connection(actor: Actor, spec: ConnectionSpec) -> None:
     catalog.save_connection(actor, spec.model_dump(mode="json", exclude_none=True))
-    if spec.kind != "postgres":
+    if isinstance(spec, _MESSAGING):
         register_service(spec.name)
 
 

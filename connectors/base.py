@@ -1,0 +1,13 @@
+from core.schemas import Input
+from core.text import Line
+
+
+class Connector(Input):
+    """One entry under `connections`. Each kind narrows `kind` to its own name."""
+
+    name: Line
+    kind: str
+
+    def test(self) -> str:
+        """Try it, changing nothing. Finish the sentence "The connection …", or raise."""
+        raise NotImplementedError

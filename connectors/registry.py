@@ -1,0 +1,16 @@
+"""Every kind of data system that the settings can name. Registering one takes one line."""
+
+from pkgutil import resolve_name
+from typing import get_args
+
+from connectors.base import Connector
+
+_REGISTERED = [
+    "connectors.postgres:PostgresConnection",
+]
+
+CONNECTORS: dict[str, type[Connector]] = {
+    kind: connector
+    for connector in map(resolve_name, _REGISTERED)
+    for kind in get_args(connector.model_fields["kind"].annotation)
+}
