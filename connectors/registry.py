@@ -7,6 +7,7 @@ from connectors.base import Connector
 
 _REGISTERED = [
     "connectors.postgres:PostgresConnection",
+    "connectors.jobs.dbt_core:DbtCoreConnection",
 ]
 
 CONNECTORS: dict[str, type[Connector]] = {

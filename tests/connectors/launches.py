@@ -1,0 +1,22 @@
+import socket
+import time
+from pathlib import Path
+from uuid import uuid4
+
+from connectors.jobs.base import Launch
+
+
+def launch_of(runs, folder=Path("/nonexistent"), **parameters):
+    return Launch(uuid4().hex, runs, parameters, "INC-7: rebuild", socket.gethostname(), folder)
+
+
+def until(find, seconds=120):
+    give_up_at = time.monotonic() + seconds
+    while not (found := find()):
+        assert time.monotonic() < give_up_at, "It never happened."
+        time.sleep(0.05)
+    return found
+
+
+def ending(system, launch, run_id=""):
+    return until(lambda: (run := system.look(launch, run_id)).status != "running" and run)
