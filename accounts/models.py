@@ -134,3 +134,23 @@ class LoginLink(models.Model):
     secret_hash = models.TextField(unique=True)
     expires_at = models.DateTimeField()
     used_at = models.DateTimeField(null=True)
+
+
+class SingleSignOn(models.Model):
+    """At most one row: the organisation's OpenID Connect provider, as its spec."""
+
+    config = models.JSONField()
+
+
+class Identity(models.Model):
+    """Who a person is at a provider. Email addresses change hands, and a subject never does."""
+
+    person = models.ForeignKey(Person, models.PROTECT, related_name="identities")
+    issuer = models.TextField()
+    subject = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["issuer", "subject"], name="one_person_per_subject"),
+            models.UniqueConstraint(fields=["issuer", "person"], name="one_subject_per_person"),
+        ]

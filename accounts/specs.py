@@ -1,4 +1,4 @@
-"""People, teams and agents as the settings describe them."""
+"""People, teams, agents and single sign-on as the settings describe them."""
 
 import re
 from typing import Annotated, Self
@@ -8,7 +8,9 @@ from django.core.validators import validate_email
 from pydantic import AfterValidator, Field, model_validator
 
 from accounts.models import Person
+from connectors.addresses import ServiceAddress
 from core.schemas import Input
+from core.secrets import Secret
 from core.text import Line
 
 
@@ -61,3 +63,35 @@ class AgentSpec(Input):
     name: Line
     acts_for: Email | None = None
     active: bool | None = None
+
+
+def _issuer(address: str) -> str:
+    if any(mark in address for mark in ("$", "?", "#", " ", "/.well-known/")):
+        raise ValueError("must be the issuer alone, exactly as the provider's tokens give it.")
+    return address
+
+
+class GroupSpec(Input):
+    group: Line
+    team: Annotated[Line, AfterValidator(_team_name)]
+
+
+class SingleSignOnSpec(Input):
+    issuer: Annotated[ServiceAddress, AfterValidator(_issuer)]
+    client_id: Line
+    client_secret: Secret
+    name: Line = "single sign-on"
+    audience: Line | None = None
+    scopes: list[Line] = []
+    groups_claim: Line = "groups"
+    groups: list[GroupSpec] = []
+    required_for_decisions: bool = False
+    active: bool = True
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.required_for_decisions and not self.active:
+            raise ValueError("Single sign-on cannot be both required for decisions and off.")
+        if self.audience == self.client_id:
+            raise ValueError("The audience must differ from the client id: ID tokens carry that.")
+        return self

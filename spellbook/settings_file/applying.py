@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from django.db import transaction
 from pydantic import Field, model_validator
 
-from accounts import settings_log
+from accounts import settings_log, sso
 from accounts import setup as accounts
 from accounts.actors import Actor
-from accounts.specs import AgentSpec, PersonSpec
+from accounts.specs import AgentSpec, PersonSpec, SingleSignOnSpec
 from catalog import setup as catalog
 from catalog.imports import ownership, recording
 from catalog.specs import AssetSpec, DomainSpec, OwnershipSpec
@@ -47,6 +47,7 @@ class SettingsFile(Input):
     people: list[PersonSpec] = []
     connections: list[ConnectionSpec] = []
     teams: list[OnCallTeamSpec] = []
+    single_sign_on: SingleSignOnSpec | None = None
     agents: list[AgentSpec] = []
     domains: list[DomainSpec] = []
     ownership: list[OwnershipSpec] = []
@@ -110,6 +111,9 @@ def apply_settings(actor: Actor, data: object, *, dry_run: bool = False) -> Appl
         # Later sections would only repeat this one's faults as missing names.
         if problems := _save_section(actor, section, getattr(settings, section), save):
             raise InvalidFields(problems)
+    if settings.single_sign_on:
+        with at_field("single_sign_on"):
+            sso.save_provider(actor, settings.single_sign_on)
     ownership.fill_in(actor)
     entries = Entry.objects.filter(subject=settings_log.SUBJECT, number__gt=before)
     changes = [SettingChanged(**entry.read().data) for entry in entries.order_by("number")]
@@ -144,4 +148,9 @@ def _unset_secrets(settings: SettingsFile) -> list[str]:
                 secrets.resolve(str(value))
             except secrets.MissingSecret as error:
                 warnings.append(f"{error} The connection “{connection.name}” needs it.")
+    if settings.single_sign_on:
+        try:
+            secrets.resolve(settings.single_sign_on.client_secret)
+        except secrets.MissingSecret as error:
+            warnings.append(f"{error} Single sign-on needs it.")
     return warnings
