@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint format requirements browser
+# Python compiles only what it imports, once. With this set, every process would do so again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test lint format requirements browser debian-browser
 
 run: .venv/installed  ## Set up, and open the freight demo
 	$(BIN)/python manage.py demo freight --open --install-servers $(if $(PORT),--port $(PORT))
@@ -25,28 +28,37 @@ format: .venv/installed-dev
 # Keeps the pins that still fit. ARGS=--upgrade moves them all.
 COMPILE = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-annotate --custom-compile-command "make requirements" $(ARGS)
-requirements: $(BIN)/python
-	$(BIN)/python -m pip install --quiet uv
+requirements: $(BIN)/uv
 	$(COMPILE) --extra dev --output-file requirements-dev.txt
 	$(COMPILE) --constraint requirements-dev.txt --output-file requirements.txt
 
-browser: .venv/installed-dev
-	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
-	if grep -qsx ID=debian /etc/os-release; then \
+HAS_BROWSER = command -v chromium || command -v chromium-browser || command -v google-chrome
+browser: .venv/installed-dev debian-browser
+	@$(HAS_BROWSER) || $(BIN)/playwright install --with-deps chromium
+
+debian-browser:
+	@($(HAS_BROWSER)) >/dev/null || if grep -qsx ID=debian /etc/os-release; then \
 		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 		$$sudo apt-get update -qq && \
 		$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-liberation; \
-	else $(BIN)/playwright install --with-deps chromium; fi
+	fi
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Spellbook needs Python 3.11 or newer. Name one: make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
-.venv/installed: requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --requirement requirements.txt
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+
+# uv is many times quicker, but does not read pip's settings, which may name the only index in reach.
+INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python --requirement $< || \
+	$(BIN)/python -m pip install --quiet --no-compile --requirement $<
+
+.venv/installed: requirements.txt | $(BIN)/uv
+	$(INSTALL)
 	touch $@
 
-.venv/installed-dev: requirements-dev.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --requirement requirements-dev.txt
+.venv/installed-dev: requirements-dev.txt | $(BIN)/uv
+	$(INSTALL)
 	touch $@ .venv/installed

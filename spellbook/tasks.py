@@ -7,6 +7,8 @@ from celery import Celery
 from core.wake import SWEEP_TASK
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "spellbook.settings")
+# Django's checks import every page and the API, which a worker never uses.
+os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 app = Celery("spellbook")
 app.config_from_object("django.conf:settings", namespace="CELERY")

@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import closing
 from datetime import timedelta
@@ -7,11 +8,11 @@ import hypothesis
 import psycopg
 import pytest
 from django.conf import settings
-from django.db import connection, transaction
 from django.test import TransactionTestCase
 
 from spellbook.runtime.home import Home
 from spellbook.runtime.servers import PrivateServers
+from tests.snapshots import empty_every_table
 from tests.warehouse import Warehouse
 from tests.world import World
 
@@ -26,6 +27,16 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--forbid-skips", action="store_true", help="fail if any test is skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    yield
+    # The longest tests go first, so that the processes end together.
+    items.sort(key=lambda item: not item.path.is_relative_to(ROOT / "tests/stack"))
+    # What is imported by now stays for good, so the collector need not keep walking it.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_sessionfinish(session):
@@ -48,7 +59,8 @@ def postgres():
     with closing(PrivateServers(Home.from_environment())) as servers:
         url = servers.start_postgres()
         with psycopg.connect(url, autocommit=True) as server:
-            server.execute("ALTER SYSTEM SET fsync = off")
+            for costly in ("fsync", "full_page_writes", "jit"):
+                server.execute(f"ALTER SYSTEM SET {costly} = off")
             server.execute("SELECT pg_reload_conf()")
         yield url
 
@@ -62,16 +74,8 @@ def django_db_modify_db_settings(postgres):
         "USER": address["user"],
     }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(TransactionTestCase, "_fixture_teardown", _empty_every_table)
+        patch.setattr(TransactionTestCase, "_fixture_teardown", empty_every_table)
         yield
-
-
-def _empty_every_table(_):
-    """Django would TRUNCATE, which the log refuses. A superuser can switch its triggers off."""
-    tables = set(connection.introspection.table_names()) - {"django_migrations"}
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SET LOCAL session_replication_role = replica")
-        cursor.execute(";".join(f"DELETE FROM {table}" for table in tables))
 
 
 @pytest.fixture(scope="session")

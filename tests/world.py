@@ -26,6 +26,7 @@ from receipts.proof.receipt import verify
 from receipts.signing import signing_key
 from spellbook import sweeping
 from spellbook.settings_file.applying import apply_settings
+from tests import snapshots
 
 
 def email(role):
@@ -112,7 +113,7 @@ class World:
     def __init__(self, warehouse):
         self.warehouse = warehouse
         self.expects_broken_receipts = False
-        self.apply(**SETTINGS)
+        snapshots.once(lambda: self.apply(**SETTINGS))
 
     def apply(self, **sections):
         return apply_settings(COMMAND, sections)

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import venv
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -24,7 +25,8 @@ class Installation:
         self._output = folder / "output.txt"
 
     def _environment(self):
-        inherited = {k: v for k, v in os.environ.items() if k != "DJANGO_SETTINGS_MODULE"}
+        ours = ("DJANGO_SETTINGS_MODULE", "PYTHONDONTWRITEBYTECODE")
+        inherited = {name: value for name, value in os.environ.items() if name not in ours}
         return inherited | {"SPELLBOOK_HOME": str(self.home)} | self.variables
 
     def run(self, *words):
@@ -76,6 +78,15 @@ class Installation:
         if self.process and self.process.poll() is None:
             self.process.send_signal(signal.SIGINT)
         return self.process.wait(90) if self.process else None
+
+
+def install(python, *wanted):
+    """Make the environment of `python`, and fill it as the Makefile does: by uv, or else pip."""
+    venv.create(python.parents[1], symlinks=True)
+    uv = [sys.executable, "-m", "uv", "pip", "install", "--python", python]
+    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
+    if subprocess.run([*uv, "-q", *wanted], check=False).returncode:
+        subprocess.run([*pip, "-q", *wanted], check=True)
 
 
 def is_running(pid):

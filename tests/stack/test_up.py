@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from demo.clients import Api, Visitor, wait_for
-from tests.stack.installation import ROOT, Installation, is_running
+from tests.stack.installation import ROOT, Installation, install, is_running
 from tests.world import SETTINGS, draft, email
 
 
@@ -143,11 +143,7 @@ def test_a_wheel_installed_outside_the_checkout_plays_the_demo_with_no_extras(tm
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, ROOT], check=True
     )
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    pinned = ["--constraint", ROOT / "requirements.txt"]
-    subprocess.run(
-        [python, "-m", "pip", "install", "-q", *pinned, *tmp_path.glob("*.whl")], check=True
-    )
+    install(python, "--constraint", ROOT / "requirements.txt", *tmp_path.glob("*.whl"))
     # A user's own folder of this name must not be imported in place of ours.
     (tmp_path / "core").mkdir()
     (tmp_path / "core/__init__.py").write_text("raise SystemExit('the wrong core')")
