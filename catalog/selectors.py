@@ -3,6 +3,7 @@ from django.db.models import Q, QuerySet
 from accounts.models import Party, Person
 from catalog.models import Alias, Asset, Connection, Domain
 from core.errors import NotFound, unknown
+from core.text import listing
 
 
 def assets() -> QuerySet[Asset]:
@@ -52,8 +53,8 @@ def domain_by_name(name: str) -> Domain:
     raise NotFound(unknown("domain", name, Domain.objects.values_list("name", flat=True)))
 
 
-def connection_by_name(name: str, kind: str) -> Connection:
-    suitable = Connection.objects.filter(kind=kind)
+def connection_by_name(name: str, *kinds: str) -> Connection:
+    suitable, kind = Connection.objects.filter(kind__in=kinds), listing(kinds, "or")
     if connection := suitable.filter(name=name).first():
         return connection
     raise NotFound(unknown(f"{kind} connection", name, suitable.values_list("name", flat=True)))

@@ -9,6 +9,7 @@ from catalog.imports.adoption import adopt_imported
 from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Edge
 from catalog.selectors import asset_by_name, assets, connection_by_name, domain_by_name
 from catalog.specs import AssetSpec, DomainSpec
+from connectors.registry import READABLE_KINDS
 from core.durations import format_duration
 from core.errors import Invalid
 from core.schemas import at_field, each_at_field
@@ -89,7 +90,7 @@ def _set_references(asset: Asset, spec: AssetSpec) -> None:
     for field, find in (
         ("domain", lambda name: None if name == DEFAULT_DOMAIN else domain_by_name(name)),
         ("owner", party_by_handle),
-        ("connection", lambda name: connection_by_name(name, "postgres")),
+        ("connection", lambda name: connection_by_name(name, *READABLE_KINDS)),
     ):
         if spec.gives(field):
             with at_field(field):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -11,11 +10,10 @@ import psycopg
 from pydantic import AfterValidator
 from sqlglot import exp
 
-from connectors.base import Connector
+from connectors.base import Readable
 from connectors.errors import ConnectorError, NoSuchTable, Unreachable
 from connectors.sql import table_parts
 from core import secrets
-from core.durations import Duration
 from core.errors import suggest
 from core.text import Line
 
@@ -37,11 +35,10 @@ def _address(url: str) -> str:
 Address = Annotated[Line, AfterValidator(_address)]
 
 
-class PostgresConnection(Connector):
+class PostgresConnection(Readable):
     kind: Literal["postgres"]
     url: Address
     write_url: Address | None = None
-    timeout: Duration = timedelta(seconds=60)
 
     def test(self) -> str:
         addresses = {self.name: self.url, f"{self.name} (write_url)": self.write_url}

@@ -3,10 +3,11 @@
 from pkgutil import resolve_name
 from typing import get_args
 
-from connectors.base import Connector
+from connectors.base import Connector, Readable
 
 _REGISTERED = [
     "connectors.postgres:PostgresConnection",
+    "connectors.elasticsearch:ElasticsearchConnection",
     "connectors.jobs.dbt_core:DbtCoreConnection",
 ]
 
@@ -15,3 +16,4 @@ CONNECTORS: dict[str, type[Connector]] = {
     for connector in map(resolve_name, _REGISTERED)
     for kind in get_args(connector.model_fields["kind"].annotation)
 }
+READABLE_KINDS = [kind for kind, each in CONNECTORS.items() if issubclass(each, Readable)]

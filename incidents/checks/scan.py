@@ -4,18 +4,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from connectors.elasticsearch import Index
 from connectors.errors import ConnectorError, NoSuchTable, Unreachable
+from incidents.checks import indexes
 from incidents.checks.kinds import spec_of
 from incidents.checks.kinds.base import Measured, Schema, TableCheck, Verdict
 from incidents.checks.kinds.comparing import Parity, SchemaDrift
 from incidents.checks.kinds.series import MOST_SEGMENTS, Metric, Volume
 from incidents.checks.tables import Table, opened
-from receipts.proof.records import CheckDefinition
+from receipts.proof.records import CheckDefinition, Source
 
 
 def measure(definitions: Sequence[CheckDefinition], timeout: int) -> dict[str, Measured]:
     """Return a result for each definition's digest. All must name the same table."""
     by_digest = {each.digest(): each for each in definitions}
+    if index := indexes.index_at(definitions[0].sources[0], timeout):
+        return {key: _in_index(index, each, timeout) for key, each in by_digest.items()}
     shared = {
         key: spec
         for key, each in by_digest.items()
@@ -65,9 +69,24 @@ def _alone(table: Table, definition: CheckDefinition, timeout: int) -> Measured:
                 return Schema({})
             case Parity():
                 (ours,) = table.aggregates(spec.aggregate(table.column, of_other=False))
-                with opened(definition.sources[1], timeout) as other:
-                    (theirs,) = other.aggregates(spec.aggregate(other.column, of_other=True))
-                return spec.judge(ours, theirs)
+                return spec.judge(ours, _other_side(spec, definition.sources[1], timeout))
     except ConnectorError as error:
         return _errored(error)
     raise ValueError(f"Spellbook does not run {spec.kind} checks.")
+
+
+def _in_index(index: Index, definition: CheckDefinition, timeout: int) -> Measured:
+    try:
+        if isinstance(spec := spec_of(definition.rule), Parity):
+            ours = indexes.side_of(index, spec, of_other=False)
+            return spec.judge(ours, _other_side(spec, definition.sources[1], timeout))
+        return indexes.measure(index, spec)
+    except ConnectorError as error:
+        return _errored(error)
+
+
+def _other_side(spec: Parity, source: Source, timeout: int) -> object:
+    if index := indexes.index_at(source, timeout):
+        return indexes.side_of(index, spec, of_other=True)
+    with opened(source, timeout) as other:
+        return other.aggregates(spec.aggregate(other.column, of_other=True))[0]

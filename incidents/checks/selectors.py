@@ -1,12 +1,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import cast
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from catalog.models import Asset, Connection
 from catalog.selectors import asset_by_name
-from connectors.postgres import PostgresConnection
+from connectors.base import Readable
 from core.errors import Invalid, NotFound, unknown
 from incidents.checks.kinds import spec_of
 from incidents.models import Check, CheckRun, Incident, ProofCheck
@@ -58,8 +59,8 @@ def definitions_in_use(listed: Iterable[Check]) -> dict[str, list[CheckDefinitio
 def timeout_seconds(definition: CheckDefinition) -> int:
     """Not frozen: it changes no verdict, and a check that timed out needs to be given longer."""
     own = Check.objects.values_list("timeout", flat=True).get(name=definition.name)
-    config = Connection.objects.get(name=definition.sources[0].connection).config
-    return round((own or PostgresConnection(**config).timeout).total_seconds())
+    connector = Connection.objects.get(name=definition.sources[0].connection).connector
+    return round((own or cast(Readable, connector).timeout).total_seconds())
 
 
 def runs_of(definition: CheckDefinition) -> QuerySet[CheckRun]:

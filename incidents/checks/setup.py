@@ -7,6 +7,7 @@ from catalog.selectors import asset_by_name
 from core.durations import format_duration
 from core.errors import Invalid
 from core.schemas import at_field
+from incidents.checks.indexes import require_measurable
 from incidents.checks.kinds import CheckSpec, spec_of
 from incidents.checks.kinds.comparing import Parity
 from incidents.checks.selectors import source_of
@@ -21,10 +22,12 @@ def save_check(actor: Actor, spec: CheckSpec) -> None:
             asset = asset_by_name(spec.asset)
             if spec.is_runnable:
                 source_of(asset)
+                require_measurable(spec, asset)
         if isinstance(spec, Parity):
             with at_field("other"):
                 other = asset_by_name(spec.other)
                 source_of(other)
+                require_measurable(spec, other)
             spec = spec.model_copy(update={"other": other.name})
         check = Check.objects.filter(name=spec.name).first() or Check(name=spec.name)
         if (check.asset_id, check.rule, check.every) != (asset.pk, spec.rule(), spec.every):

@@ -71,6 +71,7 @@ class Parity(BaseCheck):
             )
         if self.compare == "newest":
             lag = abs(ours - theirs)
+            lag -= lag % timedelta(milliseconds=1)  # A search index keeps nothing finer.
             summary = (
                 f"The {self._what} is {format_duration(lag, parts=2)} from that of {self.other}."
             )
