@@ -40,6 +40,10 @@ class PostgresConnection(Readable):
     url: Address
     write_url: Address | None = None
 
+    @property
+    def seconds(self) -> int:
+        return max(1, int(self.timeout.total_seconds()))
+
     def test(self) -> str:
         addresses = {self.name: self.url, f"{self.name} (write_url)": self.write_url}
         for name, address in addresses.items():
@@ -79,7 +83,7 @@ class Reader:
                 )
                 yield
         except psycopg.Error as error:
-            raise _explain(error, query, self._timeout) from None
+            raise explain(error, query, self._timeout) from None
 
     def find_table(self, name: str) -> tuple[exp.Table, dict[str, str]]:
         """Return the table and its columns' types, spelt as the warehouse spells them."""
@@ -110,13 +114,19 @@ _TABLES = """
 
 @contextmanager
 def reader(name: str, address: str, timeout: int) -> Iterator[Reader]:
+    with connect(name, address, "spellbook-checks") as connection:
+        connection.read_only = True
+        yield Reader(connection, timeout)
+
+
+def connect(name: str, address: str, application: str) -> psycopg.Connection[Any]:
     whole = secrets.REFERENCE.fullmatch(address)
     try:
         url = secrets.resolve(address, str if whole else lambda part: quote(part, safe=""))
-        connection = psycopg.connect(
+        return psycopg.connect(
             url,
             autocommit=True,
-            application_name="spellbook-checks",
+            application_name=application,
             connect_timeout=CONNECT_SECONDS,
             # A server that vanishes never answers its own statement timeout.
             keepalives_idle=10,
@@ -127,9 +137,6 @@ def reader(name: str, address: str, timeout: int) -> Iterator[Reader]:
         raise Unreachable(str(error)) from None
     except (psycopg.Error, ValueError) as error:
         raise Unreachable(f"Could not connect to “{name}”: {_why(error)}.") from None
-    with connection:
-        connection.read_only = True
-        yield Reader(connection, timeout)
 
 
 def _why(error: Exception) -> str:
@@ -164,14 +171,15 @@ _MEANINGS = {
 }
 
 
-def _explain(error: psycopg.Error, query: str, timeout: int) -> ConnectorError:
+def explain(error: psycopg.Error, query: str, timeout: int, meanings: dict[str, str] | None = None) -> ConnectorError:
     """The server's message can quote a row, so only its code is used (rule 13)."""
     code = error.sqlstate or ""
     if code == "57014":
         return Unreachable(f"The query was stopped at its timeout of {timeout}s.")
     if code[:2] in ("", "08", "57") and isinstance(error, psycopg.OperationalError):
         return Unreachable("The connection to the warehouse was lost.")
-    meaning = _MEANINGS.get(code) or _MEANINGS.get(code[:2], "The warehouse refused the query")
+    known = _MEANINGS | (meanings or {})
+    meaning = known.get(code) or known.get(code[:2], "The warehouse refused the query")
     # A name is safe to repeat when it comes from the query and so not from a row.
     quoted = re.search(r'"([^"]+)"', error.diag.message_primary or "")
     name = f": {quoted[1]}" if code[:2] == "42" and quoted and quoted[1] in query else ""

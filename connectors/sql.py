@@ -15,8 +15,8 @@ _SIDE_EFFECTS = re.compile(
 )
 
 
-def single_select(text: str, dialect: str = "postgres") -> str:
-    """Return `text` if it is one SELECT that only reads. Raise ValueError if not."""
+def parse_one(text: str, dialect: str) -> exp.Expr | None:
+    """Return None unless `text` is one statement. Raise ValueError if it is not SQL."""
     try:
         parsed = sqlglot.parse(text, read=dialect)
     except ParseError as error:
@@ -26,11 +26,17 @@ def single_select(text: str, dialect: str = "postgres") -> str:
     except (SqlglotError, RecursionError):
         raise ValueError("is not valid SQL. Look for a quote or bracket left open.") from None
     statements = [s for s in parsed if s is not None and not isinstance(s, exp.Semicolon)]
-    if len(statements) != 1 or not isinstance(statements[0], exp.Query):
+    return statements[0] if len(statements) == 1 else None
+
+
+def single_select(text: str, dialect: str = "postgres") -> str:
+    """Return `text` if it is one SELECT that only reads. Raise ValueError if not."""
+    query = parse_one(text, dialect)
+    if not isinstance(query, exp.Query):
         raise ValueError("must be exactly one SELECT.")
-    if statements[0].find(*_WRITES):
+    if query.find(*_WRITES):
         raise ValueError("must only read: no INSERT, UPDATE, DELETE, INTO or FOR UPDATE.")
-    for call in statements[0].find_all(exp.Anonymous):
+    for call in query.find_all(exp.Anonymous):
         if _SIDE_EFFECTS.fullmatch(call.name.lower()):
             raise ValueError(f"calls {call.name}, which does more than read tables.")
     return text
@@ -45,3 +51,10 @@ def table_parts(name: str) -> list[str]:
         found[1:-1].replace('""', '"') if found.startswith('"') else found
         for found in re.findall(part, name)
     ]
+
+
+def dotted(parts: list[str]) -> str:
+    """The reverse of `table_parts`."""
+    return ".".join(
+        '"' + part.replace('"', '""') + '"' if re.search('[."]', part) else part for part in parts
+    )

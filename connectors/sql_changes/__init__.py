@@ -1,0 +1,22 @@
+"""One approved statement on PostgreSQL: rehearsed, applied at most once, and undone exactly."""
+
+from connectors.sql_changes.applying import apply
+from connectors.sql_changes.attempts import Counts, NotApplied, find_out
+from connectors.sql_changes.rehearsing import Rehearsal, locate, rehearse
+from connectors.sql_changes.restoring import forget_expired_images, rehearse_restore, restore
+from connectors.sql_changes.statements import Statement, parse_statement
+
+__all__ = [
+    "Counts",
+    "NotApplied",
+    "Rehearsal",
+    "Statement",
+    "apply",
+    "find_out",
+    "forget_expired_images",
+    "locate",
+    "parse_statement",
+    "rehearse",
+    "rehearse_restore",
+    "restore",
+]

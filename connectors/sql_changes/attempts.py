@@ -1,0 +1,157 @@
+"""The marker of each attempt. It commits with the change, so it alone says what happened."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import astuple, dataclass
+
+from connectors.errors import ConnectorError
+from connectors.postgres import PostgresConnection
+from connectors.sql_changes.sessions import Session, session
+from connectors.sql_changes.statements import OWN_SCHEMA
+
+ATTEMPTS, IMAGES = f"{OWN_SCHEMA}.attempts", f"{OWN_SCHEMA}.images"
+
+# Row security without a policy hides every row from all but the owner, even from a role that
+# has pg_read_all_data or a default privilege.
+_TABLES = f"""
+    CREATE TABLE {ATTEMPTS} (
+        attempt text PRIMARY KEY, applied boolean NOT NULL, at timestamptz NOT NULL DEFAULT now(),
+        added bigint NOT NULL DEFAULT 0, changed bigint NOT NULL DEFAULT 0,
+        deleted bigint NOT NULL DEFAULT 0,
+        table_name text, shape text, keep_until timestamptz, undone_by text
+    );
+    CREATE TABLE {IMAGES} (
+        attempt text NOT NULL, side text NOT NULL, image text NOT NULL,
+        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY
+    );
+    CREATE INDEX ON {IMAGES} (attempt, side);
+    ALTER TABLE {ATTEMPTS} ENABLE ROW LEVEL SECURITY;
+    ALTER TABLE {IMAGES} ENABLE ROW LEVEL SECURITY
+"""
+_FENCED = "This attempt was given up before it reached the warehouse, so it can no longer run."
+
+
+class NotApplied(ConnectorError):
+    """It is certain that nothing changed. After any other error, `find_out` must tell."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    added: int = 0
+    changed: int = 0
+    deleted: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.added + self.changed + self.deleted
+
+
+def take_turn(db: Session) -> None:
+    """PostgreSQL fails one of two transactions that create or grant the same thing at once."""
+    db.run("SELECT pg_advisory_xact_lock(hashtext(%s))", OWN_SCHEMA)
+
+
+def has_markers(db: Session) -> bool:
+    query = "SELECT true FROM pg_tables WHERE schemaname = %s AND tablename = 'attempts'"
+    return bool(db.value(query, OWN_SCHEMA))
+
+
+def check_can_mark(db: Session) -> None:
+    """So that a missing privilege shows before anyone is asked to approve."""
+    if not db.value(
+        "SELECT coalesce((SELECT pg_has_role(nspowner, 'USAGE') FROM pg_namespace"
+        " WHERE nspname = %s), has_database_privilege(current_database(), 'CREATE'))",
+        OWN_SCHEMA,
+    ):
+        raise NotApplied(
+            "The role that writes has nowhere to record its work. In the warehouse, run:"
+            f" CREATE SCHEMA {OWN_SCHEMA} AUTHORIZATION {db.role}."
+        )
+
+
+def _prepare(db: Session) -> None:
+    check_can_mark(db)
+    if has_markers(db):
+        return
+    take_turn(db)
+    if not db.value("SELECT true FROM pg_namespace WHERE nspname = %s", OWN_SCHEMA):
+        db.run(f"CREATE SCHEMA {OWN_SCHEMA}")
+    if not has_markers(db):
+        db.run(_TABLES)
+    db.run("COMMIT")
+    db.begin()
+
+
+def _mark(db: Session, attempt: str, *, applied: bool) -> bool:
+    """Waits for any transaction that holds the same marker. False if that one committed."""
+    query = f"INSERT INTO {ATTEMPTS} (attempt, applied) VALUES (%s, %s) ON CONFLICT DO NOTHING"
+    return bool(db.run(query, attempt, applied).rowcount)
+
+
+def _outcome(db: Session, attempt: str) -> Counts | None:
+    query = f"SELECT added, changed, deleted FROM {ATTEMPTS} WHERE attempt = %s AND applied"
+    row = db.run(query, attempt).fetchone()
+    return Counts(*row) if row else None
+
+
+def find_out(connection: PostgresConnection, attempt: str) -> Counts | None:
+    """What the attempt did. None means that it was never applied, and now never can be."""
+    with session(connection, writes=True) as db:
+        try:
+            _prepare(db)
+        except NotApplied as error:
+            raise ConnectorError(str(error)) from None
+        _mark(db, attempt, applied=False)
+        outcome = _outcome(db, attempt)
+        db.run("COMMIT")
+        return outcome
+
+
+def once(
+    connection: PostgresConnection,
+    attempt: str,
+    change: Callable[[Session], Counts],
+    table: Callable[[Session], str] | None = None,
+) -> Counts:
+    """Commit `change` with the attempt's marker. `table` names the one whose rows it writes."""
+    with ExitStack() as stack:
+        try:
+            db = stack.enter_context(session(connection, writes=True))
+            _prepare(db)
+        except ConnectorError as error:
+            raise NotApplied(str(error)) from None
+        try:
+            counts = _try(db, attempt, change, table)
+        except ConnectorError as error:
+            refusal = str(error)
+        else:
+            db.run("COMMIT")
+            return counts
+    # This call did nothing. Only the marker can tell whether another, for the same attempt, did.
+    if (first := find_out(connection, attempt)) is None:
+        raise NotApplied(refusal)
+    return first
+
+
+def _try(
+    db: Session,
+    attempt: str,
+    change: Callable[[Session], Counts],
+    table: Callable[[Session], str] | None,
+) -> Counts:
+    if table:
+        name = table(db)
+        db.run("ROLLBACK")
+        db.begin("REPEATABLE READ")
+        # Before the snapshot, which would hide a trigger or column added while we waited.
+        db.run(f"LOCK TABLE {name} IN ROW EXCLUSIVE MODE")
+    if not _mark(db, attempt, applied=True):
+        raise NotApplied(_FENCED)
+    counts = change(db)
+    db.run(
+        f"UPDATE {ATTEMPTS} SET added = %s, changed = %s, deleted = %s WHERE attempt = %s",
+        *astuple(counts),
+        attempt,
+    )
+    db.run("SET CONSTRAINTS ALL IMMEDIATE")
+    return counts

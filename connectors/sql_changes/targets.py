@@ -1,0 +1,148 @@
+"""What the server's catalog says of a table, and whether a change to it can be undone."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from connectors.errors import ConnectorError, NoSuchTable
+from connectors.sql import dotted, table_parts
+from connectors.sql_changes.sessions import Session, quoted
+from connectors.sql_changes.statements import is_off_limits
+from core.errors import suggest
+from core.text import listing
+
+UNDONE_BY = {"insert": "delete", "update": "update", "delete": "insert"}
+_TRIGGER_BITS = {"insert": 4, "delete": 8, "update": 16}
+
+_RELATIONS = """
+    SELECT c.oid, nspname::text, relname::text, relkind::text FROM pg_class c
+    JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p', 'v', 'm', 'f')
+"""
+_COLUMNS = """
+    SELECT attname::text, format_type(atttypid, atttypmod), attgenerated <> '', attidentity::text,
+           coalesce(pg_get_expr(adbin, adrelid), ''), coalesce(attnum = ANY(conkey), false)
+    FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    LEFT JOIN pg_constraint ON conrelid = attrelid AND contype = 'p'
+    WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+_CASCADES = """
+    SELECT conrelid::regclass::text FROM pg_constraint WHERE confrelid = ANY(%s::oid[]) AND (
+        %s AND confdeltype IN ('c', 'n', 'd')
+        OR confupdtype IN ('c', 'n', 'd') AND confkey && ARRAY(
+            SELECT attnum FROM pg_attribute WHERE attrelid = confrelid AND attname = ANY(%s)))
+    ORDER BY 1
+"""
+
+
+class Relation(NamedTuple):
+    oid: int
+    schema: str
+    table: str
+    kind: str
+
+    @property
+    def name(self) -> str:
+        return dotted([self.schema, self.table])
+
+    @property
+    def sql(self) -> str:
+        return quoted(self.schema, self.table)
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+    generated: bool
+    identity: str
+    default: str
+    in_key: bool
+
+
+def find(db: Session, name: str, *, exactly: bool = True) -> Relation:
+    """Unless `exactly`, a name as people write it in the settings: folded if it must be."""
+    try:
+        parts = table_parts(name)
+    except ValueError as error:
+        raise NoSuchTable(str(error)) from None
+    for spelling in [parts] if exactly else [parts, [part.lower() for part in parts]]:
+        if len(spelling) == 3 and spelling[0] != db.value("SELECT current_database()"):
+            continue
+        if len(spelling) == 1:
+            found = db.run(f"{_RELATIONS} AND c.oid = to_regclass(%s)", quoted(*spelling))
+        else:
+            found = db.run(f"{_RELATIONS} AND nspname = %s AND relname = %s", *spelling[-2:])
+        for relation in map(Relation._make, found):
+            if is_off_limits(relation.schema):
+                raise ConnectorError(f"A step cannot touch the schema {relation.schema}.")
+            return relation
+    known = map(Relation._make, db.run(f"{_RELATIONS} LIMIT 5000"))
+    near = suggest(name, [other.name for other in known if not is_off_limits(other.schema)])
+    raise NoSuchTable(f"The warehouse has no table “{name}”.{near}")
+
+
+@dataclass(frozen=True)
+class Target:
+    relation: Relation
+    columns: list[Column]
+    family: list[int]
+    """Itself and its partitions."""
+
+    @classmethod
+    def named(cls, db: Session, name: str) -> "Target":
+        relation = find(db, name)
+        if relation.kind not in ("r", "p"):
+            kind = "a foreign table" if relation.kind == "f" else "a view"
+            raise ConnectorError(f"{relation.name} is {kind}. Change the table behind it.")
+        partitions = db.column("SELECT relid::oid FROM pg_partition_tree(%s::oid)", relation.oid)
+        columns = list(map(Column._make, db.run(_COLUMNS, relation.oid)))
+        return cls(relation, columns, partitions or [relation.oid])
+
+    @property
+    def key(self) -> list[str]:
+        return [column.name for column in self.columns if column.in_key]
+
+    def same_key(self, one: str, other: str) -> str:
+        return " AND ".join(f"{one}.{name} = {other}.{name}" for name in map(quoted, self.key))
+
+    def shape(self, db: Session) -> str:
+        """All that an image's meaning depends on."""
+        columns = [(c.name, c.type, c.generated and c.default, c.in_key) for c in self.columns]
+        return repr((columns, db.value("SHOW lc_monetary")))
+
+    def why_irreversible(self, db: Session, verbs: set[str], sets: set[str]) -> str:
+        """Ask as the role that writes. The answer follows "It cannot be undone, because"."""
+        name = self.relation.name
+        if not self.key:
+            return f"{name} has no primary key"
+        updated = [c for c in self.columns if c.name in sets or (sets and c.generated)]
+        if fixed := [c.name for c in updated if c.in_key or c.identity == "a"]:
+            return f"it updates the key {listing(fixed)}"
+        if reason := self.side_effects(db, verbs | {UNDONE_BY[verb] for verb in verbs}):
+            return reason
+        if others := db.column(_CASCADES, self.family, "delete" in verbs, [c.name for c in updated]):
+            return f"the change cascades to {listing(others)}"
+        if lacking := self.lacking(db, {"select"} | {UNDONE_BY[verb] for verb in verbs}):
+            return f"the role that writes lacks {lacking} on {name}, which the undo needs"
+        return ""
+
+    def side_effects(self, db: Session, verbs: set[str]) -> str:
+        name, oid = self.relation.name, self.relation.oid
+        if triggers := db.column(
+            "SELECT tgname::text FROM pg_trigger WHERE tgrelid = ANY(%s::oid[])"
+            " AND NOT tgisinternal AND tgenabled <> 'D' AND tgtype & %s <> 0 ORDER BY 1",
+            self.family,
+            sum(_TRIGGER_BITS[verb] for verb in verbs),
+        ):
+            return f"{name} has the trigger {listing(triggers)}"
+        if rules := db.column("SELECT rulename::text FROM pg_rewrite WHERE ev_class = %s", oid):
+            return f"{name} has the rule {listing(rules)}"
+        if db.value("SELECT row_security_active(%s::oid)", oid):
+            return f"row security on {name} may hide rows from the undo"
+        heirs = db.value("SELECT true FROM pg_inherits WHERE inhparent = %s", oid)
+        return f"other tables inherit from {name}" if heirs and self.relation.kind == "r" else ""
+
+    def lacking(self, db: Session, privileges: set[str]) -> str:
+        return listing(
+            privilege.upper()
+            for privilege in sorted(privileges)
+            if not db.value("SELECT has_table_privilege(%s::oid, %s)", self.relation.oid, privilege)
+        )
