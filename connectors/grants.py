@@ -25,7 +25,8 @@ _MEMBERS = """
     SELECT rolname::text FROM members JOIN pg_roles USING (oid) ORDER BY 1
 """
 _HELD = """
-    SELECT 'TABLE ' || oid::regclass FROM pg_class, aclexplode(relacl) WHERE grantee = to_regrole(%s)
+    SELECT 'TABLE ' || oid::regclass FROM pg_class, aclexplode(relacl)
+    WHERE grantee = to_regrole(%s)
     UNION SELECT 'SCHEMA ' || oid::regnamespace FROM pg_namespace, aclexplode(nspacl)
     WHERE grantee = to_regrole(%s) ORDER BY 1 DESC
 """

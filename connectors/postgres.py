@@ -171,7 +171,9 @@ _MEANINGS = {
 }
 
 
-def explain(error: psycopg.Error, query: str, timeout: int, meanings: dict[str, str] | None = None) -> ConnectorError:
+def explain(
+    error: psycopg.Error, query: str, timeout: int, meanings: dict[str, str] | None = None
+) -> ConnectorError:
     """The server's message can quote a row, so only its code is used (rule 13)."""
     code = error.sqlstate or ""
     if code == "57014":

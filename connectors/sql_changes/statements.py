@@ -1,6 +1,7 @@
 """Reads the one statement that a step may run. The server confirms this reading before it runs."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, cast, get_args
 
 from sqlglot import exp
@@ -189,13 +190,13 @@ def _reach(text: str, top: list[Token], verbs: set[str]) -> str:
     verb, words = top[0].plain, [token.plain for token in top]
     if verbs <= {"insert"}:
         return "false"
-    if verb == "insert" or ("by", "source") in zip(words, words[1:], strict=False):
+    if verb == "insert" or ("by", "source") in pairwise(words):
         return "true"
 
     def find(*wanted: str) -> list[Token]:
         return [
             token
-            for before, token in zip(top, top[1:], strict=False)
+            for before, token in pairwise(top)
             if token.plain in wanted and before.plain not in ("distinct", "delete", ".")
         ]
 

@@ -118,7 +118,9 @@ class Target:
             return f"it updates the key {listing(fixed)}"
         if reason := self.side_effects(db, verbs | {UNDONE_BY[verb] for verb in verbs}):
             return reason
-        if others := db.column(_CASCADES, self.family, "delete" in verbs, [c.name for c in updated]):
+        if others := db.column(
+            _CASCADES, self.family, "delete" in verbs, [c.name for c in updated]
+        ):
             return f"the change cascades to {listing(others)}"
         if lacking := self.lacking(db, {"select"} | {UNDONE_BY[verb] for verb in verbs}):
             return f"the role that writes lacks {lacking} on {name}, which the undo needs"

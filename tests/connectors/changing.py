@@ -70,7 +70,9 @@ class Database:
 @pytest.fixture
 def database(request, monkeypatch):
     """SPELLBOOK_TEST_POSTGRES may name a throwaway server of another version."""
-    made = Database(os.environ.get("SPELLBOOK_TEST_POSTGRES") or request.getfixturevalue("postgres"))
+    made = Database(
+        os.environ.get("SPELLBOOK_TEST_POSTGRES") or request.getfixturevalue("postgres")
+    )
     made.run(RESET)
     monkeypatch.setenv("READ_URL", make_conninfo(made.url, user="looker"))
     monkeypatch.setenv("WRITE_URL", make_conninfo(made.url, user="fixer"))

@@ -1,8 +1,7 @@
 import re
-from pathlib import Path
-from connectors.sql_changes.statements import FUNCTIONS
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from uuid import uuid4
 
 import psycopg
@@ -13,8 +12,16 @@ from psycopg.types.json import Json
 
 from connectors import sql_changes
 from connectors.errors import ConnectorError, NoSuchTable
-from connectors.sql_changes import Counts, NotApplied, find_out, parse_statement, rehearsing, running
+from connectors.sql_changes import (
+    Counts,
+    NotApplied,
+    find_out,
+    parse_statement,
+    rehearsing,
+    running,
+)
 from connectors.sql_changes.sessions import Session
+from connectors.sql_changes.statements import FUNCTIONS
 from tests.connectors.changing import database as database
 
 DOUBLE = "UPDATE tms.loads SET kg = kg * 2 WHERE id < 3"
@@ -142,7 +149,7 @@ VALUES = [
         [
             "DELETE FROM {odd} WHERE n >= {cut}",
             "UPDATE {odd} SET r = r / 3, t = 'x', j = '1', b = NULL, a = '{{}}' WHERE n >= {cut}",
-            'INSERT INTO {odd} (n, "K ey", r, j) SELECT n + {cut}, \'new\', r, j FROM {odd}',
+            "INSERT INTO {odd} (n, \"K ey\", r, j) SELECT n + {cut}, 'new', r, j FROM {odd}",
             "MERGE INTO {odd} o USING (SELECT n + {cut} AS n FROM {odd}) s ON o.n = s.n"
             " WHEN MATCHED AND o.n % 2 = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET i = NULL"
             " WHEN NOT MATCHED THEN INSERT (n, \"K ey\") VALUES (s.n, '')",
