@@ -108,7 +108,7 @@ def describe_team(name: str) -> Described:
 
 def save_agent(actor: Actor, spec: AgentSpec) -> None:
     actor.require_admin("change agents")
-    with changing(actor, "agent", spec.name, lambda: _describe_agent(spec.name)):
+    with changing(actor, "agent", spec.name, lambda: describe_agent(spec.name)):
         agent, _ = Agent.objects.get_or_create(name=spec.name)
         if spec.gives("acts_for"):
             with at_field("acts_for"):
@@ -118,7 +118,7 @@ def save_agent(actor: Actor, spec: AgentSpec) -> None:
         agent.save()
 
 
-def _describe_agent(name: str) -> Described:
+def describe_agent(name: str) -> Described:
     agent = Agent.objects.filter(name=name).first()
     if agent is None:
         return None

@@ -31,7 +31,7 @@ def save_connection(actor: Actor, config: dict[str, Any]) -> None:
 
 def save_domain(actor: Actor, spec: DomainSpec) -> None:
     actor.require_admin("change domains")
-    with changing(actor, "domain", spec.name, lambda: _describe_domain(spec.name)):
+    with changing(actor, "domain", spec.name, lambda: describe_domain(spec.name)):
         domain, _ = Domain.objects.get_or_create(name=spec.name)
         if spec.gives("autonomy"):
             domain.level = int(spec.autonomy[1])
@@ -47,7 +47,7 @@ def save_domain(actor: Actor, spec: DomainSpec) -> None:
         domain.save()
 
 
-def _describe_domain(name: str) -> Described:
+def describe_domain(name: str) -> Described:
     domain = Domain.objects.filter(name=name).first()
     if domain is None:
         return None
@@ -65,7 +65,7 @@ def _describe_domain(name: str) -> Described:
 def save_asset(actor: Actor, spec: AssetSpec) -> None:
     """Everything but its lineage, which can name assets that do not exist yet."""
     actor.require_admin("change assets")
-    with changing(actor, "asset", spec.name, lambda: _describe_asset(spec.name)):
+    with changing(actor, "asset", spec.name, lambda: describe_asset(spec.name)):
         adopt_imported(spec)
         with at_field("name"):
             if alias := Alias.objects.filter(name=spec.name).first():
@@ -109,7 +109,7 @@ def _add_alias(asset: Asset, name: str) -> None:
         raise Invalid(f"“{name}” is already an alias of “{alias.asset}”.")
 
 
-def _describe_asset(name: str) -> Described:
+def describe_asset(name: str) -> Described:
     asset = assets().filter(name=name).first()
     if asset is None:
         return None
@@ -136,7 +136,7 @@ def save_lineage(actor: Actor, spec: AssetSpec) -> None:
     if not given:
         return
     asset = asset_by_name(spec.name)
-    with changing(actor, "lineage", spec.name, lambda: _describe_lineage(asset)):
+    with changing(actor, "lineage", spec.name, lambda: describe_lineage(asset)):
         for field in given:
             own, other = _ENDS[field]
             named = set(each_at_field(field, getattr(spec, field), asset_by_name))
@@ -148,7 +148,7 @@ def save_lineage(actor: Actor, spec: AssetSpec) -> None:
             )
 
 
-def _describe_lineage(asset: Asset) -> Described:
+def describe_lineage(asset: Asset) -> Described:
     return {
         field: sorted(
             Edge.objects.filter(origin=field, **{own: asset}).values_list(

@@ -17,7 +17,7 @@ from incidents.models import Check
 def save_check(actor: Actor, spec: CheckSpec) -> None:
     """`spec` is the check's whole definition. Open incidents keep the one they froze."""
     actor.require_admin("change checks")
-    with changing(actor, "check", spec.name, lambda: _describe(spec.name)):
+    with changing(actor, "check", spec.name, lambda: describe_check(spec.name)):
         with at_field("asset"):
             asset = asset_by_name(spec.asset)
             if spec.is_runnable:
@@ -49,7 +49,7 @@ def require_connection_for_checks(asset_name: str) -> None:
             raise Invalid(f"is needed by the check “{stranded.name}”.")
 
 
-def _describe(name: str) -> Described:
+def describe_check(name: str) -> Described:
     check = Check.objects.filter(name=name).first()
     if check is None:
         return None

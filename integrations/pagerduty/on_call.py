@@ -42,7 +42,7 @@ class OnCallTeamSpec(TeamSpec):
 def save_rota(actor: Actor, spec: OnCallTeamSpec) -> None:
     actor.require_admin("change teams")
     team = party_by_handle(spec.name)
-    with changing(actor, "on-call team", spec.name, lambda: _describe(spec.name)):
+    with changing(actor, "on-call team", spec.name, lambda: describe_rota(spec.name)):
         if spec.pagerduty_schedule:
             with at_field("connection" if spec.connection else "pagerduty_schedule"):
                 wanted = {"service": _connection(spec).service, "schedule": spec.pagerduty_schedule}
@@ -63,7 +63,7 @@ def _connection(spec: OnCallTeamSpec) -> Connection:
     return with_key[0]
 
 
-def _describe(name: str) -> Described:
+def describe_rota(name: str) -> Described:
     rota = Rota.objects.filter(team__handle__iexact=name).first()
     if rota is None:
         return None
