@@ -15,6 +15,9 @@ from receipts.proof.events import ChangeRecorded
 DEFAULT_DOMAIN = "default"
 ANSWER_WITHIN = timedelta(hours=1)
 APPROVAL_LASTS = timedelta(hours=24)
+# How the origin of whatever a connection's sync stored begins.
+SYNCED = "sync:"
+SYNC_OVERDUE = timedelta(minutes=15)
 
 
 class Level(models.IntegerChoices):
@@ -45,6 +48,59 @@ class Connection(models.Model):
     @property
     def connector(self) -> Connector:
         return CONNECTORS[self.kind].model_validate(self.config)
+
+    @property
+    def origin(self) -> str:
+        return f"{SYNCED}{self.name}"
+
+
+class Health(models.Model):
+    """How a connection's last test and last sync went, and when the next are due."""
+
+    class Outcome(models.TextChoices):
+        PASSED = "passed"
+        PARTIAL = "partial"
+        FAILED = "failed"
+
+    connection = models.OneToOneField(Connection, models.CASCADE, related_name="health")
+    holder = models.UUIDField(null=True)
+    lease_until = models.DateTimeField(null=True)
+    test_due_at = models.DateTimeField()
+    tested_at = models.DateTimeField(null=True)
+    test_outcome = models.TextField(choices=Outcome, blank=True)
+    test_report = models.TextField(blank=True)
+    # Null if its kind has nothing to sync.
+    sync_due_at = models.DateTimeField(null=True)
+    synced_at = models.DateTimeField(null=True)
+    sync_outcome = models.TextField(choices=Outcome, blank=True)
+    sync_report = models.TextField(blank=True)
+    sync_notes = ArrayField(models.TextField(), default=list)
+    # When the last read that got anything began.
+    read_at = models.DateTimeField(null=True)
+    # The last whole read, and the settings that it was made with.
+    whole_at = models.DateTimeField(null=True)
+    whole_config = models.JSONField(null=True)
+
+    @property
+    def is_sync_overdue(self) -> bool:
+        return self.sync_due_at is not None and timezone.now() > self.sync_due_at + SYNC_OVERDUE
+
+    @property
+    def has_sync_trouble(self) -> bool:
+        return self.is_sync_overdue or self.sync_outcome not in ("", self.Outcome.PASSED)
+
+    @property
+    def sync_sentence(self) -> str:
+        lead = {
+            "partial": "Only a part was read, so nothing was removed. ",
+            "failed": "It failed. ",
+        }
+        return f"{lead.get(self.sync_outcome, '')}{self.sync_report}"
+
+    def vouches_for(self, read_at: datetime) -> bool:
+        """Whether what was read then is the latest word, and a recent one."""
+        has_failed = self.sync_outcome == self.Outcome.FAILED
+        return read_at == self.read_at and not has_failed and not self.is_sync_overdue
 
 
 class Domain(models.Model):
@@ -158,6 +214,7 @@ class Change(models.Model):
         COLUMN_REMOVED = "column_removed"
         COLUMN_RETYPED = "column_retyped"
         COLUMN_RENAMED = "column_renamed"
+        STOPPED = "stopped"
 
     kind = models.TextField(choices=Kind, default=Kind.OTHER)
     # In lower case, both names of a renamed one. Empty if it could have touched any.
@@ -166,6 +223,8 @@ class Change(models.Model):
     summary = models.TextField()
     link = models.TextField(blank=True)
     happened_at = models.DateTimeField()
+    # For one that a sync noticed: when it had not happened yet. `happened_at` is when it had.
+    happened_after = models.DateTimeField(null=True)
     recorded_by = models.TextField()
 
     class Meta:
@@ -211,6 +270,10 @@ class Definition(models.Model):
     # Set while its column lineage waits. Parents are traced first, so that `*` can be expanded.
     trace_asked_at = models.DateTimeField(null=True)
     depth = models.PositiveIntegerField(default=0)
+    # From a source's snapshot, as connectors.snapshots.Thing has them.
+    watched = models.JSONField(null=True)
+    state = models.JSONField(null=True)
+    copies = models.JSONField(default=list)
 
     class Meta:
         constraints = [models.UniqueConstraint("origin", "key", name="defined_once_by_each")]

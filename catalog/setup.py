@@ -2,19 +2,21 @@
 
 from typing import Any
 
+from django.utils import timezone
+
 from accounts.actors import Actor
 from accounts.selectors import party_by_handle
 from accounts.settings_log import Described, changing
 from catalog.imports.adoption import adopt_imported
-from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Edge
+from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Edge, Health
 from catalog.selectors import asset_by_name, assets, connection_by_name, domain_by_name
 from catalog.specs import AssetSpec, DomainSpec
-from connectors.registry import READABLE_KINDS
+from connectors.registry import READABLE_KINDS, SOURCES
 from core.durations import format_duration
 from core.errors import Invalid
 from core.schemas import at_field, each_at_field
 
-_IMPORTS_MAY_FILL = ("kind", "description", "owner", "domain")
+_IMPORTS_MAY_FILL = ("kind", "description", "owner", "domain", "acts_at")
 
 
 def save_connection(actor: Actor, config: dict[str, Any]) -> None:
@@ -26,7 +28,13 @@ def save_connection(actor: Actor, config: dict[str, Any]) -> None:
         with at_field("kind"):
             if other := stored.exclude(kind=kind).first():
                 raise Invalid(f"“{name}” is a {other.kind} connection. Give this one another name.")
-        Connection.objects.update_or_create(name=name, defaults={"kind": kind, "config": config})
+        if not stored.filter(config=config).exists():
+            saved, _ = stored.update_or_create(name=name, defaults={"kind": kind, "config": config})
+            now = timezone.now()
+            # A test of other settings says nothing about these.
+            afresh = {"test_outcome": "", "test_report": "", "tested_at": None, "test_due_at": now}
+            afresh["sync_due_at"] = now if kind in SOURCES else None
+            Health.objects.update_or_create(connection=saved, defaults=afresh)
 
 
 def save_domain(actor: Actor, spec: DomainSpec) -> None:

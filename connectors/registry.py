@@ -4,8 +4,12 @@ from pkgutil import resolve_name
 from typing import get_args
 
 from connectors.base import Connector, Readable
+from connectors.snapshots import Source
 
 _REGISTERED = [
+    "connectors.akeneo:AkeneoConnection",
+    "connectors.kafka_connect:KafkaConnectConnection",
+    "connectors.schema_registry:SchemaRegistryConnection",
     "connectors.postgres:PostgresConnection",
     "connectors.elasticsearch:ElasticsearchConnection",
     "connectors.jobs.dbt_core:DbtCoreConnection",
@@ -17,3 +21,6 @@ CONNECTORS: dict[str, type[Connector]] = {
     for kind in get_args(connector.model_fields["kind"].annotation)
 }
 READABLE_KINDS = [kind for kind, each in CONNECTORS.items() if issubclass(each, Readable)]
+SOURCES: dict[str, type[Source]] = {
+    kind: connector for kind, connector in CONNECTORS.items() if issubclass(connector, Source)
+}

@@ -37,6 +37,10 @@ class Scenario:
     """By the key of the step that it carries out."""
     releases: dict[str, OutsideAction]
     """By the name of the held asset."""
+    start_stand_ins: Callable[[], list[dict[str, Any]]] = list
+    """Starts its own stand-ins once the warehouse is built, and returns their connections."""
+    replay: Callable[[], None] = lambda: None
+    """Plays the past, as with `demo.sources.synced`: after the settings, before the workers."""
 
 
 def current() -> Scenario:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from django.db import transaction
-
 from accounts.actors import COMMAND
 from accounts.models import Scope
 from accounts.selectors import agent_by_name
@@ -14,13 +12,13 @@ from demo.scenario import Scenario
 from spellbook.settings_file.applying import apply_settings
 
 
-@transaction.atomic
 def set_up(scenario: Scenario, address: str) -> str:
     """Build everything but the checks. Return the agent's token."""
     warehouse.create(scenario.warehouse_sql)
     messaging.start(scenario.settings(), address)
-    apply_settings(COMMAND, {"connections": messaging.CONNECTIONS})
+    apply_settings(COMMAND, {"connections": messaging.CONNECTIONS + scenario.start_stand_ins()})
     apply_settings(COMMAND, scenario.settings() | {"checks": []})
+    scenario.replay()
     return issue_token(COMMAND, agent_by_name(scenario.agent), Scope.values)
 
 

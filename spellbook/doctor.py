@@ -1,24 +1,18 @@
 """Looks for what would stop an incident from reaching the people who can fix it."""
 
-import smtplib
-import ssl
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
 from accounts.models import Party, Person
 from catalog.imports import tracing
-from catalog.models import DEFAULT_DOMAIN, Asset, Connection, Domain
-from connectors.addresses import TIMEOUT_SECONDS
-from core import secrets
-from core.errors import SpellbookError
+from catalog.models import DEFAULT_DOMAIN, Asset, Connection, Domain, Health
+from catalog.sync.leasing import Busy
 from core.text import counted, listing
 from incidents.checks.queue import claimable_runs
-from integrations.email.config import USUAL_PORTS, EmailConnection
-from integrations.errors import TryLater, Undeliverable
-from integrations.pagerduty.client import PagerDuty
-from integrations.slack.client import Slack, slack_errors
+from spellbook import probing
 from spellbook.models import Heartbeat
 
 MOST_NAMED = 10
@@ -32,75 +26,34 @@ class Verdict:
 
 
 def examine() -> Iterator[Verdict]:
-    yield from map(_connection, Connection.objects.order_by("name"))
+    yield from _connections()
     yield from _owners()
     yield from _chains()
     yield _workers()
 
 
-def _connection(connection: Connection) -> Verdict:
-    label = f"The {connection.kind} connection “{connection.name}”"
-    try:
-        return Verdict(f"{label} {_TRIALS.get(connection.kind, _try_connector)(connection)}")
-    except (SpellbookError, TryLater, Undeliverable) as error:
-        remedy = (
-            "Check that service, and the connection's address and secrets in the settings file."
-        )
-        return Verdict(f"{label} does not work. {error}", remedy)
-
-
-def _try_connector(connection: Connection) -> str:
-    return connection.connector.test()
-
-
-def _try_slack(connection: Connection) -> str:
-    slack = Slack(connection.service)
-    for secret in filter(None, [slack.config.signing_secret, slack.config.app_token]):
-        secrets.resolve(secret)
-    with slack_errors():
-        slack.web.auth_test()
-    return "accepts its bot_token."
-
-
-def _try_pagerduty(connection: Connection) -> str:
-    pagerduty = PagerDuty(connection.service)
-    secrets.resolve(pagerduty.config.routing_key)
-    untried = "Its routing_key was not tried, because only a page can test it."
-    if pagerduty.config.api_key is None:
-        return f"has no api_key to try. {untried}"
-    pagerduty.check_api_key()
-    return f"accepts its api_key. {untried}"
-
-
-def _try_email(connection: Connection) -> str:
-    config, context = EmailConnection(**connection.config), ssl.create_default_context()
-    address = (config.host, config.port or USUAL_PORTS[config.security])
-    try:
-        with (
-            smtplib.SMTP_SSL(*address, timeout=TIMEOUT_SECONDS, context=context)
-            if config.security == "tls"
-            else smtplib.SMTP(*address, timeout=TIMEOUT_SECONDS)
-        ) as server:
-            if config.security == "starttls":
-                server.starttls(context=context)
-            if config.username and config.password:
-                server.login(secrets.resolve(config.username), secrets.resolve(config.password))
-    except smtplib.SMTPAuthenticationError:
-        raise Undeliverable("The mail server refused the username or password.") from None
-    except (smtplib.SMTPNotSupportedError, ssl.SSLError):
-        raise Undeliverable(
-            "The mail server lacks the security or sign-in asked for, or a trusted certificate."
-        ) from None
-    except (OSError, UnicodeError):
-        raise TryLater("The mail server cannot be reached.") from None
-    return "answers."
-
-
-_TRIALS: dict[str, Callable[[Connection], str]] = {
-    "slack": _try_slack,
-    "pagerduty": _try_pagerduty,
-    "email": _try_email,
-}
+def _connections() -> Iterator[Verdict]:
+    """Its tests are kept, so the connections page says the same."""
+    for connection in Connection.objects.order_by("name"):
+        label = f"The {connection.kind} connection “{connection.name}”"
+        try:
+            health = probing.test(connection)
+        except Busy:
+            yield Verdict(f"{label} was not tried: a sync still holds it.", "Try again in a while.")
+            continue
+        again = f"Run `spellbook sync {shlex.quote(connection.name)}`"
+        if health.test_outcome != Health.Outcome.PASSED:
+            remedy = (
+                "Check that service, and the connection's address and secrets in the settings file."
+            )
+            yield Verdict(f"{label} does not work. {health.test_report}", remedy)
+        elif health.is_sync_overdue:
+            yield Verdict(f"{label} is overdue for a sync.", f"{again}, and check the workers.")
+        elif health.has_sync_trouble:
+            trouble = f"{label} answers, but its last sync was not whole. {health.sync_sentence}"
+            yield Verdict(trouble, f"{again} once that is put right.")
+        else:
+            yield Verdict(f"{label} {health.test_report}")
 
 
 def _named(assets: QuerySet[Asset]) -> str:

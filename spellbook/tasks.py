@@ -20,9 +20,11 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 def sweep() -> None:
     from incidents.checks.queue import claimable_runs
     from integrations.sending import services_with_work
-    from spellbook import sweeping
+    from spellbook import probing, sweeping
 
     sweeping.sweep()
+    for _ in probing.due():
+        visit_connection.apply_async(expires=10)
     for _ in services_with_work():
         deliver.apply_async(expires=10)
     for _ in claimable_runs().values("scan").distinct()[: app.conf.worker_concurrency]:
@@ -45,6 +47,13 @@ def run_checks() -> None:
     from incidents.checks.runner import run_waiting_checks
 
     run_waiting_checks()
+
+
+@app.task(name="spellbook.visit_connection", queue="slow")
+def visit_connection() -> None:
+    from spellbook.probing import visit_one
+
+    visit_one()
 
 
 @app.task(name="spellbook.deliver")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from catalog.imports import bulk
+from catalog.imports.namesakes import namesakes
 from catalog.models import Alias, Asset, Definition
 from connectors.tables import Table
 
@@ -18,6 +19,8 @@ class Named:
     table: Table | None
     title: str = ""
     """A better name than its key, for what is not a table."""
+    is_alias: bool = True
+    """Whether anyone would look for it by its key."""
 
     @property
     def names(self) -> list[str]:
@@ -61,8 +64,10 @@ def table_fields(table: Table | None) -> dict[str, str]:
 class Directory:
     """Finds or makes the assets of one import, in a number of queries that does not grow."""
 
-    def __init__(self, things: list[Named]) -> None:
+    def __init__(self, things: list[Named], *, is_sync: bool = False) -> None:
         self.things = things
+        others = [(thing.key, thing.kind, thing.title) for thing in things if not thing.table]
+        self.namesakes = namesakes(others, is_sync=is_sync)
         names = {name for thing in things for name in thing.names}
         aliases = Alias.objects.filter(name__in=names)
         self.by_name = dict(aliases.values_list("name", "asset"))
@@ -81,7 +86,7 @@ class Directory:
         self.new_aliases: dict[str, int] = {}
 
     def _add_declared_tables(self) -> None:
-        declared = Asset.objects.filter(is_declared=True)
+        declared = Asset.objects.filter(is_declared=True).exclude(kind="topic")
         for pk, name, table, connection in declared.values_list(
             "pk", "name", "table", "connection"
         ):
@@ -119,7 +124,7 @@ class Directory:
         if thing.key in self.by_name and (thing.key not in self.imported_keys or not thing.table):
             return self.by_name[thing.key]
         if thing.table is None:
-            return None
+            return self.namesakes.get(thing.key)
         is_shared = len(self.databases[thing.table.name]) > 1
         return the_one(thing.table, self.tables[thing.table.name], needs_database=is_shared)
 
@@ -139,7 +144,8 @@ class Directory:
     def _remember(self, thing: Named, pk: int) -> None:
         if thing.table:
             self.tables[thing.table.name][pk].append(thing.table)
-        for name in [thing.key, *([thing.table.full_name] if thing.table else [])]:
+        keys = [thing.key] if thing.is_alias else []
+        for name in [*keys, *([thing.table.full_name] if thing.table else [])]:
             if name not in self.by_name:
                 self.by_name[name] = self.new_aliases[name] = pk
 

@@ -75,8 +75,14 @@ def require_importer(actor: Actor) -> None:
 
 @contextmanager
 def importing(actor: Actor, source: str) -> Iterator[Imported]:
-    """All or nothing, and on the log if it changed anything."""
     require_importer(actor)
+    with recording(actor, source) as imported:
+        yield imported
+
+
+@contextmanager
+def recording(actor: Actor, source: str) -> Iterator[Imported]:
+    """All or nothing, and on the log if it changed anything."""
     with transaction.atomic():
         lock(SUBJECT)
         imported = Imported(source)

@@ -248,6 +248,64 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="Health",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("holder", models.UUIDField(null=True)),
+                ("lease_until", models.DateTimeField(null=True)),
+                ("test_due_at", models.DateTimeField()),
+                ("tested_at", models.DateTimeField(null=True)),
+                (
+                    "test_outcome",
+                    models.TextField(
+                        blank=True,
+                        choices=[
+                            ("passed", "Passed"),
+                            ("partial", "Partial"),
+                            ("failed", "Failed"),
+                        ],
+                    ),
+                ),
+                ("test_report", models.TextField(blank=True)),
+                ("sync_due_at", models.DateTimeField(null=True)),
+                ("synced_at", models.DateTimeField(null=True)),
+                (
+                    "sync_outcome",
+                    models.TextField(
+                        blank=True,
+                        choices=[
+                            ("passed", "Passed"),
+                            ("partial", "Partial"),
+                            ("failed", "Failed"),
+                        ],
+                    ),
+                ),
+                ("sync_report", models.TextField(blank=True)),
+                (
+                    "sync_notes",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, size=None
+                    ),
+                ),
+                ("read_at", models.DateTimeField(null=True)),
+                ("whole_at", models.DateTimeField(null=True)),
+                ("whole_config", models.JSONField(null=True)),
+                (
+                    "connection",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="health",
+                        to="catalog.connection",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="OwnershipRule",
             fields=[
                 (
@@ -297,6 +355,7 @@ class Migration(migrations.Migration):
                             ("column_removed", "Column Removed"),
                             ("column_retyped", "Column Retyped"),
                             ("column_renamed", "Column Renamed"),
+                            ("stopped", "Stopped"),
                         ],
                         default="other",
                     ),
@@ -310,6 +369,7 @@ class Migration(migrations.Migration):
                 ("summary", models.TextField()),
                 ("link", models.TextField(blank=True)),
                 ("happened_at", models.DateTimeField()),
+                ("happened_after", models.DateTimeField(null=True)),
                 ("recorded_by", models.TextField()),
                 (
                     "asset",
@@ -366,6 +426,9 @@ class Migration(migrations.Migration):
                 ),
                 ("trace_asked_at", models.DateTimeField(null=True)),
                 ("depth", models.PositiveIntegerField(default=0)),
+                ("watched", models.JSONField(null=True)),
+                ("state", models.JSONField(null=True)),
+                ("copies", models.JSONField(default=list)),
                 (
                     "asset",
                     models.ForeignKey(

@@ -12,6 +12,7 @@ from catalog import lineage
 from catalog.models import Change
 from core.durations import format_duration
 from core.text import listing, shorten
+from incidents.diagnosis.carriers import Carriers, loses_rows
 from incidents.diagnosis.scene import Scene
 from receipts.proof.records import Cause, Symptom
 
@@ -40,6 +41,7 @@ _CAN_CAUSE: dict[str, set[str]] = {
     Kind.COLUMN_RETYPED: _LOST_COLUMN | {"bad_values", "missing_segment", "mismatch"},
     Kind.COLUMN_ADDED: set(),
     Kind.SQL_EDITED: set(_LOOKS) - {"stale"},
+    Kind.STOPPED: {"stale", "volume", "missing_segment", "mismatch"},
 }
 _WORDS = {
     "masked": r"mask|redact|anonymi[sz]|obfuscat|tokeni[sz]|\bpii\b",
@@ -70,8 +72,11 @@ def rank(symptoms: list[Symptom]) -> list[Cause]:
     if not symptoms:
         return []
     scene = Scene(symptoms)
+    carriers = Carriers(scene)
+    changes = list(filter(None, (_best_case(scene, carriers, c) for c in scene.changes())))
     found = [
-        *filter(None, (_best_case(scene, c) for c in scene.changes())),
+        *changes,
+        *_stopped_carriers(scene, carriers, changes),
         *_stopped_assets(scene),
         *_shared_sources(scene),
     ]
@@ -91,24 +96,31 @@ def rank(symptoms: list[Symptom]) -> list[Cause]:
     ]
 
 
-def _best_case(scene: Scene, change: Change) -> Candidate | None:
-    cases = (_case(scene, change, walk) for walk in range(len(scene.furthest)))
+def _best_case(scene: Scene, carriers: Carriers, change: Change) -> Candidate | None:
+    cases = (_case(scene, carriers, change, walk) for walk in range(len(scene.furthest)))
     return max(filter(None, cases), key=lambda case: case.points, default=None)
 
 
-def _case(scene: Scene, change: Change, walk: int) -> Candidate | None:
+def _case(scene: Scene, carriers: Carriers, change: Change, walk: int) -> Candidate | None:
     """The case that `change` caused one of the furthest symptoms."""
     pk, symptom = scene.furthest[walk]
     if change.asset_id not in scene.above[pk]:
         return None
-    if change.happened_at > (symptom.began_at or symptom.failed_at) + RECORDED_LATE:
+    onset = symptom.began_at or symptom.failed_at
+    is_late = change.happened_at > onset + RECORDED_LATE
+    if is_late and not (change.happened_after and change.happened_after < onset):
         return None
     asset = scene.assets[change.asset_id]
     case = Candidate(shorten(f"{asset}: {' '.join(change.summary.split())}", 400), asset.pk, change)
-    _weigh_time(case, change.happened_at, symptom)
+    if is_late and change.happened_after:
+        gap = _span(change.happened_at, change.happened_after)
+        case.weigh(1.5, f"It came between two syncs, {gap} apart, and so did the trouble.")
+    else:
+        _weigh_time(case, change.happened_at, symptom)
     _weigh_place(case, scene, pk)
     _weigh_column(case, scene, change, walk)
-    _weigh_shape(case, change, symptom)
+    if not _weigh_carriers(case, carriers, change, pk, symptom.shape):
+        _weigh_shape(case, change, symptom)
     _weigh_clean_checks(case, scene, change, walk)
     return case
 
@@ -184,6 +196,22 @@ def _weigh_column(case: Candidate, scene: Scene, change: Change, walk: int) -> N
         case.weigh(-0.5, f"Column lineage is unknown here, so nothing ties {touched} to {column}.")
 
 
+def _weigh_carriers(
+    case: Candidate, carriers: Carriers, change: Change, failing: int, shape: str
+) -> bool:
+    """Return whether they account for the symptom's shape."""
+    can_break = bool(change.columns) and change.kind != Kind.COLUMN_ADDED
+    for position, sentence in enumerate(carriers.written(change, failing)):
+        case.weigh(1 if can_break and not position else 0, sentence)
+    on_the_way = carriers.between(change.asset_id, failing)
+    for seen in on_the_way:
+        case.weigh(0, carriers.describe(seen))
+    is_lost = can_break and any(loses_rows(seen, shape) for seen in on_the_way)
+    if is_lost:
+        case.weigh(2.5, f"Records that no longer fit do not arrive, which fits {_LOOKS[shape]}.")
+    return is_lost
+
+
 def _weigh_shape(case: Candidate, change: Change, symptom: Symptom) -> None:
     looks = _LOOKS.get(symptom.shape)
     if looks is None:
@@ -220,6 +248,28 @@ def _weigh_clean_checks(case: Candidate, scene: Scene, change: Change, walk: int
         ):
             case.weigh(-4, f"{seen.name} has passed since, on {scene.assets[seen.asset_id]}.")
             return
+
+
+def _stopped_carriers(scene: Scene, carriers: Carriers, rest: list[Candidate]) -> list[Candidate]:
+    """A connector that is down is a cause, also when no sync saw it go down."""
+    told = {
+        c.asset_id
+        for c in rest
+        if c.change and c.change.kind == Kind.STOPPED and c.points >= POSSIBLE_FROM
+    }
+    cases = []
+    for seen in carriers.seen:
+        fits = [
+            pk
+            for pk, symptom in scene.furthest
+            if seen.asset_id in scene.above[pk] and loses_rows(seen, symptom.shape)
+        ]
+        if fits and seen.state.is_stopped and seen.asset_id not in told:
+            case = Candidate(f"{scene.assets[seen.asset_id]} has stopped", seen.asset_id)
+            case.weigh(7 if seen.is_current else 3, carriers.describe(seen))
+            _weigh_place(case, scene, fits[0])
+            cases.append(case)
+    return cases
 
 
 def _stopped_assets(scene: Scene) -> list[Candidate]:

@@ -88,6 +88,10 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     events.set_defaults(handler="spellbook.cli.importing:openlineage")
     events.add_argument("file", type=Path, metavar="FILE")
 
+    summary = "Read assets, lineage and changes from the connected systems now"
+    sync = command("sync", "spellbook.cli.syncing:sync", summary)
+    sync.add_argument("name", nargs="?", help="one connection (default all)")
+
     summary = "Try every connection, and list what needs attention"
     command("doctor", "spellbook.cli.doctor:doctor", summary)
 

@@ -1,0 +1,31 @@
+"""How assets stood when their source last read them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from catalog.models import SYNCED, Definition, Health
+from connectors.snapshots import State
+
+
+@dataclass(frozen=True)
+class Seen:
+    asset_id: int
+    connection: str
+    state: State
+    at: datetime
+    is_current: bool
+    """False once a sync has failed to read it, or none has run on time (rule 12)."""
+
+
+def states(asset_ids: Iterable[int]) -> list[Seen]:
+    stated = Definition.objects.filter(asset__in=asset_ids).exclude(state=None).order_by("origin")
+    rows = list(stated.values_list("asset", "origin", "state", "described_at"))
+    names = {origin.removeprefix(SYNCED) for _, origin, _, _ in rows}
+    healths = Health.objects.filter(connection__name__in=names).select_related("connection")
+    by_origin = {health.connection.origin: health for health in healths}
+    return [
+        Seen(pk, health.connection.name, State(**state), at, health.vouches_for(at))
+        for pk, origin, state, at in rows
+        if at and state and (health := by_origin.get(origin))
+    ]

@@ -1,0 +1,141 @@
+"""What a source tells the catalog: everything that it holds now, as plain data."""
+
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, ClassVar
+
+from connectors import documents
+from connectors.addresses import ServiceAddress
+from connectors.base import Connector
+from connectors.errors import ConnectorError, Unreachable
+from connectors.tables import Columns, Table
+from core import secrets
+from core.durations import Duration
+
+MOST_PAGES = 1000
+Watched = dict[str, Any]
+"""The JSON that a source wants back at the next sync, to compare. It must hold no secret."""
+
+
+@dataclass(frozen=True)
+class State:
+    """How something stands now. It is shown on its page, and weighed in a diagnosis."""
+
+    text: str
+    is_stopped: bool = False
+    drops_records: bool = False
+    """Whether it skips the records that it cannot handle, and carries on."""
+
+
+@dataclass(frozen=True)
+class Copy:
+    """How a sink turns the fields of `source` into the columns of `target`. Both are keys."""
+
+    source: str
+    target: str
+    steps: list[dict[str, Any]] | None
+    """As `connectors.copies.column_for` reads them. None if they are unknown."""
+
+
+@dataclass(frozen=True)
+class Thing:
+    key: str
+    """Stays the same through a rename, is unique among all systems, and becomes an alias."""
+    kind: str
+    title: str = ""
+    table: Table | None = None
+    description: str = ""
+    owner: str = ""
+    acts_at: str | None = None
+    """Empty if it is switched off. None if the source has no say."""
+    columns: Columns = field(default_factory=list)
+    watched: Watched | None = None
+    """None if there is nothing to watch, or it could not be read this time."""
+    state: State | None = None
+    copies: list[Copy] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Difference:
+    summary: str
+    kind: str = "other"
+    """One of the catalog's kinds of change."""
+    columns: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Snapshot:
+    things: dict[str, Thing] = field(default_factory=dict)
+    edges: set[tuple[str, str]] = field(default_factory=set)
+    """Keys, upstream first."""
+    gaps: list[str] = field(default_factory=list)
+    """What could not be read this time. With any, nothing counts as removed."""
+    notes: list[str] = field(default_factory=list)
+    """What the system cannot tell, however often it is asked."""
+
+    def add(self, thing: Thing) -> str:
+        self.things[thing.key] = thing
+        return thing.key
+
+    def add_table(self, table: Table) -> str:
+        return self.add(Thing(f"table:{table.store}/{table.full_name}", "table", table=table))
+
+    @contextmanager
+    def part(self, name: str) -> Iterator[None]:
+        """A part that is refused leaves a gap. A system that is away ends the whole read."""
+        try:
+            yield
+        except Unreachable:
+            raise
+        except ConnectorError as error:
+            self.gaps.append(f"{name}: {error}")
+
+
+class Source(Connector):
+    """A system that the catalog is synced from."""
+
+    label: ClassVar[str]
+    url: ServiceAddress
+    sync_every: Duration = timedelta(minutes=5)
+
+    def read(self, last: Mapping[str, Watched]) -> Snapshot:
+        """`last` is what was watched last time, by key, so that old news need not be fetched."""
+        raise NotImplementedError
+
+    def compare(self, old: Watched, new: Watched) -> list[Difference]:
+        """By default, one change that names each setting that differs."""
+        said = [
+            f"{name} went from {old.get(name) or 'unset'} to {new.get(name) or 'unset'}"
+            for name in sorted({*old, *new})
+            if old.get(name) != new.get(name)
+        ]
+        return [Difference(f"In {self.label}, {'; '.join(said)}.")] if said else []
+
+    def _key(self, *parts: object) -> str:
+        return documents.name("/".join(map(str, [self.name, *parts])))
+
+    def _unexpected(self) -> ConnectorError:
+        return ConnectorError(
+            f"The answer is not one that {self.label} gives. Check the connection's url."
+        )
+
+    def _rows(self, value: Any, *required: str) -> list[dict[str, Any]]:
+        """Strict, because a list that was misread as empty would count as removals."""
+        if not isinstance(value, list) or not all(
+            isinstance(row, dict) and all(row.get(name) is not None for name in required)
+            for row in value
+        ):
+            raise self._unexpected()
+        return value
+
+    def _pages(self) -> Iterator[int]:
+        yield from range(MOST_PAGES)
+        raise ConnectorError(f"{self.label} sent more than {MOST_PAGES:,} pages of one list.")
+
+
+def basic(username: str, password: str) -> dict[str, str]:
+    pair = f"{secrets.resolve(username)}:{secrets.resolve(password)}"
+    return {"Authorization": f"Basic {b64encode(pair.encode()).decode()}"}

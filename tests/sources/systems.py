@@ -1,0 +1,56 @@
+"""Short ways to set the stand-ins up, and to sync from them."""
+
+import json
+
+from accounts.actors import COMMAND
+from catalog.models import Change, Connection, Edge
+from catalog.sync import running
+from connectors.registry import SOURCES
+
+SINK = {
+    "connector.class": "io.confluent.connect.jdbc.JdbcSinkConnector",
+    "topics": "payments",
+    "connection.url": "jdbc:postgresql://db:5432/warehouse?password=hunter2",
+    "connection.password": "hunter2",
+    "table.name.format": "shop.orders",
+    "errors.tolerance": "all",
+    "errors.deadletterqueue.topic.name": "payments-dlq",
+}
+
+
+def connect(system, monkeypatch, kind, *fields):
+    """Give a stand-in its entry in the settings, and the real client that reads it."""
+    system.settings = {"name": kind, "kind": kind, "url": system.address}
+    for field in fields:
+        monkeypatch.setenv(f"{kind}_{field}", getattr(system, field))
+        system.settings[field] = f"${{{kind}_{field}}}"
+    system.client = SOURCES[kind].model_validate(system.settings)
+    return system
+
+
+def record(*fields, name="Payment", **types):
+    listed = [*fields, *({"name": field, "type": kind} for field, kind in types.items())]
+    return {"type": "record", "name": name, "fields": listed}
+
+
+def schema(*fields, **types):
+    return json.dumps(record(*fields, **types))
+
+
+def sync(*systems):
+    names = [system.settings["name"] for system in systems]
+    return [running.sync(COMMAND, Connection.objects.get(name=name)) for name in names][-1]
+
+
+def add(world, *systems):
+    world.apply(connections=[system.settings for system in systems])
+    return sync(*systems)
+
+
+def edges():
+    synced = Edge.objects.filter(origin__startswith="sync:")
+    return set(synced.values_list("upstream__name", "downstream__name"))
+
+
+def changes():
+    return list(Change.objects.order_by("pk").values_list("asset__name", "summary"))
