@@ -12,6 +12,8 @@ _REGISTERED = [
     "connectors.schema_registry:SchemaRegistryConnection",
     "connectors.postgres:PostgresConnection",
     "connectors.elasticsearch:ElasticsearchConnection",
+    "connectors.kibana:KibanaConnection",
+    "connectors.alert_senders:WebhookConnection",
     "connectors.jobs.dbt_core:DbtCoreConnection",
 ]
 

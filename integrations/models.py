@@ -4,10 +4,10 @@ from django.db.models import Q
 from django.utils import timezone
 
 from accounts.models import Party, Person
-from catalog.models import Connection
-from incidents.models import Incident
+from catalog.models import Asset, Connection
+from incidents.models import Check, Incident
 
-SERVICE_NAMES = {"slack": "Slack", "pagerduty": "PagerDuty", "email": "email"}
+SERVICE_NAMES = {"slack": "Slack", "pagerduty": "PagerDuty", "email": "email", "kibana": "Kibana"}
 
 
 class Cursor(models.Model):
@@ -55,6 +55,7 @@ class Delivery(models.Model):
         NOTE = "note", "Note on a page"
         WEBHOOK = "webhook", "Reading a webhook"
         INSTEAD = "instead", "Email in place of a page or thread"
+        CASE = "case", "Comment on a case"
         TEST = "test", "Test"
 
     class Status(models.TextChoices):
@@ -142,3 +143,67 @@ class Rota(models.Model):
     due_at = models.DateTimeField(default=timezone.now)
     shift_ends_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
+
+
+class AlertRule(models.Model):
+    """Where the alerts that match it belong. With neither asset nor check, they are ignored."""
+
+    name = models.TextField(unique=True)
+    connection = models.ForeignKey(Connection, models.PROTECT, related_name="+")
+    asset = models.ForeignKey(Asset, models.PROTECT, null=True, related_name="+")
+    through = models.ForeignKey(Check, models.PROTECT, null=True, related_name="+")
+    written = models.JSONField()  # As the settings give it.
+
+    @property
+    def conditions(self) -> set[str]:
+        return {f"{name}={value}" for name, value in self.written.get("when", {}).items()}
+
+
+class Alert(models.Model):
+    """The latest that another monitor has said of one of its rules, for one segment."""
+
+    class Status(models.TextChoices):
+        FIRING = "firing"
+        RECOVERED = "recovered"
+        SILENT = "silent", "Ended without data"
+
+    connection = models.ForeignKey(Connection, models.PROTECT, related_name="alerts")
+    key = models.TextField()
+    name = models.TextField(db_index=True)  # That of its own check, should it need one.
+    title = models.TextField()
+    segment = models.TextField(blank=True)
+    labels = ArrayField(models.TextField())  # Each as name=value.
+    names_asset = models.TextField(blank=True)
+    status = models.TextField(choices=Status)
+    at = models.DateTimeField()  # By the sender's clock.
+    severity = models.TextField(blank=True)
+    value = models.FloatField(null=True)
+    link = models.TextField(blank=True)
+    about = models.JSONField(default=dict)
+    heard_at = models.DateTimeField(db_index=True)
+    has_fired = models.BooleanField(default=False)
+    counts_as = models.ForeignKey(Check, models.PROTECT, null=True, related_name="+")
+    problem = models.TextField(blank=True)  # Why it matches no asset.
+    catalog_seen = models.BigIntegerField(default=0)
+    is_dismissed = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("connection", "key", name="alert_kept_once")]
+        indexes = [models.Index(fields=["id"], condition=~Q(problem=""), name="alert_unplaced")]
+
+    @property
+    def is_firing(self) -> bool:
+        return self.status == Alert.Status.FIRING
+
+    @property
+    def label(self) -> str:
+        return f"{self.title} ({self.segment})" if self.segment else self.title
+
+
+class Firing(models.Model):
+    """One spell of an alert whose sender wants to hear how its incident ended."""
+
+    alert = models.ForeignKey(Alert, models.CASCADE, related_name="firings")
+    counts_as = models.ForeignKey(Check, models.PROTECT, related_name="+")
+    about = models.JSONField()
+    heard_at = models.DateTimeField()

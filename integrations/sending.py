@@ -11,9 +11,11 @@ from django.db import OperationalError, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from connectors.errors import ConnectorError, Unreachable
 from core.leases import LEASE, renewing
 from core.secrets import MissingSecret
 from integrations import outbox
+from integrations.alerts import cases
 from integrations.email import sending as email
 from integrations.errors import NotYet, TryLater, Undeliverable
 from integrations.models import Delivery, Rota, Service
@@ -29,6 +31,7 @@ _SENDERS: dict[str, Callable[[Delivery], bool]] = {
     "slack": slack.send,
     "pagerduty": pagerduty.send,
     "email": email.send,
+    "kibana": cases.send,
 }
 LONGEST_WAIT = timedelta(seconds=60)
 # An owner's time is running, so email does not wait for the service to be given up on.
@@ -91,7 +94,9 @@ def _attempt(delivery: Delivery) -> bool:
     except TryLater as error:
         _postpone(delivery, error)
         return not error.pauses_service
-    except (Undeliverable, MissingSecret) as error:
+    except Unreachable as error:
+        _postpone(delivery, TryLater(str(error)))
+    except (Undeliverable, MissingSecret, ConnectorError) as error:
         _finish(delivery, Status.FAILED, str(error))
     except OperationalError:
         raise  # Our own database. The row stays due.

@@ -13,6 +13,7 @@ from core.sweeps import for_each
 from incidents.checks.queue import queue_due_checks
 from incidents.diagnosis.attaching import diagnose_incidents
 from incidents.signals import raise_signals
+from integrations.alerts.receiving import place_waiting_alerts
 from integrations.following import follow_log
 from integrations.outbox import forget_old_deliveries
 from integrations.sending import email_what_is_overdue
@@ -23,6 +24,7 @@ from spellbook.models import Heartbeat, IdempotentReply
 IDEMPOTENCY_KEYS_LAST = timedelta(hours=24)
 _PARTS: list[Callable[[], object]] = [
     queue_due_checks,
+    place_waiting_alerts,
     raise_signals,
     diagnose_incidents,
     advance_incidents,

@@ -1,6 +1,7 @@
 from allauth.account import views as allauth
 from django.urls import include, path
 
+from integrations.alerts.webhooks import alerts_endpoint
 from integrations.pagerduty.webhooks import pagerduty_endpoint
 from integrations.slack.app import slack_endpoint
 from spellbook.health import healthz
@@ -16,6 +17,7 @@ from spellbook.pages import (
     receipts,
     review,
 )
+from spellbook.pages.alerts import alerts_page
 
 urlpatterns = [
     path("", inbox.inbox, name="inbox"),
@@ -41,6 +43,8 @@ urlpatterns = [
     path("connections/", connections.connections, name="connections"),
     path("integrations/slack/", slack_endpoint, name="slack"),
     path("integrations/pagerduty/", pagerduty_endpoint, name="pagerduty"),
+    path("integrations/alerts/<path:name>/", alerts_endpoint, name="alert_webhook"),
+    path("alerts/", alerts_page, name="alerts"),
     path("api/v1/", include("spellbook.api.urls")),
     path("healthz", healthz, name="healthz"),
 ]

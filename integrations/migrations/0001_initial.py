@@ -29,6 +29,133 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Alert",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.TextField()),
+                ("name", models.TextField(db_index=True)),
+                ("title", models.TextField()),
+                ("segment", models.TextField(blank=True)),
+                (
+                    "labels",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), size=None
+                    ),
+                ),
+                ("names_asset", models.TextField(blank=True)),
+                (
+                    "status",
+                    models.TextField(
+                        choices=[
+                            ("firing", "Firing"),
+                            ("recovered", "Recovered"),
+                            ("silent", "Ended without data"),
+                        ]
+                    ),
+                ),
+                ("at", models.DateTimeField()),
+                ("severity", models.TextField(blank=True)),
+                ("value", models.FloatField(null=True)),
+                ("link", models.TextField(blank=True)),
+                ("about", models.JSONField(default=dict)),
+                ("heard_at", models.DateTimeField(db_index=True)),
+                ("has_fired", models.BooleanField(default=False)),
+                ("problem", models.TextField(blank=True)),
+                ("catalog_seen", models.BigIntegerField(default=0)),
+                ("is_dismissed", models.BooleanField(default=False)),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="alerts",
+                        to="catalog.connection",
+                    ),
+                ),
+                (
+                    "counts_as",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="incidents.check",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="AlertRule",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField(unique=True)),
+                ("written", models.JSONField()),
+                (
+                    "asset",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="catalog.asset",
+                    ),
+                ),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="catalog.connection",
+                    ),
+                ),
+                (
+                    "through",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="incidents.check",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Firing",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("about", models.JSONField()),
+                ("heard_at", models.DateTimeField()),
+                (
+                    "alert",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="firings",
+                        to="integrations.alert",
+                    ),
+                ),
+                (
+                    "counts_as",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="incidents.check",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Service",
             fields=[
                 (
@@ -108,6 +235,7 @@ class Migration(migrations.Migration):
                             ("note", "Note on a page"),
                             ("webhook", "Reading a webhook"),
                             ("instead", "Email in place of a page or thread"),
+                            ("case", "Comment on a case"),
                             ("test", "Test"),
                         ]
                     ),
@@ -215,6 +343,7 @@ class Migration(migrations.Migration):
                             ("note", "Note on a page"),
                             ("webhook", "Reading a webhook"),
                             ("instead", "Email in place of a page or thread"),
+                            ("case", "Comment on a case"),
                             ("test", "Test"),
                         ]
                     ),
@@ -268,20 +397,37 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "indexes": [
-                    models.Index(
-                        condition=models.Q(("finished_at", None)),
-                        fields=["service", "lane", "id"],
-                        name="delivery_due",
-                    ),
-                    models.Index(
-                        condition=models.Q(("status", "failed")),
-                        fields=["id"],
-                        name="delivery_failed",
-                    ),
-                    models.Index(fields=["service", "-finished_at"], name="delivery_by_service"),
-                ],
-            },
+        ),
+        migrations.AddIndex(
+            model_name="alert",
+            index=models.Index(
+                condition=models.Q(("problem", ""), _negated=True),
+                fields=["id"],
+                name="alert_unplaced",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="alert",
+            constraint=models.UniqueConstraint(
+                models.F("connection"), models.F("key"), name="alert_kept_once"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("finished_at", None)),
+                fields=["service", "lane", "id"],
+                name="delivery_due",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("status", "failed")), fields=["id"], name="delivery_failed"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(fields=["service", "-finished_at"], name="delivery_by_service"),
         ),
     ]

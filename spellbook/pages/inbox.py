@@ -15,6 +15,7 @@ from core.text import counted, listing
 from incidents.checks.selectors import broken_checks
 from incidents.models import Incident, Phase
 from incidents.selectors import incidents
+from integrations.alerts.selectors import recovered_too_early, unplaced
 from integrations.models import Delivery
 from receipts.proof.encoding import digest
 from spellbook.pages.handling import Paged, PageRequest, is_unchanged, nothing_new
@@ -58,6 +59,13 @@ def needs(person: Person) -> list[Item]:
     for check in broken_checks().filter(mine).distinct()[:MOST_OF_A_KIND]:
         title = f"{check.name} is not measuring {check.asset}"
         items.append(Item("Check is blind", "error", title, check.asset.get_absolute_url()))
+    for incident in incidents().filter(mine, phase=Phase.VERIFYING).distinct()[:MOST_OF_A_KIND]:
+        if recovered_too_early(incident):
+            url = incident.get_absolute_url()
+            items.append(Item("Proof came early", "no_data", incident.title, url, incident))
+    if person.is_admin and (lost := unplaced().count()):
+        title = f"{counted(lost, 'alert')} from other monitors matched no asset"
+        items.append(Item("Unassigned", "failed", title, reverse("alerts")))
     if person.is_admin and (failed := Delivery.objects.filter(status="failed").count()):
         title = f"{counted(failed, 'message')} could not be delivered"
         items.append(Item("Undelivered", "failed", title, reverse("connections")))

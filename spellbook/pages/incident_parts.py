@@ -11,6 +11,7 @@ from conductor.verification import check_again
 from incidents import actions
 from incidents.checks.selectors import proof_states
 from incidents.models import Incident
+from integrations.alerts.selectors import recovered_too_early
 from receipts import log, timeline
 from receipts.proof import events
 from spellbook.pages.handling import (
@@ -60,6 +61,7 @@ def shared_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
         "any_failing": any(check.status == "failed" for check in checks),
         "checks_passed": [check for check in checks if check.passed],
         "checks_not_passed": [check for check in checks if not check.passed],
+        "recovered_too_early": recovered_too_early(incident),
         "receipt": receipt,
         "holds": [(hold, holds.keepers(hold)) for hold in standing],
         "is_live": receipt is None or bool(standing),

@@ -13,6 +13,7 @@ from core.text import counted
 from incidents import actions
 from incidents.models import Incident
 from incidents.selectors import search_incidents
+from integrations.alerts.selectors import unplaced
 from spellbook.pages.handling import (
     Paged,
     PageRequest,
@@ -46,6 +47,7 @@ def _listing(request: PageRequest, error: str) -> HttpResponse:
     context = {
         "page": Paged.of(request, found),
         "error": error,
+        "unplaced_alerts": unplaced().count(),
         "ticked": request.POST.getlist("incidents"),
         "is_filtered": any([request.GET.get("q"), *filters.values()]),
         "statuses": Incident.Status.choices,

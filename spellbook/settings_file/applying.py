@@ -25,7 +25,9 @@ from core.schemas import Input, InvalidFields, Problem, at_field, parse
 from incidents.checks import setup as checks
 from incidents.checks.kinds import CheckSpec
 from incidents.checks.kinds.series import Metric
+from integrations.alerts.rules import AlertRuleSpec, save_alert_rule
 from integrations.email.config import EmailConnection
+from integrations.models import SERVICE_NAMES
 from integrations.pagerduty.config import PagerDutyConnection
 from integrations.pagerduty.on_call import OnCallTeamSpec, save_rota
 from integrations.setup import register_service
@@ -54,6 +56,7 @@ class SettingsFile(Input):
     assets: list[AssetSpec] = []
     checks: list[CheckSpec] = []
     metrics: list[Metric] = []
+    alerts: list[AlertRuleSpec] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -65,7 +68,7 @@ class SettingsFile(Input):
 
 def _save_connection(actor: Actor, spec: ConnectionSpec) -> None:
     catalog.save_connection(actor, spec.model_dump(mode="json", exclude_none=True))
-    if isinstance(spec, _MESSAGING):
+    if spec.kind in SERVICE_NAMES:
         register_service(spec.name)
 
 
@@ -82,6 +85,7 @@ _PASSES: list[tuple[str, Callable[[Actor, Any], object]]] = [
     ("assets", catalog.save_lineage),
     ("checks", checks.save_check),
     ("metrics", checks.save_check),
+    ("alerts", save_alert_rule),
     ("assets", lambda _, spec: checks.require_connection_for_checks(spec.name)),
 ]
 

@@ -1,0 +1,38 @@
+from django.db.models import QuerySet
+
+from incidents.checks.selectors import CheckState, proof_states
+from incidents.models import Incident, Phase
+from integrations.models import Alert
+from receipts import log
+
+
+def alerts() -> QuerySet[Alert]:
+    return Alert.objects.select_related("connection", "counts_as__asset").order_by(
+        "-heard_at", "pk"
+    )
+
+
+def unplaced() -> QuerySet[Alert]:
+    """Those that have fired and match no asset, so that nobody was told."""
+    return alerts().filter(has_fired=True, is_dismissed=False).exclude(problem="")
+
+
+def recovered_too_early(incident: Incident) -> list[CheckState]:
+    """Alerts that keep a verification waiting, and whose senders have nothing more to send.
+
+    A recovery from before the last step ended says nothing about that step (rule 9).
+    """
+    own = Alert.objects.filter(name__in=incident.proof.values("name"))
+    if incident.phase != Phase.VERIFYING or not (names := set(own.values_list("name", flat=True))):
+        return []
+    ends = [
+        step.ended.entry.at
+        for step in log.story(incident.log_subject).started_steps()
+        if step.ended
+    ]
+    return [
+        state
+        for state in proof_states(incident)
+        if state.definition.name in names and state.passed and state.run and state.run.started_at
+        if any(state.run.started_at < end for end in ends)
+    ]

@@ -1,0 +1,65 @@
+"""What other monitors have sent, and first of all what matched no asset."""
+
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods
+
+from accounts.actors import Actor
+from catalog.models import Connection
+from core.links import absolute
+from core.schemas import parse
+from integrations.alerts import receiving, selectors
+from integrations.alerts.rules import AlertRuleSpec, save_alert_rule
+from integrations.alerts.senders import SENDERS
+from integrations.models import Alert
+from receipts.proof.encoding import digest
+from spellbook.pages.handling import PAGE_SIZE, Paged, PageRequest, act_or_show, as_id, posted
+
+
+@require_http_methods(["GET", "POST"])
+def alerts_page(request: PageRequest) -> HttpResponse:
+    def chosen(actor: Actor) -> Alert:
+        actor.require_admin("assign or dismiss alerts")
+        return get_object_or_404(selectors.alerts(), pk=as_id(posted(request, "alert")))
+
+    def save(actor: Actor, **target: object) -> str:
+        alert = chosen(actor)
+        ticked = [label for label in alert.labels if label in request.POST.getlist("when")]
+        rule = {
+            "name": f"{alert.connection.name[:100]}-{digest(ticked)[-8:]}",
+            "connection": alert.connection.name,
+            "when": dict(label.split("=", 1) for label in ticked),
+        }
+        save_alert_rule(actor, parse(AlertRuleSpec, rule | target))
+        receiving.place_waiting_alerts()
+        return f"The rule “{rule['name']}” now covers “{alert.label}”, and others like it."
+
+    def assign(actor: Actor) -> str:
+        return save(actor, **{name: posted(request, name) or None for name in ("asset", "check")})
+
+    def dismiss(actor: Actor) -> str:
+        alert = chosen(actor)
+        receiving.dismiss(actor, Alert.objects.filter(pk=alert.pk))
+        return f"“{alert.label}” is off the list until it fires again."
+
+    def show(error: str) -> HttpResponse:
+        unplaced = selectors.unplaced()
+        senders = Connection.objects.filter(kind__in=SENDERS).order_by("name")
+        context = {
+            "unplaced": [(a, SENDERS[a.connection.kind]) for a in unplaced[:PAGE_SIZE]],
+            "unplaced_count": unplaced.count(),
+            "page": Paged.of(request, selectors.alerts().exclude(pk__in=unplaced)),
+            "addresses": {
+                each.name: absolute(reverse("alert_webhook", args=[each.name])) for each in senders
+            },
+            "error": error,
+        }
+        return render(request, "alerts.html", context)
+
+    actions = {
+        "assign": assign,
+        "ignore": lambda actor: save(actor, ignore=True),
+        "dismiss": dismiss,
+    }
+    return act_or_show(request, actions, show)
