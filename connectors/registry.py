@@ -14,7 +14,10 @@ _REGISTERED = [
     "connectors.elasticsearch:ElasticsearchConnection",
     "connectors.kibana:KibanaConnection",
     "connectors.alert_senders:WebhookConnection",
+    "connectors.jobs.airflow:AirflowConnection",
+    "connectors.jobs.dbt_cloud:DbtCloudConnection",
     "connectors.jobs.dbt_core:DbtCoreConnection",
+    "connectors.jobs.prefect:PrefectConnection",
 ]
 
 CONNECTORS: dict[str, type[Connector]] = {

@@ -4,14 +4,17 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import JsonValue
 
 from connectors.base import Connector
+from connectors.documents import mapping, text
 from connectors.errors import ConnectorError, Refused
 from connectors.http import NotSent
 from core import secrets
+
+Status = Literal["running", "done", "failed", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Launch:
 
 @dataclass(frozen=True)
 class Run:
-    status: Literal["running", "done", "failed", "unknown"]
+    status: Status
     summary: str
     """Safe to store and show: it holds names, counts and statuses, and no system's message."""
     id: str = ""
@@ -93,12 +96,20 @@ def starting() -> Iterator[None]:
         raise NotStarted(str(error)) from None
 
 
-@contextmanager
-def reading_secrets() -> Iterator[None]:
+def resolve(template: str) -> str:
+    """Fill in secrets. One that is missing is a ConnectorError, as the contract promises."""
     try:
-        yield
+        return secrets.resolve(template)
     except secrets.MissingSecret as error:
         raise ConnectorError(str(error)) from None
+
+
+def identified(reply: Any, key: str, system: str) -> dict[str, Any]:
+    """A reply's object, with the id under `key` as text."""
+    found = mapping(reply).get(key)
+    if not found or not isinstance(found, str | int):
+        raise ConnectorError(f"{system} answered without “{key}”. Check the connection's url.")
+    return mapping(reply) | {key: text(str(found))}
 
 
 def keys_and_texts(value: JsonValue) -> Iterator[str]:

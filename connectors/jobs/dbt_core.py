@@ -20,7 +20,7 @@ from pydantic import AfterValidator, BeforeValidator
 from connectors.documents import mapping, quantity, text
 from connectors.errors import ConnectorError
 from connectors.jobs import dbt
-from connectors.jobs.base import Launch, NotStarted, Run, preparing, reading_secrets
+from connectors.jobs.base import Launch, NotStarted, Run, Status, preparing, resolve
 from connectors.jobs.local_run import Ending, LocalRun, tidy
 from core import secrets
 from core.durations import Duration, format_duration
@@ -159,28 +159,28 @@ class DbtCoreConnection(dbt.DbtSystem):
         else:
             fault = ""
         summary = f"{dbt.summarise(results or [])} {fault}".strip()
-        status: Literal["failed", "done"] = "failed" if fault else "done"
+        status: Status = "failed" if fault else "done"
         return Run(status, summary, launch.attempt, dbt_results=content if results else b"")
 
     def _command(self, arguments: list[str], folder: Path) -> list[str]:
         options = {
             "--project-dir": self._project(),
-            "--profiles-dir": self.profiles and _resolve(self.profiles),
-            "--target": self.target and _resolve(self.target),
+            "--profiles-dir": self.profiles and resolve(self.profiles),
+            "--target": self.target and resolve(self.target),
             "--log-path": folder / "logs",
         }
         given = [f"{option}={value}" for option, value in options.items() if value]
         return [self._executable(), *arguments, *given, "--no-use-colors"]
 
     def _project(self) -> Path:
-        project = Path(_resolve(self.project)).absolute()
+        project = Path(resolve(self.project)).absolute()
         if not os.access(project / "dbt_project.yml", os.R_OK):
             raise ConnectorError(f"There is no dbt_project.yml to read in {self.project}.")
         return project
 
     def _executable(self) -> str:
         places = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-        if found := shutil.which(_resolve(self.executable or "dbt"), path=places):
+        if found := shutil.which(resolve(self.executable or "dbt"), path=places):
             return found
         raise ConnectorError(
             f"There is no program {self.executable or 'dbt'} on {socket.gethostname()}. "
@@ -190,7 +190,7 @@ class DbtCoreConnection(dbt.DbtSystem):
     def _environment(self) -> dict[str, str]:
         """A project can print any variable, so it gets none of Spellbook's own."""
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        return inherited | {name: _resolve(v) for name, v in self.env.items()} | _NO_TELEMETRY
+        return inherited | {name: resolve(v) for name, v in self.env.items()} | _NO_TELEMETRY
 
 
 def artifacts_folder(launch: Launch) -> Path:
@@ -214,11 +214,6 @@ def _following(launch: Launch, run_id: str) -> Iterator[LocalRun]:
         yield local
     except OSError as error:
         raise ConnectorError(f"Cannot use the folder {local.folder}: {error.strerror}.") from None
-
-
-def _resolve(template: str) -> str:
-    with reading_secrets():
-        return secrets.resolve(template)
 
 
 def _arguments(runs: str) -> list[str]:

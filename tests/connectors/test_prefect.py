@@ -1,0 +1,197 @@
+"""The tests that take `prefect` run against the stand-in and a real server, which must agree."""
+
+import threading
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from connectors import http
+from connectors.errors import ConnectorError, Refused
+from connectors.jobs.base import NotStarted
+from connectors.jobs.prefect import PrefectConnection
+from demo.stand_ins.prefect import PrefectStandIn
+from demo.stand_ins.server import Reply
+from tests.connectors.launches import ending, interfere, launch_of, until
+
+JOB = "re build/prød"
+SCHEMA = {"type": "object", "properties": {"hours": {"type": "integer"}}, "required": ["hours"]}
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    monkeypatch.setattr(http, "FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setenv("PREFECT_AUTH", "spellbook:secret")
+    with closing(PrefectStandIn(auth_string="spellbook:secret", csrf=True)) as server:
+        server.config = {"name": "prefect", "kind": "prefect", "url": server.api_url}
+        server.config["auth_string"] = "${PREFECT_AUTH}"
+        yield prepared(server)
+
+
+@pytest.fixture(params=["stand_in", "real_prefect"])
+def prefect(request):
+    return prepared(request.getfixturevalue(request.param))
+
+
+def prepared(server):
+    server.system, server.done = PrefectConnection(**server.config), []
+    server.deploy(JOB, SCHEMA, lambda hours: server.done.append(hours))
+    return server
+
+
+def fail(**_):
+    raise ValueError("first@example.com")
+
+
+def test_rule_11_an_attempt_runs_once_and_is_found_without_its_id(prefect):
+    system, launch = prefect.system, launch_of(JOB, hours=3)
+    assert system.test() == "sees 1 deployment."
+    prefect.is_working.clear()
+
+    run = system.start(launch)
+
+    assert (run.status, run.summary) == ("running", "Queued.")
+    assert run.link == f"{prefect.api_url.removesuffix('/api')}/runs/flow-run/{run.id}"
+    assert system.start(launch) == system.look(launch, "") == run
+    assert system.start(replace(launch, parameters={"hours": 4})).status == "unknown"
+    prefect.is_working.set()
+    assert ending(system, launch, run.id).status == "done"
+    system.cancel(launch, run.id)
+    assert system.look(launch, "").status == "done"
+    assert prefect.done == [3]
+
+
+@pytest.mark.parametrize("hours", [3, "not a number"])
+def test_rule_11_a_slow_worker_cannot_start_what_was_given_up(prefect, hours):
+    launch = launch_of(JOB, hours=hours)
+
+    run = prefect.system.look(launch, "")
+
+    assert (run.status, run.summary) == ("failed", "The flow never started, and now it cannot.")
+    if hours == 3:
+        assert prefect.system.start(launch) == run
+    assert prefect.done == []
+
+
+def test_rule_13_a_failed_flow_is_reported_without_its_message(prefect):
+    prefect.deploy(JOB, SCHEMA, fail)
+    launch = launch_of(JOB, hours=3)
+
+    run = ending(prefect.system, launch, prefect.system.start(launch).id)
+
+    assert (run.status, run.summary) == ("failed", "The flow failed.")
+
+
+def test_what_prefect_refuses_never_started(prefect, monkeypatch):
+    with pytest.raises(NotStarted, match="do not fit the schema"):
+        prefect.system.start(launch_of(JOB, hours="three"))
+    with pytest.raises(NotStarted, match="no deployment “re build/test”"):
+        prefect.system.start(launch_of("re build/test", hours=3))
+    monkeypatch.setenv("PREFECT_AUTH", "spellbook:wrong")
+    with pytest.raises(NotStarted, match="Check its api_key or auth_string"):
+        prefect.system.start(launch_of(JOB, hours=3))
+
+
+def test_a_run_that_is_gone_is_unknown(prefect):
+    gone = "00000000-0000-4000-8000-000000000000"
+    assert prefect.system.look(launch_of(JOB, hours=3), gone).status == "unknown"
+    assert prefect.system.look(launch_of("re build/deleted"), "").status == "unknown"
+
+
+def test_cancelling_a_queued_run_and_a_running_one(prefect):
+    system, began, release = prefect.system, threading.Event(), threading.Event()
+    prefect.deploy(JOB, SCHEMA, lambda hours: (began.set(), release.wait(120)))
+    queued, running = launch_of(JOB, hours=1), launch_of(JOB, hours=2)
+    prefect.is_working.clear()
+    system.cancel(queued, system.start(queued).id)
+    assert system.look(queued, "").summary == "It was cancelled."
+
+    prefect.is_working.set()
+    run = system.start(running)
+    assert began.wait(120)
+    assert system.look(running, run.id).summary == "Running."
+    system.cancel(running, "")
+    system.cancel(running, run.id)
+    assert system.look(running, run.id).summary == "Cancelling."
+    release.set()
+
+
+def test_a_real_flow_that_swallows_a_failed_task_has_failed(real_prefect):
+    real_prefect.deploy(JOB, SCHEMA, fail)
+    system, launch = PrefectConnection(**real_prefect.config), launch_of(JOB, hours=1, forgiving=True)
+    run = system.start(launch)
+
+    until(lambda: system.look(launch, run.id).status == "failed")
+
+    assert system.look(launch, run.id).summary == "The flow completed, but 1 task failed."
+
+
+def test_failed_tasks_are_counted_over_pages_and_only_for_the_last_try(stand_in):
+    launch = launch_of(JOB, hours=3)
+    run = ending(stand_in.system, launch, stand_in.system.start(launch).id)
+    stand_in.runs[run.id]["run_count"] = 2
+    task = {"flow_run_id": run.id, "state_type": "FAILED", "flow_run_run_count": 1}
+    stand_in.task_runs += [task] * 250
+    assert stand_in.system.look(launch, run.id).status == "done"
+
+    stand_in.task_runs.append(task | {"flow_run_run_count": 2})
+
+    assert stand_in.system.look(launch, run.id).summary == "The flow completed, but 1 task failed."
+
+
+def test_rule_11_after_a_lost_reply_asking_again_gives_the_same_run(stand_in):
+    interfere(stand_in, "create_flow_run", Reply("", 504), after_acting=True)
+    assert [stand_in.system.start(launch_of(JOB, hours=3)).id] == list(stand_in.runs)
+
+
+def test_rule_11_a_refusal_after_a_lost_reply_is_not_certain(stand_in):
+    launch = launch_of(JOB, hours=3)
+    interfere(stand_in, "create_flow_run", Reply({}, 401))
+    interfere(stand_in, "create_flow_run", Reply("", 504), after_acting=True)
+
+    with pytest.raises(ConnectorError) as raised:
+        stand_in.system.start(launch)
+
+    assert not isinstance(raised.value, NotStarted)
+    assert ending(stand_in.system, launch).status == "done"
+    assert stand_in.done == [3]
+
+
+def test_a_rate_limit_is_waited_out_and_an_outage_is_no_verdict(stand_in):
+    launch = launch_of(JOB, hours=3)
+    interfere(stand_in, "create_flow_run", Reply({}, 429))
+    run = stand_in.system.start(launch)
+    assert len(stand_in.runs) == 1
+
+    stand_in.outage = Reply({}, 503)
+    with pytest.raises(ConnectorError, match="Check that it is healthy"):
+        stand_in.system.look(launch, run.id)
+    with pytest.raises(NotStarted):
+        stand_in.system.start(launch_of(JOB, hours=3))
+
+
+def test_a_refusal_to_cancel_is_an_error_though_it_comes_as_a_200(stand_in):
+    stand_in.is_working.clear()
+    launch = launch_of(JOB, hours=3)
+    run = stand_in.system.start(launch)
+    interfere(stand_in, "set_state", Reply({"status": "WAIT", "state": None}))
+
+    with pytest.raises(Refused, match="would not cancel"):
+        stand_in.system.cancel(launch, run.id)
+
+
+def test_a_value_that_prefect_would_expand_is_refused(stand_in):
+    template = [{"__prefect_kind": "jinja", "template": "{{ 1 + 1 }}"}]
+    with pytest.raises(NotStarted, match="would expand"):
+        stand_in.system.start(launch_of(JOB, hours=3, days=template))
+    assert not stand_in.calls
+
+
+def test_cloud_takes_a_key_and_links_to_its_own_pages(monkeypatch):
+    monkeypatch.setenv("KEY", "pnu_key")
+    with closing(PrefectStandIn(api_key="pnu_key")) as server:
+        system = PrefectConnection(name="p", kind="prefect", url=server.api_url, api_key="${KEY}")
+        assert system.test() == "sees 0 deployments."
+    with http.Api("Prefect", "https://api.prefect.cloud/api/accounts/a/workspaces/w") as unused:
+        link = system._link(unused, {"id": "r"})
+    assert link == "https://app.prefect.cloud/account/a/workspace/w/runs/flow-run/r"
