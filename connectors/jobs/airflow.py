@@ -130,9 +130,7 @@ class AirflowConnection(JobSystem):
             return self._run(launch, "done", f"{counted(succeeded, 'task')} succeeded.")
         return self._run(launch, "failed", "Airflow shows a success, but no task ran.")
 
-    def _run(
-        self, launch: Launch, status: Status, summary: str
-    ) -> Run:
+    def _run(self, launch: Launch, status: Status, summary: str) -> Run:
         page = "grid?dag_run_id=" if self.version == 2 else "runs/"
         link = f"{self._address()}{_dag(launch)}/{page}{_run_id(launch)}"
         return Run(status, summary, _run_id(launch), link)

@@ -15,7 +15,6 @@ from connectors.http import Api, Reply, segment
 from connectors.jobs.base import (
     JobSystem,
     Launch,
-    NotStarted,
     Run,
     Status,
     identified,
@@ -227,14 +226,18 @@ def _count_failed_tasks(api: _PrefectApi, run: dict[str, Any]) -> int:
     while True:
         wanted = _tasks(run, "FAILED", "CRASHED")
         page = mappings(api.read("/task_runs/filter", **wanted, limit=PAGE, offset=offset))
-        count += sum(task.get("flow_run_run_count") in (0, None, run.get("run_count")) for task in page)
+        count += sum(
+            task.get("flow_run_run_count") in (0, None, run.get("run_count")) for task in page
+        )
         offset += PAGE
         if len(page) < PAGE:
             return count
 
 
 def _tasks(run: dict[str, Any], *states: str) -> dict[str, Any]:
-    return {"task_runs": {"flow_run_id": {"any_": [run["id"]]}, "state": {"type": {"any_": states}}}}
+    return {
+        "task_runs": {"flow_run_id": {"any_": [run["id"]]}, "state": {"type": {"any_": states}}}
+    }
 
 
 def _key(launch: Launch) -> str:

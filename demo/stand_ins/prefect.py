@@ -144,4 +144,6 @@ def _set_state(run: Json, state: str) -> Reply:
 
 
 def _page(call: Call, found: list[Json]) -> Reply:
-    return Reply([dict(each) for each in found][call.data.get("offset", 0) :][: call.data.get("limit", 200)])
+    return Reply(
+        [dict(each) for each in found][call.data.get("offset", 0) :][: call.data.get("limit", 200)]
+    )

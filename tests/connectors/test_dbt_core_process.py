@@ -88,7 +88,10 @@ def test_rule_11_starts_and_fences_that_race_agree_on_one_outcome(project, syste
     launches = [launch_of("build", project / "runs") for _ in range(6)]
     with ThreadPoolExecutor(4) as pool:
         raced = [
-            ([pool.submit(start, each) for _ in "abc"], n % 2 and pool.submit(system.look, each, ""))
+            (
+                [pool.submit(start, each) for _ in "abc"],
+                n % 2 and pool.submit(system.look, each, ""),
+            )
             for n, each in enumerate(launches)
         ]
 
@@ -129,7 +132,9 @@ def test_rule_11_without_an_exit_status_the_outcome_is_unknown(project, system, 
     assert ending(system, launch).status == "unknown"
 
 
-def test_cancelling_ends_one_run_even_if_it_ignores_interrupts(project, system, launch, monkeypatch):
+def test_cancelling_ends_one_run_even_if_it_ignores_interrupts(
+    project, system, launch, monkeypatch
+):
     monkeypatch.setattr(local_run, "GRACE_SECONDS", 0.1)
     (project / "dbt").write_text(SCRIPT.replace("env >", "trap '' INT; env >"))
     (project / "hold").touch()

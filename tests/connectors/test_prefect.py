@@ -118,7 +118,10 @@ def test_cancelling_a_queued_run_and_a_running_one(prefect):
 
 def test_a_real_flow_that_swallows_a_failed_task_has_failed(real_prefect):
     real_prefect.deploy(JOB, SCHEMA, fail)
-    system, launch = PrefectConnection(**real_prefect.config), launch_of(JOB, hours=1, forgiving=True)
+    system, launch = (
+        PrefectConnection(**real_prefect.config),
+        launch_of(JOB, hours=1, forgiving=True),
+    )
     run = system.start(launch)
 
     until(lambda: system.look(launch, run.id).status == "failed")

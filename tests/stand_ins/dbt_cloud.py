@@ -15,7 +15,11 @@ def run_results(statuses, which="build"):
         {"unique_id": key, "status": status, "message": "first@example.com", "timing": []}
         for key, status in statuses.items()
     ]
-    return {"metadata": {"dbt_schema_version": schema}, "args": {"which": which}, "results": results}
+    return {
+        "metadata": {"dbt_schema_version": schema},
+        "args": {"which": which},
+        "results": results,
+    }
 
 
 class DbtCloudStandIn(StandIn):
@@ -36,7 +40,9 @@ class DbtCloudStandIn(StandIn):
             "href": f"https://cloud.getdbt.com/deploy/{self.account}/projects/1/runs/{id}/",
             "finished_at": None,
             "trigger": {"cause": cause},
-            "run_steps": [{"index": n, "name": name, "status": 1} for n, name in enumerate(names, 1)],
+            "run_steps": [
+                {"index": n, "name": name, "status": 1} for n, name in enumerate(names, 1)
+            ],
         }
         return self.runs[id]
 
@@ -70,7 +76,9 @@ class DbtCloudStandIn(StandIn):
                 return Reply({"data": _shown(self.add_run(id, call.data["cause"], commands), {})})
             case "GET", "runs", "":
                 job = int(query["job_definition_id"])
-                runs = [_shown(r, query) for r in self.runs.values() if r["job_definition_id"] == job]
+                runs = [
+                    _shown(r, query) for r in self.runs.values() if r["job_definition_id"] == job
+                ]
                 return _page(runs[::-1] if query.get("order_by") == "-id" else runs, query)
             case "GET", "runs", id, "" if id in self.runs:
                 return Reply({"data": _shown(self.runs[id], query)})
