@@ -1,5 +1,6 @@
 """An asset's columns, and the blast radius of one of them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from catalog import lineage
@@ -39,16 +40,24 @@ class Affected:
     is_assumed: bool
 
 
-def blast_radius(asset: Asset, column: str = "") -> list[Affected]:
-    """With a column, only what that column can reach."""
-    reached = lineage.downstream(asset)
-    if not column:
+def blast_radius(asset: Asset, *names: str) -> list[Affected]:
+    """With columns, only what those can reach."""
+    return narrow(asset, names, lineage.downstream(asset), is_upstream=False)
+
+
+def narrow(
+    asset: Asset, names: Iterable[str], reached: list[lineage.Reached], *, is_upstream: bool
+) -> list[Affected]:
+    """Those of `reached` that are on a path from the named columns. With none, all of them."""
+    names = [name for name in names if name]
+    if not names:
         return [Affected(each, None, False) for each in reached]
     known = [each.name for each in columns_of(asset)]
-    # A misspelt column would otherwise seem to reach next to nothing (rule 12).
-    if known and column.lower() not in known:
-        raise NotFound(f"No column “{column[:300]}” is known in {asset}.{suggest(column, known)}")
-    paths = lineage.follow_columns(asset, [column], reached, is_upstream=False)
+    for name in names:
+        # A misspelt column would otherwise seem to reach next to nothing (rule 12).
+        if known and name.lower() not in known:
+            raise NotFound(f"No column “{name[:300]}” is known in {asset}.{suggest(name, known)}")
+    paths = lineage.follow_columns(asset, names, reached, is_upstream=is_upstream)
     return [
         Affected(each, sorted(path.columns) if path.columns else None, path.is_assumed)
         for each in reached

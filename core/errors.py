@@ -8,6 +8,16 @@ class SpellbookError(Exception):
     """Carries a sentence that names the cause and, where there is one, the remedy."""
 
     status = 400
+    headers: dict[str, str] | None = None
+    """For the HTTP reply."""
+
+
+class Unauthenticated(SpellbookError):
+    status = 401
+
+
+class Unavailable(SpellbookError):
+    status = 503
 
 
 class Invalid(SpellbookError):

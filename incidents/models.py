@@ -166,6 +166,7 @@ class CheckRun(FrozenCheck):
         BASELINE = "baseline"
         GATE = "gate"
         VERIFICATION = "verification"
+        PROBE = "probe"
 
     class Status(models.TextChoices):
         QUEUED = "queued"

@@ -1,5 +1,6 @@
 """Appending to the log and reading it."""
 
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from core.locks import lock
@@ -46,6 +47,13 @@ def story(subject: str) -> Story:
     return Story.of(
         entry.read() for entry in Entry.objects.filter(subject=subject).order_by("number")
     )
+
+
+def search_receipts(text: str = "", outcome: str = "") -> QuerySet[Receipt]:
+    found = Receipt.objects.defer("file").order_by("-pk")
+    for word in text.split():
+        found = found.filter(Q(title__icontains=word) | Q(cause__icontains=word))
+    return found.filter(outcome=outcome) if outcome else found
 
 
 def latest_receipt(subject: str) -> Receipt | None:

@@ -82,6 +82,8 @@ def line(told: Told[events.Event]) -> Line:
             return minor(f"The hold on {event.asset} moved to INC-{event.incident}")
         case events.IncidentEnded(merged_into=int()):
             return key(f"{who} merged this incident into INC-{event.merged_into}")
+        case events.Probed(definition=check):
+            return minor(f"{who} probed {check.asset} with a {check.rule['kind']} check")
         case events.Commented():
             return key(f"{who} commented", event.text, "quote")
         case events.PageAnswered():

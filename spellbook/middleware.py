@@ -72,5 +72,5 @@ class RefusalPages(MiddlewareMixin):
         if isinstance(error, OperationalError):
             return refusal(request, 503, "The database is not answering. Try again in a moment.")
         if isinstance(error, SpellbookError):
-            return refusal(request, error.status, str(error))
+            return refusal(request, error.status, str(error), error.headers)
         return None

@@ -26,6 +26,20 @@ class Heartbeat(models.Model):
         return cls.objects.filter(name=name, at__gt=timezone.now() - cls.STALLED_AFTER).exists()
 
 
+class Allowance(models.Model):
+    """How much of its rate limit a token has used. `spellbook.bearer` writes it."""
+
+    holder = models.TextField(primary_key=True)
+    full_at = models.DateTimeField()
+
+
+class TraceCursor(models.Model):
+    """How many of the log's entries have been exported as spans. There is at most one row."""
+
+    position = models.BigIntegerField(default=0)
+    lease_until = models.DateTimeField()
+
+
 class IdempotentReply(models.Model):
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
     key = models.TextField()

@@ -7,12 +7,21 @@ from urllib.parse import urlsplit
 
 import dj_database_url
 
+from core.errors import SpellbookError
 from spellbook.runtime.home import Home
 
 _home = Home.from_environment()
 _package = Path(__file__).parent
 # A wheel carries templates and static files inside the package. A checkout has them beside it.
 _files = _package if (_package / "templates").is_dir() else _package.parent
+
+
+def _rate(variable: str, default: int) -> int:
+    text = os.environ.get(variable, "").strip() or str(default)
+    if not text.isdecimal() or not 0 < int(text) <= 1_000_000:
+        raise SpellbookError(f"{variable} is requests a minute: a number from 1 to 1000000.")
+    return int(text)
+
 
 SPELLBOOK_URL = _home.address()
 SIGNING_KEY_FILE = _home.signing_key_file
@@ -123,6 +132,14 @@ ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_RATE_LIMITS = {"login": "30/m/ip", "login_failed": "10/m/ip,5/5m/key"}
+
+REQUESTS_PER_MINUTE = {
+    "api": _rate("SPELLBOOK_API_RATE", 6000),
+    "mcp": _rate("SPELLBOOK_MCP_RATE", 600),
+}
+EXPORT_SPANS = os.environ.get("OTEL_SDK_DISABLED", "").lower() != "true" and any(
+    os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT")
+)
 
 WAKE_WORKERS = bool(os.environ.get("REDIS_URL"))
 SWEEP_SECONDS = 2

@@ -19,7 +19,7 @@ from integrations.outbox import forget_old_deliveries
 from integrations.sending import email_what_is_overdue
 from receipts.sealing import seal_receipts
 from receipts.sequencer import place_entries
-from spellbook.models import Heartbeat, IdempotentReply
+from spellbook.models import Allowance, Heartbeat, IdempotentReply
 
 IDEMPOTENCY_KEYS_LAST = timedelta(hours=24)
 _PARTS: list[Callable[[], object]] = [
@@ -48,6 +48,7 @@ def tidy() -> None:
     now = timezone.now()
     IdempotentReply.objects.filter(created_at__lt=now - IDEMPOTENCY_KEYS_LAST).delete()
     LoginLink.objects.filter(expires_at__lt=now).delete()
+    Allowance.objects.filter(full_at__lt=now).delete()
     SessionStore.clear_expired()
     forget_old_deliveries()
     forget_old_runs()

@@ -3,6 +3,7 @@
 import os
 
 from celery import Celery
+from django.conf import settings
 
 from core.wake import SWEEP_TASK
 
@@ -30,6 +31,15 @@ def sweep() -> None:
     for _ in claimable_runs().values("scan").distinct()[: app.conf.worker_concurrency]:
         run_checks.apply_async(expires=10)
     trace_columns.apply_async(expires=10)
+    if settings.EXPORT_SPANS:
+        export_spans.apply_async(expires=10)
+
+
+@app.task(name="spellbook.export_spans", queue="slow")
+def export_spans() -> None:
+    from spellbook.telemetry import exporting
+
+    exporting.export_spans()
 
 
 @app.task(name="spellbook.trace_columns", queue="slow")

@@ -4,7 +4,9 @@ from django.urls import include, path
 from integrations.alerts.webhooks import alerts_endpoint
 from integrations.pagerduty.webhooks import pagerduty_endpoint
 from integrations.slack.app import slack_endpoint
+from spellbook.bearer import resource_metadata
 from spellbook.health import healthz
+from spellbook.mcp.endpoint import mcp_endpoint
 from spellbook.pages import (
     account,
     assets,
@@ -18,6 +20,8 @@ from spellbook.pages import (
     review,
 )
 from spellbook.pages.alerts import alerts_page
+
+_METADATA = ".well-known/oauth-protected-resource"
 
 urlpatterns = [
     path("", inbox.inbox, name="inbox"),
@@ -46,6 +50,9 @@ urlpatterns = [
     path("integrations/alerts/<path:name>/", alerts_endpoint, name="alert_webhook"),
     path("alerts/", alerts_page, name="alerts"),
     path("api/v1/", include("spellbook.api.urls")),
+    path("mcp", mcp_endpoint, name="mcp"),
+    path(_METADATA, resource_metadata, {"path": ""}, name="api_metadata"),
+    path(f"{_METADATA}/mcp", resource_metadata, {"path": "/mcp"}, name="mcp_metadata"),
     path("healthz", healthz, name="healthz"),
 ]
 

@@ -11,6 +11,9 @@ for name in (
     "DATABASE_URL",
     "REDIS_URL",
     "SPELLBOOK_URL",
+    "SPELLBOOK_TOKEN",
+    "OTEL_EXPORTER_OTLP_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
     "SPELLBOOK_SIGNING_KEY_FILE",
 ):
     os.environ.pop(name, None)

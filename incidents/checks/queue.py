@@ -29,12 +29,14 @@ def request_runs(
             status=CheckRun.Status.QUEUED, finished_at=None, purpose=purpose, incident=incident
         )
         timeout = timeout_seconds(definition)
+        # A costly probe would make every check that shared its scan time out.
+        apart = [definition.digest()] if purpose == CheckRun.Purpose.PROBE else []
         run = waiting.first() or CheckRun.objects.create(
             **CheckRun.fields_for(definition),
             purpose=purpose,
             incident=incident,
             timeout=timeout,
-            scan=digest([definition.sources[0].json_form(), timeout]),
+            scan=digest([definition.sources[0].json_form(), timeout, *apart]),
         )
         runs.append(run)
     if runs:

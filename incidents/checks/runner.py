@@ -80,9 +80,12 @@ def _record(runs: list[CheckRun], results: dict[str, Measured]) -> None:
     for run in runs:
         run.status, run.value, run.summary = _judge(run, results[run.digest])
         groups[run.incident_id, run.purpose].append(run)
-    for (incident_id, _), group in groups.items():
+    for (incident_id, purpose), group in groups.items():
         if incident_id:
             _record_incident_runs(incident_id, group)
+        elif purpose == CheckRun.Purpose.PROBE:
+            for run in group:
+                _finish(run)
         else:
             _record_monitor_runs(group)
 

@@ -58,7 +58,7 @@ def definitions_in_use(listed: Iterable[Check]) -> dict[str, list[CheckDefinitio
 
 def timeout_seconds(definition: CheckDefinition) -> int:
     """Not frozen: it changes no verdict, and a check that timed out needs to be given longer."""
-    own = Check.objects.values_list("timeout", flat=True).get(name=definition.name)
+    own = Check.objects.filter(name=definition.name).values_list("timeout", flat=True).first()
     connector = Connection.objects.get(name=definition.sources[0].connection).connector
     return round((own or cast(Readable, connector).timeout).total_seconds())
 

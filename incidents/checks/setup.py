@@ -3,6 +3,7 @@ from django.utils import timezone
 
 from accounts.actors import Actor
 from accounts.settings_log import Described, changing
+from catalog.models import Asset
 from catalog.selectors import asset_by_name
 from core.durations import format_duration
 from core.errors import Invalid
@@ -18,17 +19,7 @@ def save_check(actor: Actor, spec: CheckSpec) -> None:
     """`spec` is the check's whole definition. Open incidents keep the one they froze."""
     actor.require_admin("change checks")
     with changing(actor, "check", spec.name, lambda: describe_check(spec.name)):
-        with at_field("asset"):
-            asset = asset_by_name(spec.asset)
-            if spec.is_runnable:
-                source_of(asset)
-                require_measurable(spec, asset)
-        if isinstance(spec, Parity):
-            with at_field("other"):
-                other = asset_by_name(spec.other)
-                source_of(other)
-                require_measurable(spec, other)
-            spec = spec.model_copy(update={"other": other.name})
+        asset, spec = locate(spec)
         check = Check.objects.filter(name=spec.name).first() or Check(name=spec.name)
         if (check.asset_id, check.rule, check.every) != (asset.pk, spec.rule(), spec.every):
             check.due_at = timezone.now() if spec.every else None
@@ -37,6 +28,22 @@ def save_check(actor: Actor, spec: CheckSpec) -> None:
         check.asset, check.rule, check.every = asset, spec.rule(), spec.every
         check.timeout, check.severity = spec.timeout, spec.severity
         check.save()
+
+
+def locate(spec: CheckSpec) -> tuple[Asset, CheckSpec]:
+    """Find the assets that it names, and refuse it if it could never run on them."""
+    with at_field("asset"):
+        asset = asset_by_name(spec.asset)
+        if spec.is_runnable:
+            source_of(asset)
+            require_measurable(spec, asset)
+    if isinstance(spec, Parity):
+        with at_field("other"):
+            other = asset_by_name(spec.other)
+            source_of(other)
+            require_measurable(spec, other)
+        spec = spec.model_copy(update={"other": other.name})
+    return asset, spec
 
 
 def require_connection_for_checks(asset_name: str) -> None:

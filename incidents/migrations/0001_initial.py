@@ -145,6 +145,7 @@ class Migration(migrations.Migration):
                             ("baseline", "Baseline"),
                             ("gate", "Gate"),
                             ("verification", "Verification"),
+                            ("probe", "Probe"),
                         ]
                     ),
                 ),

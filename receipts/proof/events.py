@@ -90,6 +90,12 @@ class ChangeRecorded(Event, name="change.recorded"):
     columns: list[str]
 
 
+class Probed(Event, name="asset.probed"):
+    """A check that is not listed was queued, to run once."""
+
+    definition: CheckDefinition
+
+
 class Muted(Event, name="setting.check_muted"):
     check: str
     until: AwareDatetime | None

@@ -6,6 +6,7 @@ from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from catalog import changes, columns
+from catalog.columns import Affected
 from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Change
 from catalog.selectors import asset_by_name, search_assets
 from catalog.specs import ChangeSpec
@@ -43,19 +44,13 @@ class DownstreamOut(BaseModel):
     columns: list[str] | None = Field(description="Those that are reached. Null for all of them.")
     is_assumed: bool = Field(description="Column lineage is unknown on the way, so all is taken.")
 
-
-class BlastRadius(BaseModel):
-    asset: str
-    column: str | None
-    downstream: list[DownstreamOut]
-
     @classmethod
-    def of(cls, asset: Asset, column: str = "") -> Self:
-        affected, aliases = columns.blast_radius(asset, column), defaultdict(list)
+    def all_of(cls, affected: list[Affected]) -> list[Self]:
+        aliases = defaultdict(list)
         for alias in Alias.objects.filter(asset__in=[each.reached.asset for each in affected]):
             aliases[alias.asset_id].append(alias.name)
-        downstream = [
-            DownstreamOut(
+        return [
+            cls(
                 name=(reached := each.reached.asset).name,
                 aliases=sorted(aliases[reached.pk]),
                 kind=reached.kind,
@@ -67,6 +62,16 @@ class BlastRadius(BaseModel):
             )
             for each in affected
         ]
+
+
+class BlastRadius(BaseModel):
+    asset: str
+    column: str | None
+    downstream: list[DownstreamOut]
+
+    @classmethod
+    def of(cls, asset: Asset, column: str = "") -> Self:
+        downstream = DownstreamOut.all_of(columns.blast_radius(asset, column))
         return cls(asset=asset.name, column=column.lower() or None, downstream=downstream)
 
 

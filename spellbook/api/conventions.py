@@ -13,10 +13,10 @@ from pydantic import BaseModel, Field
 
 from accounts.actors import Actor
 from accounts.models import Scope
-from accounts.tokens import actor_for_token
 from core.errors import Invalid
 from core.links import absolute
 from core.locks import lock
+from spellbook import bearer
 from spellbook.models import IdempotentReply
 
 Item = TypeVar("Item")
@@ -27,10 +27,13 @@ class ApiRequest(HttpRequest):
 
 
 class BearerToken(HttpBearer):
-    def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
-        actor = actor_for_token(token.strip(), "api")
+    def __call__(self, request: HttpRequest) -> Actor:
+        return self.authenticate(request, "")  # With no header too, for the same challenge.
+
+    def authenticate(self, request: HttpRequest, token: str) -> Actor:
+        actor = bearer.authenticate(request, "api")
         # Writes are checked by their actions, which every entrance shares.
-        if actor and request.method == "GET":
+        if request.method == "GET":
             actor.require_scope("read", Scope.READ)
         return actor
 

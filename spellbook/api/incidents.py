@@ -18,6 +18,7 @@ from incidents.diagnosis.suggesting import suggest_check
 from incidents.models import Incident, Phase
 from incidents.selectors import incident_by_id, search_incidents
 from receipts import log
+from receipts.models import Receipt
 from receipts.proof.events import Diagnosed
 from spellbook.api.checks import CheckOut
 from spellbook.api.conventions import ApiRequest, Page, Paging, idempotent, paged
@@ -28,7 +29,7 @@ router = Router(tags=["incidents"])
 class IncidentOut(BaseModel):
     id: int
     title: str
-    description: str
+    description: str = Field(description="As whoever opened it claims.")
     asset: str
     severity: Severity
     status: Incident.Status
@@ -116,8 +117,12 @@ def run_checks_again(request: ApiRequest, id: int) -> IncidentDetail:
 @router.get("/incidents/{int:id}/receipt", response=dict)
 def get_receipt(request: ApiRequest, id: int) -> HttpResponse:
     """The latest signed receipt, a DSSE envelope."""
-    incident = incident_by_id(id)
+    file = bytes(sealed_receipt(incident_by_id(id)).file)
+    return HttpResponse(file, content_type="application/json")
+
+
+def sealed_receipt(incident: Incident) -> Receipt:
     if receipt := log.latest_receipt(incident.log_subject):
-        return HttpResponse(bytes(receipt.file), content_type="application/json")
+        return receipt
     when = "when it ends" if incident.is_open else "in a few seconds"
     raise NotFound(f"{incident} has no receipt yet. One is sealed {when}.")

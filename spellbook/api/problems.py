@@ -8,7 +8,12 @@ from django.http import JsonResponse
 from core.schemas import Problem
 
 
-def problem(status: int, detail: str, fields: list[Problem] | None = None) -> JsonResponse:
+def problem(
+    status: int,
+    detail: str,
+    fields: list[Problem] | None = None,
+    headers: dict[str, str] | None = None,
+) -> JsonResponse:
     body: dict[str, Any] = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
@@ -19,10 +24,9 @@ def problem(status: int, detail: str, fields: list[Problem] | None = None) -> Js
         body["errors"] = [
             {"pointer": _pointer(each), "detail": each.message} for each in fields[:50]
         ]
-    response = JsonResponse(body, status=status, content_type="application/problem+json")
-    if status == HTTPStatus.UNAUTHORIZED:
-        response["WWW-Authenticate"] = "Bearer"
-    return response
+    return JsonResponse(
+        body, status=status, content_type="application/problem+json", headers=headers
+    )
 
 
 def _pointer(field: Problem) -> str:

@@ -8,7 +8,7 @@ from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.http.multipartparser import MultiPartParserError
 from ninja import NinjaAPI
-from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.errors import HttpError, ValidationError
 
 from core.errors import SpellbookError
 from core.schemas import InvalidFields, problems_from
@@ -36,9 +36,9 @@ def _as_problem(request: HttpRequest, error: Any) -> HttpResponse:
         case ValidationError():
             return _as_problem(request, _invalid_fields(request, error))
         case SpellbookError():
-            return problem(error.status, str(error), getattr(error, "problems", None))
-        case AuthenticationError():
-            return problem(401, "Send a live token, as “Authorization: Bearer TOKEN”.")
+            return problem(
+                error.status, str(error), getattr(error, "problems", None), error.headers
+            )
         case HttpError():
             cause = f": {error.__cause__}" if isinstance(error.__cause__, ValueError) else ""
             return problem(error.status_code, f"{error}{cause}.")
@@ -61,7 +61,7 @@ def _invalid_fields(request: HttpRequest, error: ValidationError) -> InvalidFiel
     return InvalidFields([p if p.location else p._replace(location=("body",)) for p in problems])
 
 
-for kind in (ValidationError, AuthenticationError, HttpError, Exception):
+for kind in (ValidationError, HttpError, Exception):
     api.add_exception_handler(kind, _as_problem)
 
 urlpatterns, _, app_name = api.urls

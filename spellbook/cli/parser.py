@@ -65,6 +65,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     mode.add_argument("--list", action="store_true", help="list the agent's tokens")
     mode.add_argument("--revoke", metavar="ID", help="revoke one token, or `all`")
 
+    summary = "Serve MCP over stdio, as the agent whose token is in SPELLBOOK_TOKEN"
+    command("mcp", "spellbook.mcp.stdio:serve", summary, needs_database=False)
+
     summary = "List what is downstream of an asset"
     radius = command("blast-radius", "spellbook.cli.catalog:blast_radius", summary)
     radius.add_argument("asset")

@@ -1,17 +1,22 @@
-"""Refusals and faults: problem details under /api/, a page elsewhere."""
+"""Refusals and faults: problem details under /api/, JSON-RPC at /mcp, a page elsewhere."""
 
 from http import HTTPStatus
 
 from django.core.exceptions import DisallowedHost
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
 from spellbook.api.problems import problem
 
 
-def refusal(request: HttpRequest, status: int, detail: str) -> HttpResponse:
-    if request.path.startswith("/api/"):
-        return problem(status, detail)
+def refusal(
+    request: HttpRequest, status: int, detail: str, headers: dict[str, str] | None = None
+) -> HttpResponse:
+    if request.path.startswith(("/api/", "/.well-known/")):
+        return problem(status, detail, headers=headers)
+    if request.path == "/mcp":
+        error = {"jsonrpc": "2.0", "id": None, "error": {"code": -32000, "message": detail}}
+        return JsonResponse(error, status=status, headers=headers)
     # Rendered without the request, so that it works with no session and no database.
     context = {"title": HTTPStatus(status).phrase.capitalize(), "detail": detail}
     return HttpResponse(render_to_string("error.html", context), status=status)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils.http import content_disposition_header
@@ -19,11 +18,7 @@ from spellbook.pages.handling import Paged, PageRequest
 
 @require_safe
 def receipt_list(request: PageRequest) -> HttpResponse:
-    found = Receipt.objects.defer("file").order_by("-pk")
-    for word in request.GET.get("q", "").split():
-        found = found.filter(Q(title__icontains=word) | Q(cause__icontains=word))
-    if outcome := request.GET.get("outcome"):
-        found = found.filter(outcome=outcome)
+    found = log.search_receipts(request.GET.get("q", ""), request.GET.get("outcome", ""))
     context = {
         "page": Paged.of(request, found),
         "outcomes": ["verified", "recovered", "unverified"],

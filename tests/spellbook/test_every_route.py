@@ -20,6 +20,7 @@ from tests.world import draft, email, hold, manual
 PUBLIC = {"sign-in/", "sign-in/link/<str:secret>/", "sign-in/inactive/", "sign-out/", "healthz"}
 PUBLIC |= {"integrations/slack/", "integrations/pagerduty/"}  # These take signatures instead.
 PUBLIC |= {"integrations/alerts/<path:name>/"}
+PUBLIC |= {"mcp", *(f".well-known/oauth-protected-resource{path}" for path in ("", "/mcp"))}
 # What a token needs for each route. Adding a route without deciding this fails a test.
 SCOPES = {
     ("POST", "/incidents"): {"propose", "ingest"},

@@ -1,0 +1,79 @@
+"""A built-in check, run once to test a suspicion. It raises no alarm and proves no fix.
+
+Only kinds whose SQL Spellbook writes all of can be probes: nobody has approved them.
+"""
+
+from typing import Annotated, Literal
+
+from django.db import transaction
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
+from accounts.actors import Actor
+from accounts.models import Scope
+from catalog.models import Severity
+from core.errors import Conflict
+from core.locks import lock
+from core.schemas import Input
+from incidents.checks.kinds.comparing import Parity
+from incidents.checks.kinds.table import Freshness, NotNull, Pattern, RowCount, Unique
+from incidents.checks.queue import request_runs
+from incidents.checks.selectors import freeze
+from incidents.checks.setup import locate
+from incidents.models import Check, CheckRun
+from receipts import log
+from receipts.proof import events
+
+# Fewer than a worker's threads, so that probes cannot hold up the listed checks.
+MOST_AT_ONCE = 8
+
+
+class _Unlisted(Input):
+    name: SkipJsonSchema[Literal["(probe)"]] = "(probe)"
+    every: SkipJsonSchema[None] = None
+    timeout: SkipJsonSchema[None] = None
+    severity: SkipJsonSchema[Severity] = Severity.LOW
+
+
+class UniqueProbe(_Unlisted, Unique):
+    """Counts duplicates of column, or of columns together."""
+
+
+class NotNullProbe(_Unlisted, NotNull):
+    """Counts nulls."""
+
+
+class RowCountProbe(_Unlisted, RowCount):
+    """Counts rows. Give min, max or both."""
+
+
+class FreshnessProbe(_Unlisted, Freshness):
+    """Measures the age of the newest time in column. Write max_age like 90m, 6h or 2d."""
+
+
+class PatternProbe(_Unlisted, Pattern):
+    """Counts values that break a regular expression. Give matches or never_matches."""
+
+
+class ParityProbe(_Unlisted, Parity):
+    """Compares the table with the asset named in other."""
+
+
+Probe = Annotated[
+    UniqueProbe | NotNullProbe | RowCountProbe | FreshnessProbe | PatternProbe | ParityProbe,
+    Field(discriminator="kind"),
+]
+
+
+@transaction.atomic
+def run_probe(actor: Actor, probe: Probe) -> CheckRun:
+    actor.require_contributor("run a check that is not listed", Scope.PROPOSE)
+    asset, spec = locate(probe)
+    definition = freeze(Check(name=spec.name, asset=asset, rule=spec.rule()))
+    lock("probes")
+    waiting = CheckRun.objects.filter(purpose=CheckRun.Purpose.PROBE, finished_at=None)
+    if waiting.count() >= MOST_AT_ONCE:
+        raise Conflict(f"{MOST_AT_ONCE} probes are under way. Try again when one has finished.")
+    (run,) = request_runs([definition], CheckRun.Purpose.PROBE)
+    log.append(asset.log_subject, actor.frozen(), events.Probed(definition=definition))
+    return run

@@ -1,0 +1,197 @@
+"""Tools on the catalog: what an asset is, what feeds it, and what it reaches."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Literal, Self
+
+from django.db.models import QuerySet
+from pydantic import BaseModel, Field
+
+from accounts.actors import Actor
+from catalog import changes, columns, lineage, selectors
+from catalog.models import Asset, Change, Level
+from catalog.specs import ChangeSpec, Names
+from core.text import Line, OptionalLine
+from incidents.checks.selectors import asset_states, checks
+from incidents.models import Incident
+from incidents.selectors import incidents
+from spellbook.api.assets import AssetOut, ChangeOut, DownstreamOut
+from spellbook.api.checks import CheckOut
+from spellbook.api.incidents import IncidentOut
+from spellbook.mcp.conventions import Page, Paging, paged
+
+MOST_NAMED = 20
+
+
+class AssetSearch(Paging):
+    query: OptionalLine = Field("", description="Words of a name, an alias or an owner.")
+
+
+def search_assets(actor: Actor, given: AssetSearch) -> Page[AssetOut]:
+    """Find tables, models, jobs, dashboards and processes. Other tools take their names."""
+    return paged(selectors.search_assets(given.query), given, AssetOut.of)
+
+
+class AboutAsset(Paging):
+    asset: Line = Field(description="Its name or an alias, such as a dbt unique_id.")
+
+
+class DefinitionOut(BaseModel):
+    origin: str
+    key: str
+    path: str
+    code: str
+
+
+class Explanation(AssetOut):
+    description: str
+    level: str = Field(description="Its domain's autonomy. Agents may propose from L2.")
+    also_approves: list[str]
+    table: str = Field(description="Empty if Spellbook has no connection to it.")
+    next_acts_at: datetime | None
+    definitions: list[DefinitionOut]
+    columns: Page[columns.Column]
+    checks: Page[CheckOut]
+    changes: Page[ChangeOut] = Field(description="As recorded_by claims them. Newest first.")
+    incidents: Page[IncidentOut]
+
+
+def explain_table(actor: Actor, given: AboutAsset) -> Explanation:
+    """An asset's definition, owner, columns, listed checks with their latest results, and history.
+
+    limit and offset page each of its lists.
+    """
+    asset = selectors.asset_by_name(given.asset)
+    definitions = asset.definitions.order_by("origin", "key").values(*DefinitionOut.model_fields)
+    return Explanation(
+        **dict(AssetOut.of(asset)),
+        description=asset.description,
+        level=Level(asset.governing_domain.level).label,
+        also_approves=[party.handle for party in asset.also_approves.all()],
+        table=asset.table_name,
+        next_acts_at=asset.next_acts_at(),
+        definitions=[DefinitionOut.model_validate(each) for each in definitions[:MOST_NAMED]],
+        columns=paged(columns.columns_of(asset), given, lambda column: column),
+        checks=paged(sorted(asset_states(asset), key=lambda s: s.passed), given, CheckOut.of),
+        changes=paged(asset.changes.order_by("-happened_at", "-pk"), given, ChangeOut.of),
+        incidents=paged(incidents().filter(asset=asset), given, IncidentOut.of),
+    )
+
+
+class RadiusQuery(AboutAsset):
+    column: OptionalLine = Field("", description="Only what this column can reach.")
+
+
+class Radius(BaseModel):
+    asset: str
+    kinds: dict[str, int] = Field(description="How many of each are reached.")
+    acts_first: DownstreamOut | None = Field(description="The next to act on the data.")
+    downstream: Page[DownstreamOut] = Field(description="Nearest first.")
+
+    @classmethod
+    def of(cls, asset: Asset, affected: list[columns.Affected], paging: Paging) -> Self:
+        found = DownstreamOut.all_of(affected)
+        acting = [(each.next_acts_at, at) for at, each in enumerate(found) if each.next_acts_at]
+        return cls(
+            asset=asset.name,
+            kinds=Counter(each.kind for each in found),
+            acts_first=found[min(acting)[1]] if acting else None,
+            downstream=paged(found, paging, lambda each: each),
+        )
+
+
+def blast_radius_analysis(actor: Actor, given: RadiusQuery) -> Radius:
+    """Everything that the catalog lists downstream of an asset or one of its columns."""
+    asset = selectors.asset_by_name(given.asset)
+    return Radius.of(asset, columns.blast_radius(asset, given.column), given)
+
+
+class ImaginedChange(AboutAsset):
+    kind: Change.Kind = Change.Kind.OTHER
+    columns: Names = Field([], description="Those that it touches, by their present names.")
+
+
+class Impact(BaseModel):
+    radius: Radius
+    basis: str
+    approvers: list[str] = Field(description="Who must approve a step on the asset.")
+    owners: dict[str, int] = Field(description="The most affected, with their number of assets.")
+    unowned: int
+    unchecked: int = Field(description="Reached assets on which no check would notice damage.")
+    open_incidents: list[int]
+
+
+def assess_impact(actor: Actor, given: ImaginedChange) -> Impact:
+    """What a change would reach if it were made, whose it is, and how much of it is unchecked.
+
+    It records nothing. For a change that has happened, use record_change.
+    """
+    asset = selectors.asset_by_name(given.asset)
+    # Nothing reads a new column by name, yet `select *` carries it anywhere (rule 12).
+    touched = [] if given.kind == Change.Kind.COLUMN_ADDED else given.columns
+    affected = columns.blast_radius(asset, *touched)
+    reached = [each.reached.asset for each in affected]
+    owners = Counter(each.owner.handle for each in reached if each.owner)
+    checked = checks().filter(asset__in=reached).order_by().values("asset").distinct()
+    return Impact(
+        radius=Radius.of(asset, affected, given),
+        basis="What those columns feed." if touched else "Everything downstream could be affected.",
+        approvers=[party.handle for party in [asset.owner, *asset.also_approves.all()] if party],
+        owners=dict(owners.most_common(MOST_NAMED)),
+        unowned=len(reached) - owners.total(),
+        unchecked=len(reached) - checked.count(),
+        open_incidents=list(_open_on([asset, *reached])[:MOST_NAMED]),
+    )
+
+
+def _open_on(assets: list[Asset]) -> QuerySet[Incident, int]:
+    still_open = incidents().filter(asset__in=assets, status=Incident.Status.OPEN)
+    return still_open.values_list("pk", flat=True)
+
+
+class LineageQuery(AboutAsset):
+    direction: Literal["both", "upstream", "downstream"] = "both"
+    column: OptionalLine = Field("", description="Follow only this column.")
+
+
+class Hop(AssetOut):
+    direction: Literal["upstream", "downstream"]
+    path: list[str] = Field(description="A shortest one, in the order that the data flows.")
+    columns: list[str] | None = Field(description="Those on the path. Null for all of them.")
+    is_assumed: bool = Field(description="Column lineage is unknown on the way, so all is taken.")
+
+
+def trace_cross_platform_lineage(actor: Actor, given: LineageQuery) -> Page[Hop]:
+    """The paths into and out of an asset, across sources, pipelines, warehouses and BI tools."""
+    asset, found = selectors.asset_by_name(given.asset), []
+    for direction, walk in (("upstream", lineage.upstream), ("downstream", lineage.downstream)):
+        if given.direction in ("both", direction):
+            reached = {each.asset.pk: each for each in walk(asset)}
+            on_path = columns.narrow(
+                asset, [given.column], list(reached.values()), is_upstream=direction == "upstream"
+            )
+            found += [(direction, reached, each) for each in on_path]
+
+    def hop(row: tuple[str, dict[int, lineage.Reached], columns.Affected]) -> Hop:
+        direction, reached, affected = row
+        inwards, pk = [], affected.reached.asset.pk
+        while pk != asset.pk:
+            inwards.append(reached[pk].asset.name)
+            pk = reached[pk].parent_ids[0]
+        inwards.append(asset.name)
+        return Hop.model_validate(
+            dict(AssetOut.of(affected.reached.asset))
+            | {"direction": direction, "columns": affected.columns}
+            | {"path": inwards if direction == "upstream" else inwards[::-1]}
+            | {"is_assumed": affected.is_assumed}
+        )
+
+    return paged(sorted(found, key=lambda row: row[2].reached.depth), given, hop)
+
+
+def record_change(actor: Actor, given: ChangeSpec) -> ChangeOut:
+    """Record a change that has happened, such as a deploy or a new setting, as your claim.
+
+    Diagnoses weigh it from then on. Give happened_at if it was not just now.
+    """
+    return ChangeOut.of(changes.record_change(actor, given))

@@ -1,0 +1,139 @@
+"""What every tool shares: its schemas, paging, waiting, and a size that fits a model's context."""
+
+import inspect
+import json
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+from django.db.models import QuerySet
+from pydantic import BaseModel, BeforeValidator, Field
+
+from accounts.actors import Actor
+from accounts.models import Scope
+from core.schemas import Input, parse
+
+# In characters of JSON. Clients cut a result off at about 25,000 tokens.
+PAGE_SIZE, REPLY_SIZE = 20_000, 60_000
+# A call that waits holds one of the web server's threads, and people need most of those.
+_waiting = threading.BoundedSemaphore(4)
+_POLL_SECONDS = 0.25
+
+Item = TypeVar("Item")
+Function = Callable[[Actor, Any], BaseModel]
+IncidentId = Annotated[
+    int,
+    BeforeValidator(lambda v: v.upper().removeprefix("INC-") if isinstance(v, str) else v),
+    Field(description="The incident's id: 12 for INC-12."),
+]
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A function of the actor and one Input. Its docstring is what the model reads."""
+
+    function: Function
+    is_read_only: bool
+    is_destructive: bool
+
+    @property
+    def _takes(self) -> Any:
+        return self.function.__annotations__["given"]
+
+    def listing(self) -> dict[str, Any]:
+        name, gives = self.function.__name__, self.function.__annotations__["return"]
+        return {
+            "name": name,
+            "title": name.replace("_", " ").capitalize(),
+            "description": inspect.getdoc(self.function),
+            "inputSchema": _plain(self._takes.model_json_schema()),
+            "outputSchema": _plain(gives.model_json_schema(mode="serialization")),
+            "annotations": {
+                "readOnlyHint": self.is_read_only,
+                "destructiveHint": self.is_destructive,
+                "openWorldHint": False,
+            },
+        }
+
+    def call(self, actor: Actor, arguments: dict[str, Any]) -> dict[str, Any]:
+        # Writes are checked by their actions, which every entrance shares.
+        if self.is_read_only:
+            actor.require_scope("read", Scope.READ)
+        whole = self.function(actor, parse(self._takes, arguments)).model_dump(mode="json")
+        reply = whole
+        for longest in (10_000, 2_000, 400):
+            if len(json.dumps(reply, ensure_ascii=False)) > REPLY_SIZE:
+                reply = _cut(whole, longest)
+        return reply
+
+
+def _plain(schema: dict[str, Any]) -> Any:
+    """Without references, which several clients cannot follow, or titles, which say nothing."""
+    definitions = schema.pop("$defs", {})
+
+    def inline(node: Any) -> Any:
+        if isinstance(node, list):
+            return [inline(each) for each in node]
+        if not isinstance(node, dict):
+            return node
+        merged = definitions.get(node.get("$ref", "").rpartition("/")[2], {}) | node
+        return {
+            key: {n: inline(v) for n, v in value.items()} if key == "properties" else inline(value)
+            for key, value in merged.items()
+            if key not in ("$ref", "title", "discriminator")
+        }
+
+    return inline(schema)
+
+
+def _cut(value: Any, longest: int) -> Any:
+    if isinstance(value, dict):
+        return {key: _cut(each, longest) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_cut(each, longest) for each in value]
+    if isinstance(value, str) and len(value) > longest:
+        return f"{value[:longest]}… [{len(value) - longest:,} more characters were cut to fit]"
+    return value
+
+
+class Paging(Input):
+    limit: int = Field(20, ge=1, le=200)
+    offset: int = Field(0, ge=0, le=10**9, description="The last reply's next_offset.")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    total: int
+    next_offset: int | None = Field(description="Null on the last page.")
+
+
+def paged(
+    rows: QuerySet | Sequence[Any], paging: Paging, present: Callable[[Any], Item]
+) -> Page[Item]:
+    """A page ends early once it is large, so a long row costs more calls and never the context."""
+    items, size = [], 0
+    for row in rows[paging.offset : paging.offset + paging.limit]:
+        items.append(item := present(row))
+        size += len(item.model_dump_json()) if isinstance(item, BaseModel) else len(str(item))
+        if size > PAGE_SIZE:
+            break
+    total = rows.count() if isinstance(rows, QuerySet) else len(rows)
+    end = paging.offset + len(items)
+    return Page(items=items, total=total, next_offset=end if end < total else None)
+
+
+class Waiting(Input):
+    wait_seconds: float = Field(10, ge=0, le=25, description="How long to wait for the workers.")
+
+    def wait_until(self, is_ready: Callable[[], object]) -> None:
+        """Give up when the time is over, and at once if too many calls are waiting."""
+        deadline = time.monotonic() + self.wait_seconds
+        if not _waiting.acquire(blocking=False):
+            return
+        try:
+            while not is_ready() and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
+        finally:
+            _waiting.release()

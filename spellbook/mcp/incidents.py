@@ -1,0 +1,221 @@
+"""Tools on incidents. What people and agents said is kept apart from what Spellbook measured."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field
+
+from accounts.actors import Actor
+from accounts.models import Scope
+from catalog.changes import recent_changes_upstream
+from catalog.models import DEFAULT_DOMAIN, Level, Severity
+from catalog.selectors import asset_by_name, domain_by_name
+from conductor.verification import check_again
+from core.schemas import Input, at_field, each_at_field
+from core.text import Line, OptionalLine, OptionalText, Text
+from incidents import actions, joining
+from incidents.checks.selectors import check_by_name, checks, proof_states
+from incidents.diagnosis.attaching import diagnose
+from incidents.models import Incident, Phase
+from incidents.selectors import incident_by_id, search_incidents
+from receipts import log
+from receipts.proof import events
+from receipts.proof.records import Cause, Precedent, Symptom
+from receipts.proof.story import Story
+from receipts.timeline import actor_name
+from spellbook.api.assets import ChangeOut
+from spellbook.api.checks import CheckOut, RunOut
+from spellbook.api.incidents import IncidentOut
+from spellbook.mcp.checks import MOST_RUNS, Runs, is_measuring
+from spellbook.mcp.conventions import IncidentId, Page, Paging, Waiting, paged
+
+
+class Claim(BaseModel):
+    by: str
+    at: datetime
+    text: str
+
+
+class Measured(BaseModel):
+    symptoms: Page[Symptom]
+    checks: Page[CheckOut] = Field(description="Those that must pass to resolve it.")
+
+
+class Claimed(BaseModel):
+    statements: Page[Claim] = Field(description="Newest first.")
+    recent_changes: Page[ChangeOut] = Field(description="To the asset and what feeds it.")
+
+
+class Findings(BaseModel):
+    incident: IncidentOut
+    level: str
+    proposal: int | None = Field(description="The latest one. get_proposal follows it.")
+    measured: Measured = Field(description="By Spellbook, or by the tool that runs a check.")
+    causes: list[Cause] = Field(description="Inferred from both, best first. Empty: none found.")
+    precedents: list[Precedent]
+    claimed: Claimed = Field(description="What people and agents said. Nothing has verified it.")
+    next: str
+
+    @classmethod
+    def of(cls, incident: Incident, paging: Paging) -> Self:
+        story, proposal = log.story(incident.log_subject), incident.proposals.order_by("pk").last()
+        diagnosis = story.last(events.Diagnosed)
+        states = sorted(proof_states(incident), key=lambda state: state.passed)
+        return cls(
+            incident=IncidentOut.of(incident),
+            level=Level(incident.asset.governing_domain.level).label,
+            proposal=proposal.pk if proposal else None,
+            measured=Measured(
+                symptoms=paged(story.signals(), paging, lambda told: told.event.symptom),
+                checks=paged(states, paging, CheckOut.of),
+            ),
+            causes=diagnosis.event.causes if diagnosis else [],
+            precedents=diagnosis.event.precedents if diagnosis else [],
+            claimed=Claimed(
+                statements=paged(_claims(story), paging, lambda claim: claim),
+                recent_changes=paged(recent_changes_upstream(incident.asset), paging, ChangeOut.of),
+            ),
+            next=_next(incident),
+        )
+
+
+def _claims(story: Story) -> list[Claim]:
+    found = []
+    for told in reversed(story.told):
+        match told.event:
+            case (
+                events.IncidentOpened(description=text)
+                | events.Commented(text=text)
+                | events.Proposed(cause=text)
+            ) if text and told.entry.actor.kind != "system":
+                found.append(Claim(by=actor_name(told.entry.actor), at=told.entry.at, text=text))
+    return found
+
+
+def _next(incident: Incident) -> str:
+    level = incident.asset.governing_domain.level
+    if incident.merged_into_id:
+        return f"It was merged into incident {incident.merged_into_id}. Carry on there."
+    if not incident.is_open:
+        return "It has ended. get_receipt has the proof."
+    if incident.phase != Phase.NEEDS_FIX:
+        return "A fix or its verification is under way. Follow any proposal with get_proposal."
+    if level < Level.OBSERVE:
+        return "At L0 Spellbook ranks no causes, and only people propose. Tell the asset's owner."
+    if level < Level.PROPOSE:
+        return "At L1 only people propose. Leave them what you found with add_comment."
+    if incident.needs_diagnosis:
+        return "New evidence is being weighed. Call get_root_cause again in a moment."
+    return "Test the cause with run_quality_check, then call remediate with dry_run."
+
+
+class IncidentSearch(Paging):
+    query: OptionalLine = Field("", description="Words of a title or an asset's name.")
+    status: Literal["open", "resolved", "closed", "any"] = "open"
+    domain: OptionalLine = ""
+
+
+def list_incidents(actor: Actor, given: IncidentSearch) -> Page[IncidentOut]:
+    """Incidents, newest first. Resolved ones were verified by checks; closed ones were not."""
+    if given.domain not in ("", DEFAULT_DOMAIN):
+        domain_by_name(given.domain)  # A misspelt one must not look like a quiet one (rule 12).
+    status = "" if given.status == "any" else given.status
+    return paged(search_incidents(given.query, status, given.domain), given, IncidentOut.of)
+
+
+class Report(Waiting):
+    asset: Line = Field(description="Where the symptom shows.")
+    symptom: Line = Field(description="In one line. It is the title if an incident is opened.")
+    details: OptionalText = Field("", description="Such as what a monitor said. Paste no rows.")
+    severity: Severity = Severity.HIGH
+    checks: list[Line] = Field(
+        [],
+        max_length=MOST_RUNS,
+        description="Listed checks that should show it. By default, the asset's scheduled ones.",
+    )
+    is_separate: bool = Field(False, description="Open a new incident even if one is open.")
+
+
+class Triage(BaseModel):
+    outcome: Literal["opened", "joined", "measuring"] = Field(
+        description="While measuring, repeat the same call."
+    )
+    runs: list[RunOut] = Field(description="The checks that were run to confirm the symptom.")
+    findings: Findings | None
+
+
+def diagnose_incident(actor: Actor, given: Report) -> Triage:
+    """Start here with a symptom. Joins the open incident on that asset or upstream, or opens one.
+
+    With none open, checks run first, so that the incident rests on measured signals where it can.
+    Returns ranked causes with their evidence. Opening an incident may page someone.
+    """
+    actor.require_contributor("report symptoms", Scope.PROPOSE)
+    with at_field("asset"):
+        asset = asset_by_name(given.asset)
+    named = each_at_field("checks", given.checks, check_by_name)
+    draft = actions.IncidentDraft(
+        title=given.symptom, asset=asset.name, description=given.details, severity=given.severity
+    )
+    ids, was_open = [], joining.explaining(asset, named) is not None
+    if not was_open and not given.is_separate:
+        scheduled = checks().filter(asset=asset).exclude(every=None)[:MOST_RUNS]
+        ids = [run.pk for run in joining.measure(actor, named or list(scheduled))]
+    runs = Runs.awaited(ids, given).runs
+    if is_measuring(ids):
+        return Triage(outcome="measuring", runs=runs, findings=None)
+    if given.is_separate:
+        incident, is_new = actions.open_incident(actor, draft), True
+    else:
+        incident, is_new = joining.open_or_join(actor, draft, named)
+    if incident.needs_diagnosis:
+        diagnose(incident.pk)
+    return Triage(
+        outcome="joined" if was_open and not is_new else "opened",
+        runs=runs,
+        findings=Findings.of(incident_by_id(incident.pk), Paging()),
+    )
+
+
+class AboutIncident(Paging):
+    incident: IncidentId
+
+
+def get_root_cause(actor: Actor, given: AboutIncident) -> Findings:
+    """An incident's state, its ranked causes with the evidence for and against, and its checks.
+
+    limit and offset page each of its lists.
+    """
+    return Findings.of(incident_by_id(given.incident), given)
+
+
+class Comment(Input):
+    incident: IncidentId
+    text: Text
+
+
+def add_comment(actor: Actor, given: Comment) -> IncidentOut:
+    """Tell an incident's people what you found. It stays in the log for good, as your claim."""
+    incident = incident_by_id(given.incident)
+    actions.comment(actor, incident, given.text)
+    return IncidentOut.of(incident)
+
+
+class Recheck(Waiting):
+    incident: IncidentId
+
+
+def verify_incident(actor: Actor, given: Recheck) -> Findings:
+    """Run an incident's checks again. With no step outstanding, passing them resolves it.
+
+    Spellbook does this by itself after the last step. Use it when that failed and has since healed.
+    """
+    incident = incident_by_id(given.incident)
+    check_again(actor, incident)
+    given.wait_until(
+        lambda: (
+            not incident.runs.filter(finished_at=None).exists()
+            and incident_by_id(incident.pk).phase != Phase.VERIFYING
+        )
+    )
+    return Findings.of(incident_by_id(incident.pk), Paging())

@@ -1,0 +1,205 @@
+"""Tools on the record: receipts, the log, and the trace."""
+
+import hashlib
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from accounts.actors import Actor
+from catalog.selectors import asset_by_name
+from core.errors import NotFound, unknown
+from core.links import absolute
+from core.text import OptionalLine
+from incidents.selectors import incident_by_id
+from receipts import log, timeline
+from receipts.models import Entry, Receipt
+from receipts.proof import events, keys
+from receipts.proof.receipt import verify
+from receipts.proof.records import Acting, Measurement, Undo
+from receipts.proof.story import StepStory, Told
+from receipts.signing import signing_key
+from spellbook.api.incidents import sealed_receipt
+from spellbook.mcp.conventions import PAGE_SIZE, IncidentId, Page, Paging, Waiting, paged
+from spellbook.mcp.incidents import AboutIncident
+from spellbook.telemetry.spans import Trace, otlp_json
+
+
+class PastIncident(BaseModel):
+    incident: int
+    title: str
+    outcome: str = Field(description="Only verified means that checks proved the fix.")
+    claimed_cause: str
+    fix: list[str]
+    assets: list[str]
+    sealed_at: datetime
+    url: str
+
+    @classmethod
+    def of(cls, receipt: Receipt) -> Self:
+        return cls(
+            incident=receipt.subject_id,
+            title=receipt.title,
+            outcome=receipt.outcome,
+            claimed_cause=receipt.cause,
+            fix=receipt.fix,
+            assets=receipt.assets[:20],
+            sealed_at=receipt.sealed_at,
+            url=absolute(receipt.get_absolute_url()),
+        )
+
+
+class HistoryQuery(Paging):
+    asset: OptionalLine = ""
+    query: OptionalLine = Field("", description="Words of a title or a cause.")
+    only_verified: bool = False
+
+
+def get_incident_history(actor: Actor, given: HistoryQuery) -> Page[PastIncident]:
+    """Ended incidents, newest first, with the cause and the fix from each one's receipt.
+
+    get_root_cause already names the three most like an open incident.
+    """
+    found = log.search_receipts(given.query, "verified" if given.only_verified else "")
+    if given.asset:
+        found = found.filter(assets__contains=[asset_by_name(given.asset).name])
+    return paged(found, given, PastIncident.of)
+
+
+class TrailQuery(Paging):
+    incident: IncidentId | None = None
+    asset: OptionalLine = Field("", description="Its recorded changes and probes.")
+    event: OptionalLine = Field("", description="Such as request.decided or step.ended.")
+    since: AwareDatetime | None = None
+    with_data: bool = Field(False, description="Add each entry's whole content, which is long.")
+
+
+class EntryOut(BaseModel):
+    subject: str
+    number: int
+    at: datetime
+    event: str
+    actor: Acting
+    summary: str
+    detail: str
+    data: dict[str, Any] | None
+
+
+def get_audit_trail(actor: Actor, given: TrailQuery) -> Page[EntryOut]:
+    """Entries of the append-only log, oldest first: who did what, when, and through which entrance.
+
+    With no incident or asset, the entries of all of them.
+    """
+    # People's sign-ins, tokens and the settings are for admins and auditors.
+    found = Entry.objects.filter(subject__regex="^(incident|asset)/").order_by("pk")
+    subjects = [incident_by_id(given.incident).log_subject] if given.incident is not None else []
+    subjects += [asset_by_name(given.asset).log_subject] if given.asset else []
+    if subjects:
+        found = found.filter(subject__in=subjects)
+    if given.event:
+        if given.event not in events.BY_NAME:
+            raise NotFound(unknown("event", given.event, events.BY_NAME))
+        found = found.filter(event=given.event)
+    if given.since:
+        found = found.filter(at__gte=given.since)
+
+    def present(stored: Entry) -> EntryOut:
+        entry = stored.read()
+        line = timeline.line(Told(entry, entry.read()))
+        data = entry.data if given.with_data else None
+        return EntryOut(**dict(entry) | {"data": data}, summary=line.text, detail=line.detail)
+
+    return paged(found, given, present)
+
+
+class ReceiptQuery(Waiting, AboutIncident):
+    file_offset: int | None = Field(
+        None, ge=0, description="Give 0 to also get the signed file, a part at a time."
+    )
+
+
+class StepDone(BaseModel):
+    title: str
+    status: str
+    approved_by: list[str]
+    undo: Undo
+
+    @classmethod
+    def of(cls, step: StepStory) -> Self:
+        return cls(
+            title=step.facts.title,
+            status=step.status,
+            approved_by=[told.entry.actor.email for told in step.approvals.values()],
+            undo=step.facts.content.undo,
+        )
+
+
+class Proof(BaseModel):
+    before: Measurement | None
+    after: Measurement | None
+
+
+class FilePart(BaseModel):
+    text: str
+    next_file_offset: int | None
+    public_key: str = Field(description="For `spellbook verify FILE --key PEM`.")
+
+
+class ReceiptOut(PastIncident):
+    steps: Page[StepDone]
+    measured: Page[Proof]
+    sha256: str = Field(description="Of the whole file.")
+    file: FilePart | None
+
+
+def get_receipt(actor: Actor, given: ReceiptQuery) -> ReceiptOut:
+    """An ended incident's receipt, verified just now: what ran, who approved, what proved it."""
+    incident, key = incident_by_id(given.incident), signing_key().public_key()
+    given.wait_until(lambda: incident.is_open or log.latest_receipt(incident.log_subject))
+    receipt = sealed_receipt(incident)
+    file = bytes(receipt.file)
+    story = verify(file, key).story
+    verification = story.last(events.Verified)
+    after = {m.check: m for m in verification.event.measurements} if verification else {}
+    part = None
+    if given.file_offset is not None:
+        text, end = file.decode(), given.file_offset + PAGE_SIZE
+        part = FilePart(
+            text=text[given.file_offset : end],
+            next_file_offset=end if end < len(text) else None,
+            public_key=keys.public_pem(key),
+        )
+    return ReceiptOut(
+        **dict(PastIncident.of(receipt)),
+        steps=paged(story.started_steps(), given, StepDone.of),
+        measured=paged(
+            list(story.required_checks()),
+            given,
+            lambda name: Proof(before=story.before.get(name), after=after.get(name)),
+        ),
+        sha256=hashlib.sha256(file).hexdigest(),
+        file=part,
+    )
+
+
+class SpanQuery(AboutIncident):
+    limit: int = Field(60, ge=1, le=60)
+
+
+class Spans(BaseModel):
+    trace_id: str
+    otlp: dict[str, Any] = Field(description="Ready to POST to a collector's /v1/traces.")
+    total: int
+    next_offset: int | None
+
+
+def export_otel_spans(actor: Actor, given: SpanQuery) -> Spans:
+    """An incident's activity as one OpenTelemetry trace, in OTLP JSON."""
+    trace = Trace(incident_by_id(given.incident))
+    page = paged([span for _, span in trace.spans(with_unfinished=True)], given, lambda span: span)
+    return Spans(
+        trace_id=f"{trace.id:032x}",
+        otlp=otlp_json(page.items),
+        total=page.total,
+        next_offset=page.next_offset,
+    )

@@ -1,0 +1,1 @@
+"""An incident as an OpenTelemetry trace."""

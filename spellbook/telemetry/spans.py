@@ -1,0 +1,198 @@
+"""Spans are made from the log, with ids taken from its entries.
+
+So the web and the workers pass no context around, and no action waits for a tracer. Making a span
+twice gives the same span.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Any, NamedTuple
+
+from google.protobuf.json_format import MessageToDict
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
+
+from core.links import absolute
+from incidents.models import CheckRun, Incident
+from receipts import log, timeline
+from receipts.proof import events
+from receipts.proof.encoding import canonical
+from receipts.proof.records import Measurement
+from receipts.proof.story import Told
+
+Attributes = dict[str, str | int | float]
+ROOT = "incident"
+
+
+class Stretch(NamedTuple):
+    """Something that took time, and the entries' part in it."""
+
+    name: str
+    key: int = 0
+
+
+class Trace:
+    def __init__(self, incident: Incident) -> None:
+        self._incident, self._told = incident, log.story(incident.log_subject).told
+        # The first entry holds a time, so two installations' INC-1 are different traces.
+        self._seed = canonical(self._told[0].entry.json_form())
+        self.id = self._number("trace", size=16)
+
+    def spans(self, *, with_unfinished: bool = False) -> Iterator[tuple[int, ReadableSpan]]:
+        """Each with the number of the entry that completes it, in that order."""
+        begun: dict[Stretch, Told[events.Event]] = {}
+        measured: set[tuple[str, datetime]] = set()
+        for told in self._told:
+            entry, (opens, closes) = told.entry, _stretches(told.event)
+            found = [self._moment(told)]
+            for each in _measurements(told.event):
+                if (each.check, each.started_at) not in measured:
+                    measured.add((each.check, each.started_at))
+                    found.append(self._check(each, entry.at))
+            found += [self._stretch(s, begun.pop(s), told) for s in closes if s in begun]
+            if opens:
+                begun.setdefault(opens, told)
+            yield from ((entry.number, span) for span in found)
+        for stretch, first in begun.items() if with_unfinished else []:
+            yield len(self._told), self._stretch(stretch, first, None)
+
+    def _moment(self, told: Told[events.Event]) -> ReadableSpan:
+        entry = told.entry
+        attributes: Attributes = {
+            "entry": entry.number,
+            "summary": timeline.line(told).text,
+            "actor": entry.actor.name,
+            "actor_kind": entry.actor.kind,
+            "entrance": entry.actor.via,
+        }
+        return self._span(entry.event, f"entry {entry.number}", entry.at, entry.at, attributes)
+
+    def _check(self, run: Measurement, logged_at: datetime) -> ReadableSpan:
+        stored = CheckRun.objects.filter(name=run.check, started_at=run.started_at)
+        ended = stored.values_list("finished_at", flat=True).first() or logged_at
+        attributes: Attributes = {"check": run.check, "outcome": run.status}
+        if run.value is not None:
+            attributes["value"] = run.value
+        key = f"check {run.check} {run.started_at.timestamp()}"
+        return self._span("check", key, run.started_at, ended, attributes)
+
+    def _stretch(
+        self, stretch: Stretch, first: Told[events.Event], last: Told[events.Event] | None
+    ) -> ReadableSpan:
+        attributes = _subject(first.event) | {"outcome": _outcome(last) if last else "unfinished"}
+        key = f"{stretch.name} {first.entry.number}"
+        if stretch.name == ROOT:
+            key, attributes["url"] = ROOT, absolute(self._incident.get_absolute_url())
+        ended = (last or self._told[-1]).entry.at
+        return self._span(stretch.name, key, first.entry.at, ended, attributes)
+
+    def _span(
+        self, name: str, key: str, start: datetime, end: datetime, attributes: Attributes
+    ) -> ReadableSpan:
+        has_failed = attributes.get("outcome") in ("failed", "error", "unknown")
+        attributes = attributes | {"incident": self._incident.pk}
+        return ReadableSpan(
+            name,
+            context=self._context(key),
+            parent=None if key == ROOT else self._context(ROOT),
+            resource=_resource(),
+            attributes={f"spellbook.{field}": value for field, value in attributes.items()},
+            status=Status(StatusCode.ERROR if has_failed else StatusCode.UNSET),
+            start_time=_nanoseconds(start),
+            end_time=_nanoseconds(max(start, end)),  # Two machines' clocks can disagree.
+            instrumentation_scope=InstrumentationScope("spellbook"),
+        )
+
+    def _context(self, key: str) -> SpanContext:
+        return SpanContext(self.id, self._number(key, 8), False, TraceFlags(TraceFlags.SAMPLED))
+
+    def _number(self, key: str, size: int) -> int:
+        return int.from_bytes(hashlib.sha256(self._seed + key.encode()).digest()[:size])
+
+
+def _stretches(event: events.Event) -> tuple[Stretch | None, list[Stretch]]:
+    """The one that this event opens, and those that it closes."""
+    match event:
+        case events.IncidentOpened():
+            return Stretch(ROOT), []
+        case events.IncidentEnded():
+            return None, [Stretch("verification"), Stretch(ROOT)]
+        case events.Asked():
+            return Stretch("approval", event.seat.id), []
+        case events.Decided() | events.Stalled() | events.SeatClosed() | events.ApprovalVoided():
+            return None, [Stretch("approval", event.seat.id)]
+        case events.StepStarted():
+            return Stretch("step", event.step.id), []
+        case events.StepEnded():
+            return None, [Stretch("step", event.step)]
+        case events.HoldPlaced():
+            return Stretch("hold", event.hold), []
+        case events.HoldReleased() | events.HoldMoved():
+            return None, [Stretch("hold", event.hold)]
+        case events.VerificationStarted():
+            return Stretch("verification"), []
+        case events.Verified():
+            return None, [Stretch("verification")]
+    return None, []
+
+
+def _subject(opening: events.Event) -> Attributes:
+    match opening:
+        case events.IncidentOpened():
+            return opening.model_dump(include={"title", "asset", "domain", "severity"})
+        case events.Asked():
+            return {"step": opening.step.content.key, "party": opening.seat.party}
+        case events.StepStarted():
+            return {"step": opening.step.content.key, "step_kind": opening.step.content.kind}
+        case events.HoldPlaced():
+            return {"asset": opening.asset}
+    return {}
+
+
+def _outcome(closing: Told[events.Event]) -> str:
+    match event := closing.event:
+        case events.IncidentEnded():
+            return event.outcome
+        case events.Decided():
+            return event.decision
+        case events.StepEnded():
+            return event.status
+        case events.Verified():
+            return "passed" if event.passed else "failed"
+    return closing.entry.event.rpartition(".")[2]
+
+
+def _measurements(event: events.Event) -> list[Measurement]:
+    match event:
+        case events.SignalReceived():
+            return [event.measurement]
+        case events.ChecksMeasured() | events.Verified():
+            return event.measurements
+        case events.StepStarted():
+            return event.gates
+    return []
+
+
+@cache
+def _resource() -> Resource:
+    return Resource({"service.name": "spellbook"}).merge(OTELResourceDetector().detect())
+
+
+def _nanoseconds(moment: datetime) -> int:
+    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1) * 1000
+
+
+def otlp_json(spans: Sequence[ReadableSpan]) -> dict[str, Any]:
+    """OTLP's JSON is protobuf's, but with enums as numbers and ids in hex."""
+    request: dict[str, Any] = MessageToDict(encode_spans(spans), use_integers_for_enums=True)
+    for resource in request.setdefault("resourceSpans", []):
+        for span in (span for scope in resource["scopeSpans"] for span in scope["spans"]):
+            for field in span.keys() & {"traceId", "spanId", "parentSpanId"}:
+                span[field] = base64.b64decode(span[field]).hex()
+    return request
