@@ -67,7 +67,12 @@ def _challenge(via: Entrance, *, was_sent: bool) -> str:
 
 def _spend(holder: str, per_minute: int) -> None:
     cost = timedelta(minutes=1) / per_minute
-    values: dict[str, Any] = {"holder": holder, "now": timezone.now(), "cost": cost, "burst": cost * per_minute}
+    values: dict[str, Any] = {
+        "holder": holder,
+        "now": timezone.now(),
+        "cost": cost,
+        "burst": cost * per_minute,
+    }
     with connection.cursor() as cursor:
         cursor.execute(_SPEND, values)
         if cursor.fetchone():

@@ -96,7 +96,10 @@ def test_no_token_decides_or_raises_autonomy(world, ids, issuer, no_waiting):  #
         calls = tool_calls(world, ids)
         assert calls.keys() == {tool["name"] for tool in listed}
         for name, (needed, arguments) in calls.items():
-            entries, arguments = Entry.objects.count(), arguments() if callable(arguments) else arguments
+            entries, arguments = (
+                Entry.objects.count(),
+                arguments() if callable(arguments) else arguments,
+            )
             if needed & scopes:
                 assistant.call(name, **arguments)
             else:
@@ -123,4 +126,7 @@ def test_no_token_decides_or_raises_autonomy(world, ids, issuer, no_waiting):  #
     }
     assert "proposal.revised" in caused
     assert caused <= AN_AGENT_MAY_CAUSE | {"request.closed", "approval.voided", "request.withdrawn"}
-    assert {entry.actor.kind for entry in written if entry.actor.via != "browser"} <= {"agent", "system"}
+    assert {entry.actor.kind for entry in written if entry.actor.via != "browser"} <= {
+        "agent",
+        "system",
+    }

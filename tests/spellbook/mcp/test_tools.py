@@ -26,7 +26,10 @@ def test_every_tool_is_described_and_typed(assistant):
         assert tool["description"]
         assert tool["inputSchema"]["additionalProperties"] is False
         assert "$ref" not in json.dumps(tool)
-    assert "title" in tools["list_incidents"]["outputSchema"]["properties"]["items"]["items"]["properties"]
+    assert (
+        "title"
+        in tools["list_incidents"]["outputSchema"]["properties"]["items"]["items"]["properties"]
+    )
     probe = tools["run_quality_check"]["inputSchema"]
     jsonschema.validate({"probe": DOUBLES}, probe)
     assert "sql" not in json.dumps(probe)
@@ -39,9 +42,13 @@ def test_the_endpoint_takes_only_posts_of_json_from_its_own_origin(world, assist
     assert assistant.http.get("/mcp").status_code == 405
     assert status(Origin="https://elsewhere.example.com") == 403
     assert status(Host="elsewhere.example.com") == 400
-    assert status("{") == status("[]") == status(b"\xff") == status(content_type="text/plain") == 400
+    assert (
+        status("{") == status("[]") == status(b"\xff") == status(content_type="text/plain") == 400
+    )
     assert status(" " * 3 * 2**20) == 413
-    assert world.browser("admin").post("/mcp").status_code == Client().post("/mcp").status_code == 401
+    assert (
+        world.browser("admin").post("/mcp").status_code == Client().post("/mcp").status_code == 401
+    )
 
 
 def test_errors_say_how_to_correct_the_call(world, assistant):
@@ -61,7 +68,11 @@ def test_errors_say_how_to_correct_the_call(world, assistant):
         ("get_check_runs", {"runs": [10**30]}, "There is no check run"),
         ("monitor_metrics", {"metric": "id-unique"}, "Use run_quality_check"),
         ("get_receipt", {"incident": f"INC-{incident}"}, "One is sealed when it ends"),
-        ("remediate", {"incident": incident} | draft(manual(undo="")), r"steps\[0\]: needs an undo"),
+        (
+            "remediate",
+            {"incident": incident} | draft(manual(undo="")),
+            r"steps\[0\]: needs an undo",
+        ),
     ]:
         with pytest.raises(Refusal, match=said):
             assistant.call(tool, **arguments)

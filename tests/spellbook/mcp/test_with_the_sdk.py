@@ -1,6 +1,5 @@
 """The SDK's own client, over real HTTP and over stdio. It checks each reply against its schema."""
 
-import json
 import os
 import re
 import subprocess
@@ -22,7 +21,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from accounts.actors import COMMAND
-from accounts.models import Agent, Person
+from accounts.models import Agent
 from accounts.tokens import revoke_tokens
 from demo.clients import wait_for
 from demo.freight import SCENARIO, estate
@@ -115,7 +114,9 @@ def test_freight_goes_from_symptom_to_receipt_by_tools_alone(world, address, fre
         upstream = call("trace_cross_platform_lineage", asset=table, direction="upstream")
         feeder = upstream["items"][0]["name"]
         last_night = (timezone.now() - timedelta(hours=11)).isoformat()
-        call("record_change", asset=feeder, summary="Phones are now masked.", happened_at=last_night)
+        call(
+            "record_change", asset=feeder, summary="Phones are now masked.", happened_at=last_night
+        )
         listed = [check["name"] for check in call("explain_table", asset=table)["checks"]["items"]]
         report = {"asset": table, "symptom": "Invoices match no shipment", "checks": listed}
         findings = wait_for(lambda: call("diagnose_incident", **report)["findings"], "findings")
@@ -197,4 +198,6 @@ def test_nothing_loads_the_sdks_until_they_are_needed():
         "print([name for name in ('mcp', 'opentelemetry.sdk') if name in sys.modules])"
     )
     variables = os.environ | {"DJANGO_SETTINGS_MODULE": "spellbook.settings"}
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=variables) == b"[]\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=variables) == b"[]\n"
+    )
