@@ -24,7 +24,7 @@ RUNS_SEARCHED = 1000
 SAVING = timedelta(minutes=5)
 _CAUSE_LIMIT = 255
 _QUEUED, _STARTING, _RUNNING, _SUCCESS, _ERROR, _CANCELLED = 1, 2, 3, 10, 20, 30
-_COMMAND = re.compile(rf"\bdbt\s+(?:-\S+\s+(?:\S+\s+)??)*({'|'.join(dbt.COMMANDS)})(?=[\s`]|$)")
+_COMMAND = re.compile(rf"\bdbt\s+(?:-\S+\s+(?:\w+\s+)??)*({'|'.join(dbt.COMMANDS)})(?=[\s`]|$)")
 
 
 class DbtCloudConnection(dbt.DbtSystem):

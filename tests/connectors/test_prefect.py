@@ -148,14 +148,18 @@ def test_rule_11_after_a_lost_reply_asking_again_gives_the_same_run(stand_in):
 
 
 def test_rule_11_a_refusal_after_a_lost_reply_is_not_certain(stand_in):
-    launch = launch_of(JOB, hours=3)
-    interfere(stand_in, "create_flow_run", Reply({}, 401))
-    interfere(stand_in, "create_flow_run", Reply("", 504), after_acting=True)
+    launch, answer = launch_of(JOB, hours=3), stand_in.answer
 
-    with pytest.raises(ConnectorError) as raised:
+    def lose_the_reply_then_refuse(call):
+        reply = Reply({}, 401) if stand_in.runs else answer(call)
+        return Reply("", 504) if reply.status == 201 else reply
+
+    stand_in.answer = lose_the_reply_then_refuse
+    with pytest.raises(ConnectorError, match="HTTP 401") as raised:
         stand_in.system.start(launch)
 
     assert not isinstance(raised.value, NotStarted)
+    stand_in.answer = answer
     assert ending(stand_in.system, launch).status == "done"
     assert stand_in.done == [3]
 
