@@ -136,7 +136,7 @@ def test_each_mistake_in_the_settings_is_named(airflow, system, launch, monkeypa
     with pytest.raises(NotStarted, match="no DAG “rebiuld”"):
         system.start(launch_of("rebiuld"))
     monkeypatch.setenv("AIRFLOW_PASSWORD", "wrong")
-    with pytest.raises(NotStarted, match="HTTP 401"):
+    with pytest.raises(NotStarted, match=r"Check its (credentials|username and password)"):
         system.start(launch)
     monkeypatch.delenv("AIRFLOW_PASSWORD")
     with pytest.raises(NotStarted, match="AIRFLOW_PASSWORD is not set"):

@@ -29,7 +29,7 @@ class AirflowStandIn(StandIn):
         basic = b64encode(f"{self.username}:{self.password}".encode()).decode()
         wanted = f"Basic {basic}" if self.version == 2 else f"Bearer {self.token}"
         if call.headers.get("Authorization") != wanted:
-            return _problem(401)
+            return _problem(403 if self.version == 2 else 401)
         match call.method, *map(unquote, call.path.removeprefix(base).split("/")):
             case "GET", "dags":
                 return _page(call, "dags", list(self.dags.values()))
