@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
-from accounts.models import Agent, Person, Scope
+from accounts.models import Agent, Person, Scope, SingleSignOn
 from core.errors import Forbidden
 from receipts.proof.records import Acting, Entrance, Who
+
+SINGLE_SIGN_ON = "single sign-on"
+# Whoever may choose the decider has as good as decided.
+_CHOOSING_THE_DECIDER = ("hand a request off", "name a stand-in")
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,28 @@ class Actor:
         if self.person is None or self.agent or self.via not in ("browser", "slack"):
             raise Forbidden(f"Only a person can {doing}, signed in or in Slack.")
         _require_can_act(self.person, doing)
+        if doing in _CHOOSING_THE_DECIDER:
+            self._require_sign_on(doing)
         return self.person
+
+    def require_decider(self, doing: str) -> Person:
+        """A person who came by single sign-on, if the organisation requires that."""
+        person = self.require_person(doing)
+        self._require_sign_on(doing)
+        return person
+
+    def lacks_required_sign_on(self) -> bool:
+        return (
+            self.signed_in_with != SINGLE_SIGN_ON
+            and SingleSignOn.objects.filter(config__required_for_decisions=True).exists()
+        )
+
+    def _require_sign_on(self, doing: str) -> None:
+        if self.lacks_required_sign_on():
+            raise Forbidden(
+                f"To {doing}, this organisation requires single sign-on. "
+                "Open the page in Spellbook, and sign in that way."
+            )
 
     def require_contributor(self, doing: str, *scopes: Scope) -> None:
         """A member, or an agent whose token has one of `scopes`."""
@@ -55,8 +80,12 @@ class Actor:
 
     def require_admin(self, doing: str) -> None:
         """An admin, or whoever runs commands on the server. Never a token."""
-        if self != COMMAND and not self.require_person(doing).is_admin:
+        if self == COMMAND:
+            return
+        if not self.require_person(doing).is_admin:
             raise Forbidden(f"Only an admin can {doing}.")
+        # The settings say who decides and how they sign in, so they are guarded as a decision is.
+        self._require_sign_on(doing)
 
 
 def _require_can_act(person: Person, doing: str) -> None:

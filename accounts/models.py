@@ -3,7 +3,7 @@ from typing import Any, ClassVar
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 
 from receipts.proof.records import Who
@@ -44,6 +44,7 @@ class Person(AbstractBaseUser):
     slack_id = models.TextField(blank=True)
     stand_in = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     away_until = models.DateTimeField(null=True)
+    times_signed_out = models.PositiveIntegerField(default=0)
 
     objects: ClassVar[PersonManager] = PersonManager()
 
@@ -71,6 +72,16 @@ class Person(AbstractBaseUser):
 
     def who(self) -> Who:
         return Who(kind="person", id=self.pk, name=self.name, email=self.email)
+
+    def get_session_auth_hash(self) -> str:
+        """Django ends any session that began under another value of this."""
+        return f"{super().get_session_auth_hash()}:{self.times_signed_out}"
+
+    def end_sign_ins(self) -> None:
+        """End every session and unused link, for good."""
+        Person.objects.filter(pk=self.pk).update(times_signed_out=F("times_signed_out") + 1)
+        self.refresh_from_db(fields=["times_signed_out"])
+        LoginLink.objects.filter(person=self, used_at=None).update(expires_at=timezone.now())
 
 
 class Party(models.Model):

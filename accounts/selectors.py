@@ -19,4 +19,4 @@ def agent_by_name(name: str) -> Agent:
     if agent := Agent.objects.filter(name=name).first():
         return agent
     message = unknown("agent", name, Agent.objects.values_list("name", flat=True))
-    raise NotFound(f"{message} Agents are listed in the settings file.")
+    raise NotFound(f"{message} Add agents in the settings.")

@@ -10,6 +10,7 @@ from accounts.models import Agent, Party, Person
 from accounts.selectors import person_by_email
 from accounts.settings_log import Described, changing
 from accounts.specs import AgentSpec, PersonSpec, TeamSpec
+from accounts.tokens import revoke_tokens
 from core.errors import Invalid
 from core.schemas import at_field, each_at_field, parse
 
@@ -19,10 +20,12 @@ LONGEST_ABSENCE = timedelta(days=366)
 def save_person(actor: Actor, spec: PersonSpec) -> Person:
     actor.require_admin("change people")
     with changing(actor, "person", spec.email, lambda: describe_person(spec.email)):
-        person = Person.objects.filter(email=spec.email).first()
+        # Locked, or saving the row could undo a new password or a sign-out made meanwhile.
+        person = Person.objects.select_for_update(no_key=True).filter(email=spec.email).first()
         if person is None:
             person = Person(email=spec.email, name=spec.email)
             person.set_unusable_password()
+        was_active, was_admin = person.is_active, person.is_active and person.is_admin
         person.name = spec.name or person.name
         person.role = _role(spec, person)
         if spec.active is not None:
@@ -33,6 +36,13 @@ def save_person(actor: Actor, spec: PersonSpec) -> Person:
         person.save()
         party, _ = Party.objects.update_or_create(handle=spec.email, defaults={"name": person.name})
         party.members.set([person])
+        with at_field("role" if person.is_active else "active"):
+            if was_admin and not Person.objects.admins().exists():
+                raise Invalid(f"{person.email} is the last admin. Make someone else one first.")
+        if was_active and not person.is_active:
+            person.end_sign_ins()
+            for agent in person.agents.all():
+                revoke_tokens(actor, agent)
     return person
 
 
@@ -116,6 +126,8 @@ def save_agent(actor: Actor, spec: AgentSpec) -> None:
         if spec.active is not None:
             agent.is_active = spec.active
         agent.save()
+        if not agent.is_active or (agent.acts_for and not agent.acts_for.is_active):
+            revoke_tokens(actor, agent)
 
 
 def describe_agent(name: str) -> Described:

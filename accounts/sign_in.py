@@ -4,13 +4,15 @@ import secrets
 from datetime import timedelta
 
 from allauth.account.adapter import DefaultAccountAdapter
+from allauth.core import ratelimit
 from django.contrib import auth
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from accounts.actors import Actor
+from accounts import second_factor, settings_log
+from accounts.actors import SINGLE_SIGN_ON, Actor
 from accounts.models import LoginLink, Person
 from accounts.tokens import hashed
 from core.errors import Forbidden, Invalid, NotFound
@@ -18,7 +20,10 @@ from receipts import log
 from receipts.proof import events
 
 LINK_LIFETIME = timedelta(minutes=30)
+# The provider is asked about a person and their groups only when they sign in.
+SINGLE_SIGN_ON_LASTS = timedelta(hours=12)
 _METHOD = "signed_in_with"
+_BY_LINK = "login-link"
 _LINK_IS_SPENT = "This link has expired or was already used. Ask an admin for a new one."
 
 
@@ -30,9 +35,29 @@ def actor_for_request(request: HttpRequest) -> Actor:
 
 @transaction.atomic
 def sign_in(request: HttpRequest, person: Person, method: str) -> None:
+    if not person.is_active:
+        raise Forbidden("This account is deactivated. Ask an admin if you still need it.")
+    if request.user.is_authenticated:
+        request.session.flush()  # A copy of the old cookie must not gain what this sign-in may do.
     auth.login(request, person, backend="allauth.account.auth_backends.AuthenticationBackend")
+    if method == SINGLE_SIGN_ON:
+        request.session.set_expiry(timezone.now() + SINGLE_SIGN_ON_LASTS)
     request.session[_METHOD] = method
     log.append(person.log_subject, actor_for_request(request).frozen(), events.SignedIn())
+
+
+def needs_current_password(request: HttpRequest) -> bool:
+    """A link from an admin is how someone who forgot their password gets back in."""
+    actor = actor_for_request(request)
+    has_one = actor.person is not None and actor.person.has_usable_password()
+    return has_one and not actor.signed_in_with.startswith(_BY_LINK)
+
+
+def require_current_password(request: HttpRequest, password: str) -> None:
+    if not ratelimit.consume(request, action="change_password", user=request.user):
+        raise Forbidden("Too many tries. Wait a minute.")
+    if needs_current_password(request) and not request.user.check_password(password):
+        raise Invalid("That is not your current password.")
 
 
 @transaction.atomic
@@ -48,7 +73,8 @@ def set_password(actor: Actor, person: Person, password: str) -> None:
 def issue_login_link(actor: Actor, person: Person) -> str:
     """Return the link's secret."""
     actor.require_admin("issue sign-in links")
-    if not person.is_active:
+    settings_log.hold_still()  # A link issued during a deactivation would outlive it.
+    if not Person.objects.get(pk=person.pk).is_active:
         raise Invalid(f"{person.email} is deactivated.")
     secret, expires_at = secrets.token_urlsafe(32), timezone.now() + LINK_LIFETIME
     LoginLink.objects.create(person=person, secret_hash=hashed(secret), expires_at=expires_at)
@@ -69,13 +95,16 @@ def person_for_link(secret: str) -> Person:
     raise NotFound(_LINK_IS_SPENT)
 
 
-@transaction.atomic
-def use_login_link(request: HttpRequest, secret: str) -> None:
+def use_login_link(request: HttpRequest, secret: str, code: str = "") -> None:
+    """A link stands in for the password, and not for the code."""
     person = person_for_link(secret)
-    # Of two simultaneous uses, only one finds the row still unused.
-    if not _live_link(secret).update(used_at=timezone.now()):
-        raise NotFound(_LINK_IS_SPENT)
-    sign_in(request, person, "login-link")
+    if needs_code := second_factor.is_on(person):
+        second_factor.require_code(person, code)
+    with transaction.atomic():
+        # Of two simultaneous uses, only one finds the row still unused.
+        if not _live_link(secret).update(used_at=timezone.now()):
+            raise NotFound(_LINK_IS_SPENT)
+        sign_in(request, person, f"{_BY_LINK} and code" if needs_code else _BY_LINK)
 
 
 class AccountAdapter(DefaultAccountAdapter):
@@ -83,7 +112,8 @@ class AccountAdapter(DefaultAccountAdapter):
         return False
 
     def login(self, request: HttpRequest, user: Person) -> None:
-        sign_in(request, user, "password")
+        # allauth has asked for the code by now, if they have one.
+        sign_in(request, user, "password and code" if second_factor.is_on(user) else "password")
 
     def add_message(self, *args: object, **options: object) -> None:
         """The page that follows shows plainly enough that someone signed in or out."""

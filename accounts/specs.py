@@ -46,6 +46,7 @@ class PersonSpec(Input):
     admin: bool | None = None
     active: bool | None = None
     slack: Annotated[Line, AfterValidator(_slack_id)] | None = None
+    subject: Line | None = None
 
     @model_validator(mode="after")
     def _one_role(self) -> Self:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from accounts import settings_log
 from accounts.actors import Actor
 from accounts.models import Agent, Scope, Token
 from core.errors import Invalid, NotFound, unknown
@@ -27,8 +28,12 @@ def issue_token(actor: Actor, agent: Agent, scopes: list[str]) -> str:
         if scope not in Scope.values:
             message = unknown("scope", scope, Scope.values)
             raise Invalid(f"{message} The scopes are {', '.join(Scope.values)}.")
+    settings_log.hold_still()  # A token issued during a deactivation would outlive it.
+    agent = Agent.objects.get(pk=agent.pk)
     if not agent.is_active:
         raise Invalid(f"The agent “{agent.name}” is deactivated.")
+    if agent.acts_for and not agent.acts_for.is_active:
+        raise Invalid(f"“{agent.name}” acts for {agent.acts_for.email}, who is deactivated.")
     public_id, scopes = secrets.token_hex(4), sorted(set(scopes))
     secret = f"sb_{public_id}_{secrets.token_urlsafe(32)}"
     agent.tokens.create(public_id=public_id, secret_hash=hashed(secret), scopes=scopes)

@@ -35,7 +35,7 @@ def decide(
     `shown` maps each request's id to the digest that the person was looking at. Repeating a
     decision changes nothing and is no error.
     """
-    person = actor.require_person("approve or deny")
+    person = actor.require_decider("approve or deny")
     proposal = upkeep.lock_proposal(proposal)
     if proposal.is_active:
         upkeep.reconcile(proposal)

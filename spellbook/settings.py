@@ -46,6 +46,8 @@ INSTALLED_APPS = [
     "receipts",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
     "django_htmx",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -132,6 +134,9 @@ ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_RATE_LIMITS = {"login": "30/m/ip", "login_failed": "10/m/ip,5/5m/key"}
+MFA_ADAPTER = "accounts.second_factor.Adapter"
+MFA_TOTP_ISSUER = "Spellbook"
+MFA_TOTP_TOLERANCE = 1  # A code that changed while it was being typed still counts.
 
 REQUESTS_PER_MINUTE = {
     "api": _rate("SPELLBOOK_API_RATE", 6000),

@@ -18,7 +18,10 @@ from spellbook.pages import (
     proposing,
     receipts,
     review,
+    signing_in,
+    two_step,
 )
+from spellbook.pages.admin import views as admin
 from spellbook.pages.alerts import alerts_page
 
 _METADATA = ".well-known/oauth-protected-resource"
@@ -40,8 +43,13 @@ urlpatterns = [
     path("receipts/<int:pk>/", receipts.receipt_page, name="receipt"),
     path("receipts/<int:pk>/receipt.json", receipts.receipt_file, name="receipt_file"),
     path("account/", account.account, name="account"),
+    path("account/two-step/", two_step.two_step, name="two_step"),
+    *admin.urlpatterns,
     path("sign-in/", allauth.login, name="account_login"),
-    path("sign-in/link/<str:secret>/", account.login_link, name="login_link"),
+    path("sign-in/link/<str:secret>/", signing_in.login_link, name="login_link"),
+    path("sign-in/code/", signing_in.code, name="mfa_authenticate"),
+    path("sign-in/sso/", signing_in.sso_begin, name="sso_begin"),
+    path("sign-in/sso/callback/", signing_in.sso_callback, name="sso_callback"),
     path("sign-in/inactive/", allauth.account_inactive, name="account_inactive"),
     path("sign-out/", allauth.logout, name="account_logout"),
     path("connections/", connections.connections, name="connections"),

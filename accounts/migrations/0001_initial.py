@@ -48,6 +48,7 @@ class Migration(migrations.Migration):
                 ("is_active", models.BooleanField(default=True)),
                 ("slack_id", models.TextField(blank=True)),
                 ("away_until", models.DateTimeField(null=True)),
+                ("times_signed_out", models.PositiveIntegerField(default=0)),
                 (
                     "stand_in",
                     models.ForeignKey(

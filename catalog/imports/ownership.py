@@ -22,13 +22,7 @@ from receipts.proof.events import SettingChanged
 def save_rule(actor: Actor, spec: OwnershipSpec) -> None:
     """A rule is replaced whole. One with neither owner nor domain does nothing."""
     actor.require_admin("change ownership rules")
-    stored = OwnershipRule.objects.filter(name=spec.name)
-
-    def describe() -> settings_log.Described:
-        found = stored.values_list("conditions", "owner__handle", "domain__name").first()
-        return found[0] | {"owner": found[1] or "", "domain": found[2] or ""} if found else None
-
-    with settings_log.changing(actor, "ownership", spec.name, describe):
+    with settings_log.changing(actor, "ownership", spec.name, lambda: describe_rule(spec.name)):
         with at_field("owner"):
             owner = party_by_handle(spec.owner) if spec.owner else None
         with at_field("domain"):
@@ -37,6 +31,12 @@ def save_rule(actor: Actor, spec: OwnershipSpec) -> None:
         conditions = spec.model_dump(exclude={"name", "owner", "domain"}, exclude_none=True)
         values = {"conditions": conditions, "owner": owner, "domain": domain}
         OwnershipRule.objects.update_or_create(name=spec.name, defaults=values)
+
+
+def describe_rule(name: str) -> settings_log.Described:
+    stored = OwnershipRule.objects.filter(name=name)
+    found = stored.values_list("conditions", "owner__handle", "domain__name").first()
+    return found[0] | {"owner": found[1] or "", "domain": found[2] or ""} if found else None
 
 
 def fill_in(actor: Actor, asset_ids: Iterable[int] | None = None) -> int:

@@ -69,6 +69,10 @@ class PasswordChanged(Event, name="person.password_changed"):
     pass
 
 
+class SecondFactorChanged(Event, name="person.second_factor_changed"):
+    change: Literal["turned on", "turned off", "renewed", "reset"]
+
+
 class TokenIssued(Event, name="token.issued"):
     agent: str
     token: str

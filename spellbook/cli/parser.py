@@ -57,6 +57,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     link = command("login-link", "spellbook.cli.people:login_link", "Print a one-use sign-in link")
     link.add_argument("email")
+    link.add_argument(
+        "--reset-two-step", action="store_true", help="first remove their authenticator app"
+    )
 
     token = command("token", "spellbook.cli.people:token", "Issue, list or revoke agents' tokens")
     token.add_argument("agent")

@@ -3,7 +3,7 @@ from argparse import Namespace
 
 from django.urls import reverse
 
-from accounts import setup, sign_in, tokens
+from accounts import second_factor, setup, sign_in, tokens
 from accounts.actors import COMMAND
 from accounts.models import Person
 from accounts.selectors import agent_by_name, person_by_email
@@ -17,7 +17,10 @@ def admin(arguments: Namespace) -> None:
 
 
 def login_link(arguments: Namespace) -> None:
-    _print_link(person_by_email(arguments.email))
+    person = person_by_email(arguments.email)
+    if arguments.reset_two_step:
+        second_factor.reset(COMMAND, person)
+    _print_link(person)
 
 
 def _print_link(person: Person) -> None:

@@ -1,42 +1,24 @@
-from allauth.core import ratelimit
 from django.contrib.auth import update_session_auth_hash
-from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.http import HttpResponse
+from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
-from accounts import setup, sign_in
+from accounts import second_factor, setup, sign_in
 from accounts.actors import Actor
 from accounts.models import Person
 from accounts.selectors import person_by_email
-from core.errors import Forbidden, Invalid
+from core.errors import Invalid
 from spellbook.pages.handling import PageRequest, act_or_show, posted, posted_day
-
-
-@login_not_required
-@require_http_methods(["GET", "HEAD", "POST"])
-def login_link(request: HttpRequest, secret: str) -> HttpResponse:
-    # Mail scanners and chat previews open links, so only the button uses one up.
-    if request.method != "POST":
-        return render(request, "account/link.html", {"person": sign_in.person_for_link(secret)})
-    sign_in.use_login_link(request, secret)
-    return redirect("inbox")
 
 
 @require_http_methods(["GET", "POST"])
 def account(request: PageRequest) -> HttpResponse:
     person = request.user
-    # A link from an admin is how someone who forgot their password gets back in.
-    came_by_link = sign_in.actor_for_request(request).signed_in_with == "login-link"
-    needs_current = person.has_usable_password() and not came_by_link
 
     def password(actor: Actor) -> str:
-        if not ratelimit.consume(request, action="change_password", user=person):
-            raise Forbidden("Too many tries. Wait a minute.")
-        if needs_current and not person.check_password(posted(request, "current")):
-            raise Invalid("That is not your current password.")
+        sign_in.require_current_password(request, posted(request, "current"))
         try:
             validate_password(posted(request, "password"), person)
         except ValidationError as error:
@@ -57,7 +39,8 @@ def account(request: PageRequest) -> HttpResponse:
     def show(error: str) -> HttpResponse:
         context = {
             "error": error,
-            "needs_current": needs_current,
+            "needs_current": sign_in.needs_current_password(request),
+            "has_code": second_factor.is_on(person),
             "teams": [party for party in person.parties.all() if party.is_team],
             "colleagues": Person.objects.deciders().exclude(pk=person.pk).order_by("name"),
         }

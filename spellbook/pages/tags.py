@@ -8,7 +8,9 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from accounts import sign_in, sso
 from accounts.models import Person
+from accounts.specs import SingleSignOnSpec
 from core import text
 from core.durations import format_duration
 from receipts import timeline
@@ -18,6 +20,7 @@ from spellbook.pages.icons import PATHS
 register = template.Library()
 register.filter(timeline.actor_name)
 register.filter(timeline.failures)
+register.simple_tag(sso.provider, name="sso_provider")
 
 # Words always go with the colour. Anything not listed is grey: unknown never looks safe.
 _TONES = {
@@ -102,6 +105,13 @@ def diff_lines(diff: str) -> list[tuple[str, str]]:
         kind = {"+": "added", "-": "removed", "@": "hunk"}.get(row[:1], "") if in_hunk else "file"
         lines.append((kind, row))
     return lines
+
+
+@register.simple_tag(takes_context=True)
+def sso_needed(context: template.RequestContext) -> SingleSignOnSpec | None:
+    """The provider, if the reader has to sign in through it before deciding."""
+    is_needed = sign_in.actor_for_request(context.request).lacks_required_sign_on()
+    return sso.provider() if is_needed else None
 
 
 @register.simple_tag

@@ -20,6 +20,7 @@ from catalog.specs import AssetSpec, DomainSpec, OwnershipSpec
 from connectors.base import Connector
 from connectors.registry import CONNECTORS
 from core import secrets
+from core.errors import Invalid
 from core.locks import lock
 from core.schemas import Input, InvalidFields, Problem, at_field, parse
 from incidents.checks import setup as checks
@@ -29,7 +30,7 @@ from integrations.alerts.rules import AlertRuleSpec, save_alert_rule
 from integrations.email.config import EmailConnection
 from integrations.models import SERVICE_NAMES
 from integrations.pagerduty.config import PagerDutyConnection
-from integrations.pagerduty.on_call import OnCallTeamSpec, save_rota
+from integrations.pagerduty.on_call import OnCallTeamSpec, describe_rota, save_rota
 from integrations.setup import register_service
 from integrations.slack.config import SlackConnection
 from receipts.models import Entry
@@ -118,11 +119,22 @@ def apply_settings(actor: Actor, data: object, *, dry_run: bool = False) -> Appl
     if settings.single_sign_on:
         with at_field("single_sign_on"):
             sso.save_provider(actor, settings.single_sign_on)
+    if problems := _save_section(actor, "people", settings.people, sso.save_subject):
+        raise InvalidFields(problems)
+    _require_one_source_of_members()
     ownership.fill_in(actor)
     entries = Entry.objects.filter(subject=settings_log.SUBJECT, number__gt=before)
     changes = [SettingChanged(**entry.read().data) for entry in entries.order_by("number")]
     transaction.set_rollback(dry_run)
     return Applied(changes, _unset_secrets(settings))
+
+
+def _require_one_source_of_members() -> None:
+    provider = sso.provider()
+    for mapped in provider.groups if provider else []:
+        with at_field("single_sign_on", "groups"):
+            if describe_rota(mapped.team):
+                raise Invalid(f"“{mapped.team}” cannot follow both a group and a schedule.")
 
 
 def _save_section(

@@ -21,6 +21,7 @@ PUBLIC = {"sign-in/", "sign-in/link/<str:secret>/", "sign-in/inactive/", "sign-o
 PUBLIC |= {"integrations/slack/", "integrations/pagerduty/"}  # These take signatures instead.
 PUBLIC |= {"integrations/alerts/<path:name>/"}
 PUBLIC |= {"mcp", *(f".well-known/oauth-protected-resource{path}" for path in ("", "/mcp"))}
+PUBLIC |= {"sign-in/code/", "sign-in/sso/", "sign-in/sso/callback/"}
 # What a token needs for each route. Adding a route without deciding this fails a test.
 SCOPES = {
     ("POST", "/incidents"): {"propose", "ingest"},
@@ -64,6 +65,16 @@ ACTIONS = [
     "split",
     "mute",
     "unmute",
+    "save",
+    "link",
+    "reset_two_step",
+    "issue",
+    "revoke",
+    "assign",
+    "assign_all",
+    "turn_on",
+    "turn_off",
+    "renew",
 ]
 
 

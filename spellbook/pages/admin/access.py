@@ -1,0 +1,66 @@
+"""Beside a person's form, their ways in. Beside an agent's, its tokens."""
+
+from typing import Any
+
+from django.urls import reverse
+
+from accounts import second_factor, sign_in, tokens
+from accounts.actors import Actor
+from accounts.models import Scope
+from accounts.selectors import agent_by_name, person_by_email
+from core.errors import Conflict, Invalid
+from core.links import absolute
+from spellbook.pages.admin.form import settings_locked
+from spellbook.pages.admin.sections import AGENTS, PEOPLE, Section
+from spellbook.pages.handling import PageRequest, posted
+
+
+class Secret(str):
+    """Shown once, in the reply itself. A message would keep it in a cookie or the session."""
+
+
+def context(section: Section, name: str) -> dict[str, Any]:
+    if section is PEOPLE:
+        person = person_by_email(name)
+        has_code = second_factor.is_on(person)
+        return {"person": person, "has_code": has_code, "log_subject": person.log_subject}
+    if section is AGENTS:
+        agent = agent_by_name(name)
+        return {
+            "agent": agent,
+            "tokens": agent.tokens.filter(revoked_at=None).order_by("-pk"),
+            "issued": agent.tokens.count(),
+            "scopes": Scope.values,
+            "log_subject": agent.log_subject,
+        }
+    return {}
+
+
+def act(request: PageRequest, actor: Actor, section: Section, name: str) -> str:
+    """Return a secret to show, or the sentence that confirms what was done."""
+    match section.slug, posted(request, "action"):
+        case "people", "link":
+            secret = sign_in.issue_login_link(actor, person_by_email(name))
+            return Secret(absolute(reverse("login_link", args=[secret])))
+        case "people", "reset_two_step":
+            second_factor.reset(actor, person_by_email(name))
+            return "Two-step sign-in is off for them, and their sign-ins have ended."
+        case "agents", "issue":
+            return Secret(_issue(request, actor, name))
+        case "agents", "revoke":
+            (token,) = tokens.revoke_tokens(actor, agent_by_name(name), posted(request, "token"))
+            return f"The token {token} is revoked."
+    raise Invalid("This page has no such action. Reload it and try again.")
+
+
+def _issue(request: PageRequest, actor: Actor, name: str) -> str:
+    agent, scopes = agent_by_name(name), request.POST.getlist("scope")
+    if not scopes:
+        raise Invalid("Tick at least one scope.")
+    with settings_locked():
+        # Reloading the page that showed a token would otherwise make another.
+        if posted(request, "issued") != str(agent.tokens.count()):
+            raise Conflict(
+                "A token was just issued, and is shown only once. If it is lost, revoke it."
+            )
+        return tokens.issue_token(actor, agent, scopes)

@@ -1,0 +1,103 @@
+"""The settings' log entries, as who changed what from what to what."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import BinaryField, BooleanField, F, Func, Q, QuerySet, Value
+
+from accounts import settings_log
+from core.text import shorten
+from receipts.models import Entry
+from receipts.proof import events
+from receipts.proof.encoding import canonical
+from receipts.timeline import actor_name
+from spellbook.pages.admin.sections import ASSETS, Section
+
+MOST_DIFFERENCES = 30
+_SECOND_FACTOR = {"renewed": "made new recovery codes"}
+
+
+@dataclass(frozen=True)
+class Change:
+    at: datetime
+    text: str
+    differences: list[tuple[str, str, str]]
+    more: int = 0
+
+
+def everything() -> QuerySet[Entry]:
+    return Entry.objects.filter(subject=settings_log.SUBJECT).order_by("-number")
+
+
+def of(section: Section, name: str, own_subject: str = "") -> QuerySet[Entry]:
+    # An entry's bytes are canonical, with sorted keys, so its last two fields are a fixed string.
+    about = Q()
+    for logged_as in section.logged_as:
+        about |= _holds(canonical({"name": name, "section": logged_as})[1:] + b',"event"')
+    if section is ASSETS:
+        about |= _holds(b'"section":"assets"}') & _holds(canonical(name) + b":{")
+    found = Q(about, subject=settings_log.SUBJECT)
+    if own_subject:
+        found |= Q(subject=own_subject) & ~Q(event=events.SignedIn.event_name)
+    return Entry.objects.filter(found).order_by("-pk")
+
+
+def _holds(text: bytes) -> Q:
+    arguments = Value(text, BinaryField()), F("body")
+    template = "position(%(expressions)s) > 0"
+    return Q(Func(*arguments, template=template, arg_joiner=" in ", output_field=BooleanField()))
+
+
+def told(row: Entry, name: str = "") -> Change:
+    """With a `name`, only what concerns it of an entry about many assets."""
+    entry = row.read()
+    who = actor_name(entry.actor)
+    match event := entry.read():
+        case events.SettingChanged(section="assets") if name in event.after:
+            found = _differences((event.before or {})[name], event.after[name])
+            return Change(entry.at, f"{who} filled in what it lacked", found)
+        case events.SettingChanged():
+            verb = "added" if event.before is None else "changed"
+            found = _differences(event.before or {}, event.after)
+            text = f"{who} {verb} {event.section} “{event.name}”"
+            return Change(entry.at, text, found[:MOST_DIFFERENCES], len(found[MOST_DIFFERENCES:]))
+        case events.TokenIssued():
+            did = f"issued the token {event.token}, with {', '.join(event.scopes)}"
+        case events.TokenRevoked():
+            did = f"revoked the token {event.token}"
+        case events.LoginLinkIssued():
+            did = "issued a sign-in link"
+        case events.PasswordChanged():
+            did = "set the password"
+        case events.SecondFactorChanged():
+            did = _SECOND_FACTOR.get(event.change, f"{event.change} two-step sign-in")
+        case _:
+            did = f"recorded {entry.event}"
+    return Change(entry.at, f"{who} {did}", [])
+
+
+def _differences(before: dict[str, Any], after: dict[str, Any]) -> list[tuple[str, str, str]]:
+    found = []
+    for field in sorted((before.keys() | after.keys()) - {"id"}):
+        old, new = before.get(field), after.get(field)
+        if _words(old) == _words(new):
+            continue
+        if field == "members" and old and new:  # In a large team, the one who moved would be lost.
+            old, new = sorted(set(old) - set(new)), sorted(set(new) - set(old))
+        found.append((field, shorten(_words(old), 2000), shorten(_words(new), 2000)))
+    return found
+
+
+def _words(value: Any) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return "yes" if value else "no"
+        case list():
+            return ", ".join(map(_words, value))
+        case dict():
+            return " ".join(f"{name}: {_words(each)}" for name, each in value.items() if each != "")
+    return value if isinstance(value, str) else json.dumps(value)

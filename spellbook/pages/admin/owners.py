@@ -1,0 +1,49 @@
+"""Giving many assets one owner."""
+
+from django.db.models import QuerySet
+
+from accounts.actors import Actor
+from accounts.selectors import party_by_handle
+from catalog.models import Asset
+from core.errors import Conflict, Invalid
+from core.text import counted
+from receipts.proof.encoding import digest
+from spellbook.pages.admin.form import settings_locked
+from spellbook.pages.handling import PageRequest, posted
+from spellbook.settings_file.applying import apply_settings
+
+# Decisions wait while the settings change, so one change is kept to a few seconds.
+MOST_AT_ONCE = 200
+
+
+def state(assets: QuerySet[Asset] | list[Asset]) -> list[str]:
+    """Each asset with its owner, as a form names the ones that its reader saw."""
+    return [f"{asset.pk}:{asset.owner_id}" for asset in assets]
+
+
+def batch(matching: QuerySet[Asset]) -> tuple[list[Asset], str]:
+    """Those that “all that match” means, and a version of them."""
+    assets = list(matching[:MOST_AT_ONCE])
+    return assets, digest(state(assets))
+
+
+def assign(request: PageRequest, actor: Actor, matching: QuerySet[Asset]) -> str:
+    actor.require_admin("change assets")
+    if not (handle := posted(request, "owner").strip()):
+        raise Invalid("Name the new owner.")
+    owner = party_by_handle(handle)
+    with settings_locked():
+        if posted(request, "action") == "assign_all":
+            assets, version = batch(matching)
+            is_as_seen = version == posted(request, "seen")
+        else:
+            ticked = set(request.POST.getlist("asset")[:MOST_AT_ONCE])
+            ids = [pk for each in ticked if (pk := each.partition(":")[0][:18]).isdecimal()]
+            assets = list(Asset.objects.filter(pk__in=ids).order_by("name"))
+            is_as_seen = set(state(assets)) == ticked
+        if not is_as_seen:
+            raise Conflict("These assets changed meanwhile, so nothing was saved. Look again.")
+        if not assets:
+            raise Invalid("Tick at least one asset.")
+        apply_settings(actor, {"assets": [{"name": a.name, "owner": owner.handle} for a in assets]})
+    return f"{owner} now owns {counted(len(assets), 'asset')} that you chose."
