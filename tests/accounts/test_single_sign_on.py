@@ -217,14 +217,23 @@ def test_a_sign_in_ends_after_twelve_hours_however_busy(clock, org):
 def test_rule_1_when_required_only_single_sign_on_decides_or_chooses_who_does(org):
     world, proposal = org.world, org.world.propose()
     org.set(required_for_decisions=True)
-    browser, page, shown = org.by_link("owner"), proposal.get_absolute_url(), world.shown(proposal, "owner")
+    browser, page, shown = (
+        org.by_link("owner"),
+        proposal.get_absolute_url(),
+        world.shown(proposal, "owner"),
+    )
     form = {f"digest-{pk}": digest for pk, digest in shown.items()}
     form |= {"reason": "No.", "to": email("lead"), "stand_in": email("lead"), "until": "2027-06-01"}
     text = browser.get(page).text
     assert f"/sign-in/sso/?next={page}" in text
     assert 'value="approve"' not in text
     entries = Entry.objects.count()
-    for path, action in [(page, "approve"), (page, "deny"), (page, "hand_off"), ("/account/", "away")]:
+    for path, action in [
+        (page, "approve"),
+        (page, "deny"),
+        (page, "hand_off"),
+        ("/account/", "away"),
+    ]:
         assert browser.post(path, form | {"action": action}).status_code == 403, action
     for actor in (world.actor("owner"), world.actor("owner", via="slack")):
         with pytest.raises(Forbidden, match="requires single sign-on"):

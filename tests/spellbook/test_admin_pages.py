@@ -115,7 +115,9 @@ def test_every_kind_of_check_has_a_form_with_all_of_its_fields(admin):
 
 def test_errors_stand_beside_their_fields_and_the_input_is_kept(admin):
     entries = Entry.objects.count()
-    page = send(form(admin, "checks", kind="row_count", asset="shop.order"), name="n", min="x", every="5")
+    page = send(
+        form(admin, "checks", kind="row_count", asset="shop.order"), name="n", min="x", every="5"
+    )
     assert (page.status_code, set(errors(page))) == (422, {"min", "every"})
     assert Filled(page).values["every"] == ["5"]
     page = send(page, min="1", every="5m")
@@ -151,7 +153,11 @@ def test_a_team_keeps_its_schedule_unless_that_is_cleared(world, admin):
     world.apply(connections=[{"name": "pd", "kind": "pagerduty", **key}])
     page = send(form(admin, "teams", "analytics"), pagerduty_schedule="P1")
     assert "cannot list them too" in send(page, members=[email("lead")]).text
-    provider = {"issuer": "https://id.example.com", "client_id": "a", "client_secret": "${SPELLBOOK_SSO_A}"}
+    provider = {
+        "issuer": "https://id.example.com",
+        "client_id": "a",
+        "client_secret": "${SPELLBOOK_SSO_A}",
+    }
     refused = send(admin.get("/settings/sso/"), **provider, groups="data -> analytics")
     assert "both a group and a schedule" in errors(refused)["groups"]
     assert Rota.objects.get().schedule == "P1"

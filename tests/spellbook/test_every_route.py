@@ -37,6 +37,11 @@ SCOPES = {
     ("PUT", "/proposals/{id}"): {"propose"},
     ("POST", "/proposals/{id}/withdraw"): {"propose"},
 }
+# Pages that share no action with the rest, by how their address starts.
+OWN_ACTIONS = {
+    "/account/two-step/": ["turn_on", "turn_off", "renew"],
+    "/settings/": ["save", "link", "reset_two_step", "issue", "revoke", "assign", "assign_all"],
+}
 ACTIONS = [
     "approve",
     "deny",
@@ -59,22 +64,12 @@ ACTIONS = [
     "test",
     "retry",
     "dismiss",
-    "assign",
     "ignore",
     "merge",
     "split",
     "mute",
     "unmute",
-    "save",
-    "link",
-    "reset_two_step",
-    "issue",
-    "revoke",
     "assign",
-    "assign_all",
-    "turn_on",
-    "turn_off",
-    "renew",
 ]
 
 
@@ -157,7 +152,8 @@ def test_an_auditor_reads_everything_and_changes_nothing(world, ids):
         assert auditor.get(path).status_code == (403 if is_for_writing or is_for_admins else 200), (
             path
         )
-        for action in ACTIONS:
+        own = [actions for start, actions in OWN_ACTIONS.items() if path.startswith(start)]
+        for action in own[0] if own else ACTIONS:
             reply = auditor.post(path, ids["form"] | {"action": action})
             assert reply.status_code in (403, 405, 422), (path, action)
     assert (Entry.objects.count(), CheckRun.objects.count()) == before

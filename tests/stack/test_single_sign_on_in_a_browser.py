@@ -30,7 +30,9 @@ def asked(world, live_server, settings, monkeypatch):
             "token_endpoint_auth_method": "client_secret_post",
         }
         headers = {"Content-Type": "application/json"}
-        client = json.loads(post(f"{issuer}/oauth2/clients", json.dumps(wanted).encode(), headers)[1])
+        client = json.loads(
+            post(f"{issuer}/oauth2/clients", json.dumps(wanted).encode(), headers)[1]
+        )
         monkeypatch.setenv("SSO_SECRET", client["client_secret"])
         world.apply(
             single_sign_on={

@@ -119,9 +119,9 @@ class Form:
                 )
             data = self._data(posted, changed)
             name = self.name or self._new_name(data)
-            document = {"single_sign_on": data} if self.section is SSO else None
+            title = "single_sign_on" if self.section is SSO else self.section.slug
             try:
-                return name, apply_settings(actor, document or {self.section.slug: [data]})
+                return name, apply_settings(actor, {title: data if self.section is SSO else [data]})
             except InvalidFields as error:
                 raise InvalidFields([self._located(each) for each in error.problems]) from None
 
