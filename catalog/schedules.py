@@ -1,4 +1,4 @@
-"""When a process acts on its data: `10:00 America/Chicago`, or `Mon-Fri 07:30 UTC`."""
+"""When a process acts on its data: `10:00 America/Chicago`, or `Mon-Fri 07:30,13:30 UTC`."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo, available_timezones
 from core.errors import unknown
 
 _DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-_FORM = re.compile(r"(?:([A-Za-z, -]+) )?([01]?[0-9]|2[0-3]):([0-5][0-9]) (\S+)")
+_TIME = "(?:[01]?[0-9]|2[0-3]):[0-5][0-9]"
+_FORM = re.compile(rf"(?:([A-Za-z, -]+) )?({_TIME}(?:, ?{_TIME})*) (\S+)")
 
 
 @cache
@@ -20,7 +21,7 @@ def _zones() -> dict[str, str]:
 @dataclass(frozen=True)
 class Schedule:
     days: frozenset[int]
-    at: time
+    times: tuple[time, ...]
     zone: ZoneInfo
 
     @classmethod
@@ -31,12 +32,12 @@ class Schedule:
                 f"“{text}” is not a time with its zone. Write it like "
                 '"10:00 America/Chicago" or "Mon-Fri 07:30 UTC".'
             )
-        days, hour, minute, zone = found.groups()
+        days, times, zone = found.groups()
         if zone.lower() not in _zones():
             raise ValueError(unknown("time zone", zone, _zones().values()))
         return cls(
             _weekdays(days or "mon-sun"),
-            time(int(hour), int(minute)),
+            tuple(time(int(h), int(m)) for h, m in re.findall(r"(\d+):(\d+)", times)),
             ZoneInfo(_zones()[zone.lower()]),
         )
 
@@ -44,9 +45,10 @@ class Schedule:
         today = moment.astimezone(self.zone).date()
         # When the clocks change, a time can have two readings. Both count, so the earlier wins.
         readings = (
-            datetime.combine(day, self.at, self.zone).replace(fold=fold).astimezone(UTC)
+            datetime.combine(day, at, self.zone).replace(fold=fold).astimezone(UTC)
             for day in (today + timedelta(days=ahead) for ahead in range(8))
             if day.weekday() in self.days
+            for at in self.times
             for fold in (0, 1)
         )
         return min(reading for reading in readings if reading > moment)

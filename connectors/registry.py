@@ -9,7 +9,10 @@ from connectors.snapshots import Source
 _REGISTERED = [
     "connectors.akeneo:AkeneoConnection",
     "connectors.kafka_connect:KafkaConnectConnection",
+    "connectors.looker:LookerConnection",
     "connectors.schema_registry:SchemaRegistryConnection",
+    "connectors.striim:StriimConnection",
+    "connectors.tableau:TableauConnection",
     "connectors.postgres:PostgresConnection",
     "connectors.elasticsearch:ElasticsearchConnection",
     "connectors.kibana:KibanaConnection",

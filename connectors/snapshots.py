@@ -1,7 +1,7 @@
 """What a source tells the catalog: everything that it holds now, as plain data."""
 
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -75,6 +75,8 @@ class Snapshot:
     """What could not be read this time. With any, nothing counts as removed."""
     notes: list[str] = field(default_factory=list)
     """What the system cannot tell, however often it is asked."""
+    unsure: set[str] = field(default_factory=set)
+    """The things whose inputs are not all known. They keep the inputs that they had."""
 
     def add(self, thing: Thing) -> str:
         self.things[thing.key] = thing
@@ -82,6 +84,13 @@ class Snapshot:
 
     def add_table(self, table: Table) -> str:
         return self.add(Thing(f"table:{table.store}/{table.full_name}", "table", table=table))
+
+    def read_by(self, key: str, tables: Iterable[Table]) -> None:
+        self.edges.update((self.add_table(table), key) for table in tables)
+
+    def leave_inputs(self, key: str, because: str) -> None:
+        self.unsure.add(key)
+        self.notes.append(f"Not all that {self.things[key].title} reads is known: {because}.")
 
     @contextmanager
     def part(self, name: str) -> Iterator[None]:

@@ -146,7 +146,10 @@ def _save_edges(snapshot: Snapshot, ids: dict[str, int], imported: Imported) -> 
     }
     imported.add_edges(imported.source, wanted - present.keys())
     if not snapshot.gaps:
-        lapsed = [pk for pair, pk in present.items() if pair not in wanted]
+        unsure = {ids[key] for key in snapshot.unsure}
+        lapsed = [
+            pk for pair, pk in present.items() if pair not in wanted and pair[1] not in unsure
+        ]
         imported.edges_removed += stored.filter(pk__in=lapsed).delete()[0]
 
 

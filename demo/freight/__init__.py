@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from demo.freight import agent, estate, outside
+from demo.freight import agent, estate, outside, systems
 from demo.scenario import Scenario
 
 SCENARIO = Scenario(
@@ -28,4 +28,6 @@ SCENARIO = Scenario(
     investigate=agent.investigate,
     steps=outside.STEPS,
     releases=outside.RELEASES,
+    start_stand_ins=systems.start,
+    replay=systems.replay,
 )

@@ -57,13 +57,12 @@ _STEPS = [
 ]
 
 
+# What people wrote down. The changes to the app are noticed by the sync with Striim.
 _THAT_EVENING = [
     (13, "dbo.shipments", "The nightly job now rebuilds its indexes."),
     (11.2, "tms.shipments", "Table statistics are now collected hourly."),
-    (11, "tms_cdc", "Sentinel now masks phone numbers in every field."),
     (10.9, "tms.invoices", "Carriers’ bank details are now masked."),
     (10, "fct_freight_audit", "A fuel surcharge column was added."),
-    (9, "tms_cdc", "The batch size went from 500 to 1,000 rows, with retries."),
 ]
 
 

@@ -10,11 +10,11 @@ STREAMS, GOVERNANCE = "streams@example.com", "governance@example.com"
 LOOKER, MODELS = "looker@example.com", "models@example.com"
 LEAD, AUDITOR = "lead@example.com", "auditor@example.com"
 AGENT = "triage-bot"
+ZONE = ZoneInfo("America/Chicago")
 
 
 def _in(hours: float) -> str:
-    zone = ZoneInfo("America/Chicago")
-    return f"{(datetime.now(UTC) + timedelta(hours=hours)).astimezone(zone):%H:%M} {zone}"
+    return f"{(datetime.now(UTC) + timedelta(hours=hours)).astimezone(ZONE):%H:%M} {ZONE}"
 
 
 def _asset(name: str, kind: str, owner: str, **more: Any) -> dict[str, Any]:
@@ -55,10 +55,12 @@ def settings() -> dict[str, Any]:
                 "page": "pagerduty",
             }
         ],
+        # Striim and Looker supply their own lineage, the explore, the dashboard and the schedule.
+        "ownership": [{"name": "bi", "namespace": "looker", "owner": LOOKER, "domain": "freight"}],
         "assets": [
             _asset("dbo.shipments", "table", STREAMS, description="The source, in SQL Server."),
-            _asset("tms_cdc", "app", STREAMS, reads="dbo.shipments", also_approves=GOVERNANCE),
-            _asset("tms.shipments", "table", STREAMS, reads="tms_cdc", connection="warehouse"),
+            _asset("tms_cdc", "app", STREAMS, also_approves=GOVERNANCE),
+            _asset("tms.shipments", "table", STREAMS, connection="warehouse"),
             _asset("tms.invoices", "table", STREAMS, connection="warehouse"),
             _asset(
                 "fct_freight_audit",
@@ -69,15 +71,11 @@ def settings() -> dict[str, Any]:
                 connection="warehouse",
                 table="analytics.fct_freight_audit",
             ),
-            _asset("carrier-scorecard", "dashboard", MODELS, reads="fct_freight_audit"),
-            _asset("freight-audit-explore", "explore", LOOKER, reads="fct_freight_audit"),
             _asset(
                 "exceptions-delivery",
                 "delivery",
                 LOOKER,
                 description="Sends each morning’s unmatched invoices to the clerks.",
-                reads="freight-audit-explore",
-                acts_at=_in(hours=1.5),
                 connection="warehouse",
                 table="looker.scheduled_plans",
             ),

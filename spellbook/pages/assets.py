@@ -9,6 +9,7 @@ from catalog.columns import blast_radius, columns_of
 from catalog.imports import tracing
 from catalog.selectors import assets, search_assets
 from catalog.specs import ChangeSpec
+from catalog.sync.states import states
 from core.schemas import parse
 from incidents.models import CheckRun, Incident
 from spellbook.pages.asset_checks import check_actions, check_context
@@ -52,7 +53,11 @@ def asset_page(request: PageRequest, pk: int) -> HttpResponse:
         column = request.GET.get("column", "").lower()
         context = {
             "asset": asset,
-            "definitions": asset.definitions.order_by("origin", "key"),
+            # A source that only mentions a table does not define it.
+            "definitions": asset.definitions.exclude(key__startswith="table:").order_by(
+                "origin", "key"
+            ),
+            "states": states([asset.pk]),
             "columns": columns_of(asset),
             "column": column,
             "affected": blast_radius(asset, column) if column else [],

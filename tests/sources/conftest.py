@@ -5,7 +5,10 @@ import pytest
 from connectors import http
 from demo.stand_ins.akeneo import AkeneoStandIn
 from demo.stand_ins.kafka_connect import KafkaConnectStandIn
+from demo.stand_ins.looker import LookerStandIn
 from demo.stand_ins.schema_registry import SchemaRegistryStandIn
+from demo.stand_ins.striim import StriimStandIn
+from demo.stand_ins.tableau import TableauStandIn
 from tests.sources.systems import connect
 
 
@@ -31,3 +34,21 @@ def akeneo(monkeypatch):
     with closing(AkeneoStandIn({"price_eur": "number"})) as system:
         fields = ("client_id", "client_secret", "username", "password")
         yield connect(system, monkeypatch, "akeneo", *fields)
+
+
+@pytest.fixture
+def striim(monkeypatch):
+    with closing(StriimStandIn()) as system:
+        yield connect(system, monkeypatch, "striim", "username", "password")
+
+
+@pytest.fixture
+def looker(monkeypatch):
+    with closing(LookerStandIn()) as system:
+        yield connect(system, monkeypatch, "looker", "client_id", "client_secret")
+
+
+@pytest.fixture
+def tableau(monkeypatch):
+    with closing(TableauStandIn()) as system:
+        yield connect(system, monkeypatch, "tableau", "token_name", "token_secret")

@@ -18,6 +18,16 @@ SINK = {
 }
 
 
+APP = """CREATE APPLICATION cdc;
+CREATE OR REPLACE SOURCE src USING Global.MSSqlReader ( Username: 'u', Port: 1,
+  Password: 'hunter;2', ConnectionURL: 'jdbc:x://h;pwd=hunter3', Tables: 'dbo.orders' ) OUTPUT TO a;
+CREATE CQ q INSERT INTO b SELECT * FROM a;
+CREATE TARGET dw USING DatabaseWriter (
+  BatchPolicy: 'Count:5', Tables: 'dbo.%,shop.% ColumnMap(a=b,c=d)' ) INPUT FROM b;
+END APPLICATION cdc;
+"""
+
+
 def connect(system, monkeypatch, kind, *fields):
     """Give a stand-in its entry in the settings, and the real client that reads it."""
     system.settings = {"name": kind, "kind": kind, "url": system.address}

@@ -62,6 +62,8 @@ ACTIONS = [
     "away",
     "back",
     "test",
+    "probe",
+    "sync",
     "retry",
     "dismiss",
     "ignore",

@@ -1,0 +1,112 @@
+"""Reads Striim's apps. Its console runs any command, so only the fixed ones below are sent."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from secrets import token_hex
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from connectors import documents, tql
+from connectors.errors import ConnectorError, Refused
+from connectors.http import Api
+from connectors.snapshots import Difference, Snapshot, Source, State, Thing, Watched
+from core import secrets
+from core.secrets import Secret
+from core.text import Line, counted
+
+# An app that holds passwords is exported only under a passphrase. Nobody needs to know it.
+_EXPORTS = ("EXPORT {app};", "EXPORT APPLICATION {app} passphrase=p{throwaway};")
+_APP_NAME = re.compile(r"\w+\.\w+", re.ASCII)
+_AT_WORK = {"RUNNING", "STARTING", "RECOVERING SOURCES", "VERIFYING STARTING", "COMPLETED"}
+_NEEDS = "Its user needs the READ and STATUS permissions on the apps and their components."
+
+
+class StriimConnection(Source):
+    label = "Striim"
+    kind: Literal["striim"]
+    username: Line | None = None
+    password: Secret | None = None
+    token: Secret | None = None
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        if not bool(self.username) == bool(self.password) != bool(self.token):
+            raise ValueError("needs either a username with a password, or a token.")
+        return self
+
+    def test(self) -> str:
+        with self._signed_in() as api:
+            return f"lists {counted(len(self._apps(api)), 'app')}."
+
+    def read(self, last: Mapping[str, Watched]) -> Snapshot:
+        snapshot = Snapshot()
+        with self._signed_in() as api:
+            for app in self._apps(api):
+                name = documents.name(f"{app['namespace']}.{app['name']}")
+                status = documents.text(app["status"]).replace("_", " ")
+                state = State(f"It is {status}.", is_stopped=status not in _AT_WORK)
+                thing = Thing(self._key(name), "app", documents.name(app["name"]), state=state)
+                snapshot.add(thing)
+                with snapshot.part(name):
+                    components = self._export(api, name)
+                    snapshot.add(replace(thing, watched=components))
+                    _add_lineage(snapshot, thing, components)
+        return snapshot
+
+    def compare(self, old: Watched, new: Watched) -> list[Difference]:
+        sentences = tql.differences(old, new)
+        return [Difference(" ".join(sentences))] if sentences else []
+
+    @contextmanager
+    def _signed_in(self) -> Iterator[Api]:
+        with Api(self.label, self.url, needs=_NEEDS, timeout=30) as api:
+            token = secrets.resolve(self.token) if self.token else self._new_token(api)
+            api.headers["Authorization"] = f"STRIIM-TOKEN {token}"
+            yield api
+
+    def _new_token(self, api: Api) -> str:
+        form = {name: secrets.resolve(getattr(self, name)) for name in ("username", "password")}
+        reply = api.call(
+            "POST", "/security/authenticate", data=form, allow=[401, 403], repeatable=True
+        )
+        if reply.status >= 400:
+            remedy = "Check the connection's username and password."
+            raise Refused(f"Striim refused the sign-in. {remedy}", reply.status)
+        return documents.text(self._rows([reply.json()], "token")[0]["token"])
+
+    def _apps(self, api: Api) -> list[dict[str, Any]]:
+        apps = self._rows(api.get("/api/v2/applications"), "namespace", "name", "status")
+        return [app for app in apps if app["namespace"] not in ("Global", "System$Alerts")]
+
+    def _export(self, api: Api, app: str) -> dict[str, tql.Component]:
+        if not _APP_NAME.fullmatch(app):
+            raise ConnectorError(
+                "Its name is not safe to put in a command, so it was not exported."
+            )
+        for template in _EXPORTS:
+            reply = api.call(
+                "POST",
+                "/api/v2/tungsten",
+                content=template.format(app=app, throwaway=token_hex(16)),
+                headers={"Content-Type": "text/plain"},
+                allow=[400],
+                repeatable=True,
+            )
+            text = documents.text(reply.body.decode("utf-8-sig", errors="replace"))
+            # An export that is cut short would look like components that were removed.
+            if reply.status < 400 and re.search(r"(?i)\bEND\s+APPLICATION\b", text):
+                return tql.components(text)
+        raise ConnectorError(f"Striim did not export its TQL. {_NEEDS}")
+
+
+def _add_lineage(snapshot: Snapshot, app: Thing, components: dict[str, tql.Component]) -> None:
+    read, written = tql.tables(components)
+    snapshot.read_by(app.key, filter(None, read))
+    snapshot.edges.update((app.key, snapshot.add_table(table)) for table in filter(None, written))
+    if not written or not all([*read, *written]):
+        snapshot.notes.append(
+            f"{app.title} does not name all of its tables. Give its asset `reads` and `writes`."
+        )

@@ -1,0 +1,159 @@
+"""Akeneo, Striim, Looker and Tableau, without the database."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from catalog.schedules import Schedule
+from connectors import timetables, tql
+from connectors.errors import ConnectorError, Refused
+from tests.sources.systems import APP
+
+
+def titles(snapshot):
+    def title(key):
+        thing = snapshot.things[key]
+        return thing.title or thing.table.full_name
+
+    return {(title(up), title(down)) for up, down in snapshot.edges}
+
+
+def test_akeneo_is_paged_and_a_link_to_another_host_is_not_followed(akeneo):
+    akeneo.attributes = {f"a{n}": "text" for n in range(200)}
+    assert len(akeneo.client.read({}).things["akeneo/products"].columns) == 200
+    akeneo.links_to = akeneo.address.replace("127.0.0.1", "localhost")
+    akeneo.calls.clear()
+    with pytest.raises(ConnectorError, match="another host"):
+        akeneo.client.read({})
+    assert len(akeneo.calls) == 2
+    akeneo.attributes = {}
+    with pytest.raises(ConnectorError, match="lists no attribute"):
+        akeneo.client.read({})
+
+
+def test_striim_is_sent_only_exports_and_no_secret_is_kept(striim):
+    striim.apps = {"ns.cdc": APP, "ns.x; DROP APPLICATION cdc": APP, "ns.cut": APP[:150]}
+    striim.statuses["ns.cdc"] = "HALT"
+    snapshot = striim.client.read({})
+    assert titles(snapshot) == {("dbo.orders", "cdc"), ("cdc", "shop.orders")}
+    assert snapshot.things["striim/ns.cdc"].state.is_stopped
+    assert "hunter" not in repr(snapshot)
+    assert all(each.startswith("EXPORT ") and "DROP" not in each for each in striim.commands)
+    assert ["not safe" in snapshot.gaps[0], "did not export" in snapshot.gaps[1]] == [True, True]
+    assert snapshot.things["striim/ns.cut"].watched is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("hunter;2", "another", []),
+        ("\n", "  -- A comment; with a semicolon\r\n", []),
+        ("Username: 'u', Port: 1", "Port: 1, Username: 'u'", []),
+        ("Port: 1", "Port: 2", ["The source src was edited."]),
+        ("Count:5", "Count:9", ["In the target dw, batchpolicy went from Count:5 to Count:9."]),
+        (
+            "SELECT *",
+            "SELECT maskPhoneNumber(p, 'hunter')",
+            ["The cq q now calls maskPhoneNumber."],
+        ),
+        (
+            "END APP",
+            """CREATE SENTINEL s (Actions: '{"EMAIL_ADDRESS": "Encrypt"}'); END APP""",
+            ["Sentinel now encrypts email addresses.", "The sentinel s was added."],
+        ),
+    ],
+)
+def test_a_changed_app_is_described_without_its_text(old, new, said):
+    assert tql.differences(tql.components(APP), tql.components(APP.replace(old, new))) == said
+
+
+def test_looker_gives_lineage_from_tables_to_deliveries_over_many_pages(looker):
+    looker.add_explore("m/orders", "`p-1.shop.orders`", "Orders")
+    looker.add_explore("m/sales", "shop.sales", users="crm.users")
+    looker.add_explore("m/bare", "orders")
+    looker.explores["m/broken"] = None
+    for number in range(100):
+        looker.add_dashboard(f"Empty {number}")
+    looker.looks["7"] = "m/orders"
+    board = looker.add_dashboard("Sales", "m/sales", "m/secret")
+    looker.add_plan("Daily", "0 7 * * 1-5", "Europe/Berlin", 14, dashboard_id=board)
+    looker.add_plan("Paused", "0 7 * * *", "UTC", 1, look_id="7", enabled=False)
+    snapshot = looker.client.read({})
+    assert titles(snapshot) == {
+        ("p-1.shop.orders", "Orders (explore)"),
+        ("shop.sales", "sales (explore)"),
+        ("crm.users", "sales (explore)"),
+        ("sales (explore)", "Sales"),
+        ("Sales", "Daily (delivery)"),
+        ("Orders (explore)", "Paused (delivery)"),
+    }
+    assert [snapshot.things[f"looker/deliveries/{n}"].acts_at for n in (1, 2)] == [
+        "Mon,Tue,Wed,Thu,Fri 07:00 Europe/Berlin",
+        "",
+    ]
+    assert snapshot.unsure == {
+        "looker/explores/m/bare",
+        "looker/explores/m/broken",
+        f"looker/dashboards/{board}",
+    }
+    assert (snapshot.gaps, looker.tokens) == ([], set())
+    assert "clerk" not in repr(snapshot)
+
+
+def test_looker_without_see_schedules_fails_its_test_and_is_read_only_in_part(looker):
+    looker.may_see_schedules = False
+    with pytest.raises(Refused, match="see_schedules"):
+        looker.client.test()
+    assert "see_schedules" in looker.client.read({}).gaps[0]
+
+
+@pytest.mark.parametrize(
+    ("crontab", "following"),
+    [
+        ("30 8 * * *", "Mon 08:30"),
+        ("0 5,13 * * MON-FRI", "Mon 13:00"),
+        ("15 */2 * * *", "Mon 06:15"),
+        ("0 5 * * 7", "Sun 05:00"),
+        ("0 7 1 * *", None),
+        ("0 25 * * *", None),
+        ("*/0 7 * * *", None),
+        ("", None),
+    ],
+)
+def test_a_crontab_becomes_a_schedule(crontab, following):
+    acts_at, monday = timetables.from_cron(crontab, "UTC"), datetime(2027, 3, 1, 5, 30, tzinfo=UTC)
+    assert (acts_at and f"{Schedule.parse(acts_at).next_after(monday):%a %H:%M}") == following
+
+
+def test_tableau_is_paged_and_subscribers_share_a_delivery(clock, tableau):
+    for number in range(25):
+        luid = tableau.add_workbook(f"Book {number}", "dw.shop.orders")
+    for _ in range(1000):
+        tableau.subscribe(luid, "Funding", frequency="Daily", nextRunAt="2027-03-01T08:30:00Z")
+    tableau.subscribe(f"{luid}-view", "Weekly", id="shared")
+    tableau.schedules["shared"] = {"frequency": "Weekly", "nextRunAt": "2027-03-03T06:00:00Z"}
+    snapshot = tableau.client.read({})
+    assert {("dw.shop.orders", "Book 24"), ("Book 24", "Weekly (delivery)")} < titles(snapshot)
+    assert [(t.acts_at, t.state.text) for t in snapshot.things.values() if t.state] == [
+        ("08:30 UTC", "It has 1,000 active subscribers."),
+        ("Wed 06:00 UTC", "It has 1 active subscriber."),
+    ]
+    assert tableau.session is None
+
+
+def test_tableau_signs_in_again_once_if_its_session_is_taken(tableau):
+    answer, thefts = tableau.answer, [1]
+
+    def taking(call):
+        if "graphql" in call.path and thefts:
+            tableau.session = f"another's {thefts.pop()}"
+        return answer(call)
+
+    tableau.answer = taking
+    assert tableau.client.read({}).gaps == []
+    thefts += [2, 3]
+    with pytest.raises(Refused, match="Give Spellbook its own"):
+        tableau.client.read({})
+    tableau.metadata_error = "FEATURE_DISABLED"
+    with pytest.raises(ConnectorError, match="Metadata API is off"):
+        tableau.client.test()
