@@ -1,4 +1,5 @@
 from datetime import timedelta
+from typing import Self
 
 from core.durations import Duration
 from core.schemas import Input
@@ -19,4 +20,14 @@ class Connector(Input):
 class Readable(Connector):
     """A system that holds assets, and that checks measure them in."""
 
+    url: str
     timeout: Duration = timedelta(seconds=60)
+
+    @property
+    def address(self) -> str:
+        """What decides which data a name means. A check's definition freezes it (rule 9)."""
+        return self.url
+
+    def at(self, address: str) -> Self:
+        """Today's connection, pointed where it was when `address` was frozen."""
+        return self.model_copy(update={"url": address})

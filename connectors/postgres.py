@@ -10,9 +10,8 @@ import psycopg
 from pydantic import AfterValidator
 from sqlglot import exp
 
-from connectors.base import Readable
 from connectors.errors import ConnectorError, NoSuchTable, Unreachable
-from connectors.sql import table_parts
+from connectors.warehouses.base import Reader, Warehouse, meaning_of, parts_of, table_of, timed_out
 from core import secrets
 from core.errors import suggest
 from core.text import Line
@@ -35,7 +34,7 @@ def _address(url: str) -> str:
 Address = Annotated[Line, AfterValidator(_address)]
 
 
-class PostgresConnection(Readable):
+class PostgresConnection(Warehouse):
     kind: Literal["postgres"]
     url: Address
     write_url: Address | None = None
@@ -44,28 +43,33 @@ class PostgresConnection(Readable):
     def seconds(self) -> int:
         return max(1, int(self.timeout.total_seconds()))
 
+    @contextmanager
+    def reader(self, timeout: int) -> Iterator[Reader]:
+        with connect(self.name, self.url, "spellbook-checks") as connection:
+            connection.read_only = True
+            yield PostgresReader(connection, timeout)
+
     def test(self) -> str:
-        addresses = {self.name: self.url, f"{self.name} (write_url)": self.write_url}
-        for name, address in addresses.items():
-            if address:
-                with reader(name, address, CONNECT_SECONDS) as warehouse:
-                    warehouse.rows("SELECT 1")
+        with self.reader(CONNECT_SECONDS) as warehouse:
+            warehouse.rows("SELECT 1", limit=1)
+        if self.write_url:
+            connect(f"{self.name} (write_url)", self.write_url, "spellbook-checks").close()
         return "answers."
 
 
-class Reader:
+class PostgresReader(Reader):
     dialect = "postgres"
 
     def __init__(self, connection: psycopg.Connection[Any], timeout: int) -> None:
         self._connection, self._timeout = connection, timeout
 
-    def rows(self, query: str, parameters: list[Any] | None = None, limit: int = 2) -> list[Any]:
+    def fetch(self, query: str, limit: int, parameters: list[Any] | None = None) -> list[Any]:
         """Only `limit` rows leave the server, however many the query selects."""
         with self._reading(query), self._connection.cursor(name="spellbook") as cursor:
             return cursor.execute(query, parameters).fetchmany(limit)
 
     def aggregates(self, select: exp.Select) -> Any:
-        """Return a query's one row. It needs no named cursor, which would bar a parallel scan."""
+        """It needs no named cursor, which would bar a parallel scan."""
         query = select.sql(self.dialect)
         with self._reading(query):
             return self._connection.execute(query).fetchall()[0]
@@ -86,19 +90,12 @@ class Reader:
             raise explain(error, query, self._timeout) from None
 
     def find_table(self, name: str) -> tuple[exp.Table, dict[str, str]]:
-        """Return the table and its columns' types, spelt as the warehouse spells them."""
-        try:
-            parts = table_parts(name)
-        except ValueError as error:
-            raise ConnectorError(str(error)) from None
+        parts = parts_of(name)
         # As written first, then as PostgreSQL folds a name without quotes.
-        for spelling in (parts, [part.lower() for part in parts]):
-            levels = zip(("this", "db", "catalog"), reversed(spelling), strict=False)
-            table = exp.Table(**{level: exp.to_identifier(n, quoted=True) for level, n in levels})
-            columns = self.rows(_COLUMNS, [table.sql(self.dialect)], limit=1600)
-            if columns:
+        for table in map(table_of, (parts, [part.lower() for part in parts])):
+            if columns := self.fetch(_COLUMNS, 1600, [table.sql(self.dialect)]):
                 return table, dict(columns)
-        near = suggest(name, [known for (known,) in self.rows(_TABLES, limit=5000)])
+        near = suggest(name, [known for (known,) in self.fetch(_TABLES, 5000)])
         raise NoSuchTable(f"The warehouse has no table “{name}”.{near}")
 
 
@@ -110,13 +107,6 @@ _TABLES = """
     SELECT table_schema || '.' || table_name FROM information_schema.tables
     WHERE table_schema NOT IN ('pg_catalog', 'information_schema')
 """
-
-
-@contextmanager
-def reader(name: str, address: str, timeout: int) -> Iterator[Reader]:
-    with connect(name, address, "spellbook-checks") as connection:
-        connection.read_only = True
-        yield Reader(connection, timeout)
 
 
 def connect(name: str, address: str, application: str) -> psycopg.Connection[Any]:
@@ -156,32 +146,18 @@ def _why(error: Exception) -> str:
     return "check its url"
 
 
-_MEANINGS = {
-    "22": "A value in the table could not be converted or computed",
-    "22012": "The query divided by zero",
-    "2201B": "The pattern is not a valid regular expression",
-    "25006": "The query tried to write, and checks only read",
-    "3F000": "The query names a schema that does not exist",
-    "42501": "The role that reads lacks permission. Grant it USAGE on the schema and SELECT",
-    "42601": "The query has a syntax error",
-    "42703": "The query names a column that does not exist",
-    "42846": "The column's type does not suit this check",
-    "42883": "A function or operator does not exist for that column's type",
-    "42P01": "The query names a table that does not exist",
-}
+_MEANINGS = {"25006": "The query tried to write, and checks only read"}
 
 
 def explain(
     error: psycopg.Error, query: str, timeout: int, meanings: dict[str, str] | None = None
 ) -> ConnectorError:
-    """The server's message can quote a row, so only its code is used (rule 13)."""
     code = error.sqlstate or ""
     if code == "57014":
-        return Unreachable(f"The query was stopped at its timeout of {timeout}s.")
+        return timed_out(timeout)
     if code[:2] in ("", "08", "57") and isinstance(error, psycopg.OperationalError):
         return Unreachable("The connection to the warehouse was lost.")
-    known = _MEANINGS | (meanings or {})
-    meaning = known.get(code) or known.get(code[:2], "The warehouse refused the query")
+    meaning = meaning_of(code, meanings or _MEANINGS)
     # A name is safe to repeat when it comes from the query and so not from a row.
     quoted = re.search(r'"([^"]+)"', error.diag.message_primary or "")
     name = f": {quoted[1]}" if code[:2] == "42" and quoted and quoted[1] in query else ""

@@ -12,6 +12,7 @@ _SIDE_EFFECTS = re.compile(
     r"dblink.*|lo_.*|set_config|nextval|setval|.*_to_xml.*|ts_stat|ts_rewrite"
     r"|pg_(terminate|cancel|reload|rotate|read|ls|stat_reset|stat_file|advisory|try_advisory"
     r"|notify|logical|replication|create|drop|switch|promote|backup|wal_replay).*"
+    r"|system\$.*|getnextval|external_query|(try_)?reflect|java_method|http_request|remote_query"
 )
 
 
@@ -36,6 +37,11 @@ def single_select(text: str, dialect: str = "postgres") -> str:
         raise ValueError("must be exactly one SELECT.")
     if query.find(*_WRITES):
         raise ValueError("must only read: no INSERT, UPDATE, DELETE, INTO or FOR UPDATE.")
+    # In Snowflake that sign chains statements, where sqlglot sees an operator.
+    if dialect == "snowflake" and "->>" in (
+        token.text for token in sqlglot.tokenize(text, dialect)
+    ):
+        raise ValueError("must be exactly one SELECT.")
     for call in query.find_all(exp.Anonymous):
         if _SIDE_EFFECTS.fullmatch(call.name.lower()):
             raise ValueError(f"calls {call.name}, which does more than read tables.")

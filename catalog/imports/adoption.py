@@ -4,7 +4,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import ManyToOneRel, Q
 
 from catalog.imports.identity import TABLE_FIELDS, Named, declared_table, tables_of, the_one
-from catalog.models import Alias, Asset, Definition, Edge
+from catalog.models import Alias, Asset, Connection, Definition, Edge
 from catalog.specs import AssetSpec
 from connectors.tables import Table
 from core.errors import Invalid
@@ -50,7 +50,8 @@ def _defined_like(table: Table) -> dict[int, list[Table]]:
 def _imported_as(spec: AssetSpec, own: Asset | None) -> list[Asset]:
     names = [spec.name, *spec.aliases]
     named = Q(name__in=names) | Q(pk__in=Alias.objects.filter(name__in=names).values("asset"))
-    tables = [declared_table(spec.table or spec.name, bool(spec.connection))]
+    kinds = Connection.objects.filter(name=spec.connection).values_list("kind", flat=True)
+    tables = [declared_table(spec.table or spec.name, kinds.first() if spec.connection else None)]
     for table in filter(None, [*tables, *map(Table.parse, spec.aliases)]):
         known = _defined_like(table)
         if not (own and own.pk in known):

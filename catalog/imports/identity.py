@@ -28,10 +28,11 @@ class Named:
         return [name for name in (*tables, self.title, self.key) if name]
 
 
-def declared_table(name: str, has_connection: bool) -> Table | None:
-    if has_connection:
-        return Table.parse(name, "postgres") or Table.parse(f"public.{name}", "postgres")
-    return Table.parse(name)
+def declared_table(name: str, connection_kind: str | None) -> Table | None:
+    table = Table.parse(name, connection_kind or "")
+    if table is None and connection_kind == "postgres":
+        return Table.parse(f"public.{name}", connection_kind)
+    return table
 
 
 def the_one(
@@ -87,10 +88,10 @@ class Directory:
 
     def _add_declared_tables(self) -> None:
         declared = Asset.objects.filter(is_declared=True).exclude(kind="topic")
-        for pk, name, table, connection in declared.values_list(
-            "pk", "name", "table", "connection"
+        for pk, name, table, kind in declared.values_list(
+            "pk", "name", "table", "connection__kind"
         ):
-            if found := declared_table(table or name, connection is not None):
+            if found := declared_table(table or name, kind):
                 self.tables[found.name][pk].append(found)
         for pk, name in Alias.objects.filter(is_imported=False).values_list("asset", "name"):
             if found := Table.parse(name):

@@ -86,8 +86,9 @@ class StandIn:
                 reply = reply_to(
                     Call(self.command, url.path, parse_qs(url.query), self.headers, sent)
                 )
-                is_text = isinstance(reply.body, str)
-                body = (reply.body if is_text else json.dumps(reply.body)).encode()
+                is_text, body = isinstance(reply.body, str), reply.body
+                if not isinstance(body, bytes):
+                    body = (body if is_text else json.dumps(body)).encode()
                 self.send_response(reply.status)
                 self.send_header("Content-Type", "text/html" if is_text else "application/json")
                 for name, value in (reply.headers | {"Content-Length": str(len(body))}).items():

@@ -44,8 +44,7 @@ def measure(index: Index, spec: AnyCheck) -> Measured:
         case Volume(segment_by=None):
             return spec.judge([index.count(spec.column, spec.window)])
         case Freshness():
-            newest = index.newest(spec.column, skip_future=True)
-            return spec.judge([timezone.now() - newest if newest else None])
+            return spec.judge([index.newest(spec.column, skip_future=True), timezone.now()])
     raise ConnectorError(f"{index.name} is a search index. {_ONLY}")
 
 

@@ -58,7 +58,7 @@ def _alone(table: Table, definition: CheckDefinition, timeout: int) -> Measured:
     try:
         match spec := spec_of(definition.rule):
             case Metric(sql=str(query)):
-                return spec.readings(table.reader.rows(query, limit=MOST_SEGMENTS + 1))
+                return spec.readings(table.rows(query, MOST_SEGMENTS + 1))
             case Volume():
                 return spec.readings(
                     table.rows(spec.by_segment(table.sql, table.column), MOST_SEGMENTS + 1)

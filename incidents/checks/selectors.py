@@ -32,10 +32,8 @@ def broken_checks() -> QuerySet[Check]:
 def source_of(asset: Asset) -> Source:
     if asset.connection is None:
         raise Invalid(f"“{asset}” has no connection, so nothing could run this check.")
-    connection = asset.connection
-    return Source(
-        connection=connection.name, address=connection.config["url"], table=asset.table_name
-    )
+    connector = cast(Readable, asset.connection.connector)
+    return Source(connection=connector.name, address=connector.address, table=asset.table_name)
 
 
 def freeze(check: Check) -> CheckDefinition:

@@ -5,6 +5,8 @@ from accounts.actors import Actor
 from accounts.settings_log import Described, changing
 from catalog.models import Asset
 from catalog.selectors import asset_by_name
+from connectors.sql import single_select
+from incidents.checks.kinds.series import Metric
 from core.durations import format_duration
 from core.errors import Invalid
 from core.schemas import at_field
@@ -37,6 +39,12 @@ def locate(spec: CheckSpec) -> tuple[Asset, CheckSpec]:
         if spec.is_runnable:
             source_of(asset)
             require_measurable(spec, asset)
+    if isinstance(spec, Metric) and spec.sql and asset.connection:
+        with at_field("sql"):
+            try:
+                single_select(spec.sql, dialect=asset.connection.kind)
+            except ValueError as error:
+                raise Invalid(str(error)) from None
     if isinstance(spec, Parity):
         with at_field("other"):
             other = asset_by_name(spec.other)

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from sqlglot import exp
 
-from connectors import postgres
+from catalog.models import Connection
 from connectors.errors import ConnectorError
+from connectors.warehouses.base import Reader, Warehouse
 from core.errors import suggest
 from receipts.proof.records import Source
 
 
 class Table:
-    def __init__(self, reader: postgres.Reader, name: str) -> None:
+    def __init__(self, reader: Reader, name: str) -> None:
         self.reader, self.name = reader, name
 
     @cached_property
@@ -38,11 +39,12 @@ class Table:
     def aggregates(self, *wanted: exp.Expr) -> Any:
         return self.reader.aggregates(exp.select(*wanted).from_(self.sql))
 
-    def rows(self, query: exp.Select, limit: int) -> list[Any]:
-        return self.reader.rows(query.sql(self.reader.dialect), limit=limit)
+    def rows(self, query: str | exp.Select, limit: int) -> list[Any]:
+        return self.reader.rows(query, limit)
 
 
 @contextmanager
 def opened(source: Source, timeout: int) -> Iterator[Table]:
-    with postgres.reader(source.connection, source.address, timeout) as reader:
+    warehouse = cast(Warehouse, Connection.objects.get(name=source.connection).connector)
+    with warehouse.at(source.address).reader(timeout) as reader:
         yield Table(reader, source.table)

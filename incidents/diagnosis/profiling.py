@@ -15,7 +15,8 @@ from incidents.checks.kinds.table import NotNull, Pattern, Unique
 from incidents.checks.tables import Table, opened
 from receipts.proof.records import CheckDefinition
 
-MASK = r"^([xX*#•█][ ./@-]?){3,}$|^[[<]?(REDACTED|MASKED|[Rr]edacted|[Mm]asked)[]>]?$"
+# Written so that POSIX, RE2 and Java all read it alike.
+MASK = r"^([xX*#•█][ ./@-]?){3,}$|^(\[|<)?(REDACTED|MASKED|[Rr]edacted|[Mm]asked)(\]|>)?$"
 # Not `created_at`: a row can be damaged long after it was made.
 _WRITTEN_AT = re.compile("modified|updated|changed|loaded|synced|ingested")
 
@@ -33,7 +34,7 @@ def _first_written(table: Table) -> exp.Expr:
     clocks = [
         n
         for n, kind in table.types.items()
-        if "timestamp" in kind and _WRITTEN_AT.search(n.lower())
+        if kind.startswith(("timestamp", "datetime")) and _WRITTEN_AT.search(n.lower())
     ]
     if not clocks:
         return exp.null()
@@ -52,11 +53,11 @@ def _nulls(table: Table, spec: NotNull) -> dict[str, Any]:
 
 def _constant(table: Table, spec: Pattern | Unique) -> dict[str, Any]:
     text = exp.cast(table.column(spec.column or ""), "text")
-    is_mask = exp.RegexpLike(this=text.copy(), expression=exp.Literal.string(MASK))
+    # Each group has one value. BigQuery would not see that in an expression built on `text`.
+    value = exp.Min(this=text.copy())
+    is_mask = exp.RegexpLike(this=value.copy(), expression=exp.Literal.string(MASK))
     all_bad = exp.Window(this=exp.Sum(this=count()))
-    groups = exp.select(
-        count(), all_bad, is_mask, exp.Length(this=text.copy()), _first_written(table)
-    )
+    groups = exp.select(count(), all_bad, is_mask, exp.Length(this=value), _first_written(table))
     groups = groups.from_(table.sql).where(text.is_(exp.null()).not_()).group_by(text)
     if isinstance(spec, Unique):
         groups = groups.having(count() > 1)

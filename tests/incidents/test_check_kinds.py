@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 from pydantic import TypeAdapter
 
-from catalog.models import Asset
+from catalog.models import Asset, Connection
 from connectors.sql import single_select
 from incidents.checks.history import History
 from incidents.checks.kinds import CheckSpec
@@ -17,6 +17,8 @@ pytestmark = pytest.mark.usefixtures("transactional_db")
 
 
 def run(*rules, table="shop.orders", timeout=10, url="${WAREHOUSE_URL}"):
+    config = {"name": "w", "kind": "postgres", "url": url}
+    Connection.objects.get_or_create(name="w", kind="postgres", config=config)
     specs = [TypeAdapter(CheckSpec).validate_python({"name": "c", "asset": "a"} | r) for r in rules]
     definitions = [
         CheckDefinition(

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 from sqlglot import exp
 
 from catalog.specs import Names
 from connectors.errors import ConnectorError
-from connectors.sql import single_select
 from core.durations import Duration, format_duration
 from core.text import Line, Text, listing, printable, shorten
 from incidents.checks.kinds.base import (
@@ -57,7 +56,7 @@ class Metric(Series):
     """Computed by `sql`, or else pushed through the API."""
 
     kind: Literal["metric"] = "metric"
-    sql: Annotated[Text, AfterValidator(single_select)] | None = None
+    sql: Text | None = None
 
     @model_validator(mode="after")
     def _is_pushed_or_scheduled(self) -> Self:

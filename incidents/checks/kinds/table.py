@@ -119,13 +119,13 @@ class Freshness(TableCheck):
         moment, now = exp.cast(column(self.column), "timestamptz"), exp.CurrentTimestamp()
         # One row dated 2099 would otherwise make the table look fresh for ever.
         tomorrow = now.copy() + exp.Interval(this=exp.Literal.string("1"), unit=exp.var("DAY"))
-        newest = exp.Max(this=exp.case().when(moment.copy() <= tomorrow, moment))
-        return [exp.Sub(this=now, expression=newest)]
+        return [exp.Max(this=exp.case().when(moment.copy() <= tomorrow, moment)), now]
 
     def judge(self, values: Sequence[Any]) -> Verdict:
-        if values[0] is None:
+        newest, now = values
+        if newest is None:
             return no_data(f"{self.column} holds no times, or only ones in the future.")
-        age = max(values[0], timedelta(0))
+        age = max(now - newest, timedelta(0))
         summary = (
             f"The newest {self.column} is {format_duration(age, parts=2)} old; "
             f"expected at most {format_duration(self.max_age)}."

@@ -1,0 +1,86 @@
+"""What a check needs of any warehouse."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar
+
+from sqlglot import exp
+
+from connectors.base import Readable
+from connectors.errors import ConnectorError, Unreachable
+from connectors.sql import single_select, table_parts
+
+_MEANINGS = {
+    "22": "A value in the table could not be converted or computed",
+    "22012": "The query divided by zero",
+    "2201B": "The pattern is not a valid regular expression",
+    "3F000": "The query names a schema that does not exist",
+    "42501": "The role that reads lacks permission. Grant it USAGE on the schema and SELECT",
+    "42601": "The query has a syntax error",
+    "42703": "The query names a column that does not exist",
+    "42846": "The column's type does not suit this check",
+    "42883": "A function or operator does not exist for that column's type",
+    "42P01": "The query names a table that does not exist",
+}
+
+
+def meaning_of(sqlstate: str, own: Mapping[str, str] | None = None) -> str:
+    """A server's message can quote a row, so only its code is used (rule 13)."""
+    known = {**_MEANINGS, **(own or {})}
+    return known.get(sqlstate) or known.get(sqlstate[:2], "The warehouse refused the query")
+
+
+def timed_out(seconds: int) -> Unreachable:
+    return Unreachable(f"The query was stopped at its timeout of {seconds}s.")
+
+
+def parts_of(name: str) -> list[str]:
+    try:
+        return table_parts(name)
+    except ValueError as error:
+        raise ConnectorError(str(error)) from None
+
+
+def table_of(parts: list[str]) -> exp.Table:
+    levels = zip(("this", "db", "catalog"), reversed(parts), strict=False)
+    return exp.Table(**{level: exp.to_identifier(name, quoted=True) for level, name in levels})
+
+
+class Reader:
+    """An open session. It raises only ConnectorError, and gives times with their zone."""
+
+    dialect: ClassVar[str]
+
+    def find_table(self, name: str) -> tuple[exp.Table, dict[str, str]]:
+        """Return the table, spelt as the warehouse spells it, and its columns' types."""
+        raise NotImplementedError
+
+    def fetch(self, query: str, limit: int) -> list[Any]:
+        raise NotImplementedError
+
+    def adapt(self, node: exp.Expr) -> exp.Expr:
+        """Checks are built with PostgreSQL's meanings. Replace a node that means otherwise here."""
+        return node
+
+    def rows(self, query: str | exp.Select, limit: int) -> list[Any]:
+        """At most `limit` rows of a person's SELECT, which is sent as written, or of a check's."""
+        if isinstance(query, exp.Select):
+            query = query.limit(limit).transform(self.adapt).sql(self.dialect)
+        try:
+            single_select(query, self.dialect)
+        except ValueError as error:
+            raise ConnectorError(f"The query {error}") from None
+        return self.fetch(query, limit)
+
+    def aggregates(self, select: exp.Select) -> Any:
+        """Return the one row of a query that has no GROUP BY."""
+        if not (rows := self.rows(select, limit=1)):
+            raise ConnectorError("The warehouse returned no row where there must be one.")
+        return rows[0]
+
+
+class Warehouse(Readable):
+    """A kind of connection on which every kind of check runs. Its kind is its sqlglot dialect."""
+
+    def reader(self, timeout: int) -> AbstractContextManager[Reader]:
+        raise NotImplementedError

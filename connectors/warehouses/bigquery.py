@@ -1,0 +1,188 @@
+"""BigQuery, through google-cloud-bigquery, signed in with a service account's key."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any, Literal
+
+from pydantic import ByteSize, Field
+from sqlglot import exp
+
+from connectors import http
+from connectors.addresses import TIMEOUT_SECONDS, ServiceAddress, resolve_address
+from connectors.errors import ConnectorError, Unreachable
+from connectors.warehouses.base import meaning_of, timed_out
+from connectors.warehouses.hosted import MOST_SUGGESTIONS, HostedReader, HostedWarehouse
+from core.secrets import Secret
+from core.text import Line
+
+# BigQuery gives every fault of a query one reason, so the start of its message must tell.
+_AS_SQLSTATE = {
+    "Syntax error": "42601",
+    "Unrecognized name": "42703",
+    "Function not found": "42883",
+    "No matching signature": "42883",
+    "Invalid cast": "42846",
+    "Cannot parse regular expression": "2201B",
+    "division by zero": "22012",
+    "Bad ": "22",
+    "Invalid timestamp": "22",
+    "Cannot query over table": "partitions",
+}
+_MEANINGS = {"partitions": "The table requires a partition filter. Check it with a metric's sql"}
+_REASONS = {
+    "accessDenied": "The service account lacks permission. Grant it BigQuery Job User on the"
+    " project, and BigQuery Data Viewer on the dataset",
+    "notFound": "The query names a project, dataset or table that is not in this location",
+}
+
+
+class BigQueryConnection(HostedWarehouse):
+    kind: Literal["bigquery"]
+    url: ServiceAddress = "https://bigquery.googleapis.com"
+    project: Line
+    credentials: Secret
+    location: Line | None = None
+    # BigQuery bills at least 10 MiB for a query, so a lower cap would refuse them all.
+    max_bytes_billed: ByteSize = Field(ByteSize(10 * 2**30), ge=10 * 2**20, le=2**52)
+    database_field = "project"
+
+    @contextmanager
+    def reader(self, timeout: int) -> Iterator["BigQueryReader"]:
+        driver = self.driver("google.cloud.bigquery")
+        # Its spans would carry the text of errors, which can quote a row.
+        self.driver("google.cloud.bigquery.opentelemetry_tracing").HAS_OPENTELEMETRY = False
+        client = driver.Client(
+            project=self.project,
+            credentials=self._credentials(),
+            location=self.location,
+            client_options={"api_endpoint": resolve_address(self.url)},
+            default_query_job_config=driver.QueryJobConfig(
+                labels={"application": "spellbook"},
+                maximum_bytes_billed=int(self.max_bytes_billed),
+                job_timeout_ms=timeout * 1000,
+            ),
+        )
+        with closing(client):
+            yield BigQueryReader(self, timeout, driver, client)
+
+    def _credentials(self) -> Any:
+        """Only ever this key. Spellbook does not look for a machine's default credentials."""
+        accounts = self.driver("google.oauth2.service_account")
+        try:
+            key = json.loads(self.secret(self.credentials))
+            return accounts.Credentials.from_service_account_info(key)
+        except (ValueError, TypeError, AttributeError):
+            raise Unreachable(
+                f"The credentials of “{self.name}” are not a service account's JSON key."
+            ) from None
+
+
+class BigQueryReader(HostedReader):
+    dialect = "bigquery"
+
+    def __init__(
+        self, connection: BigQueryConnection, timeout: int, driver: Any, client: Any
+    ) -> None:
+        super().__init__(connection, timeout)
+        self._driver, self._client, self._cap = driver, client, connection.max_bytes_billed
+        pause = http.FIRST_PAUSE_SECONDS
+        self._retry = driver.DEFAULT_RETRY.with_delay(pause, 4 * pause).with_timeout(10 * pause)
+
+    def adapt(self, node: exp.Expr) -> exp.Expr:
+        match node:
+            case exp.Tuple():
+                # COUNT(DISTINCT …) takes one value, and not a struct.
+                struct = exp.Struct(expressions=node.expressions)
+                return exp.Anonymous(this="TO_JSON_STRING", expressions=[struct])
+            case exp.Column() if isinstance(node.parent, exp.Between):
+                # A DATE or DATETIME cannot be compared with a TIMESTAMP.
+                return exp.cast(node, "timestamptz")
+            case exp.Literal() if isinstance(node.parent, exp.Interval):
+                return exp.Literal.number(node.name)
+        return node
+
+    def execute(self, query: str, limit: int) -> list[Any]:
+        bounded = {"retry": self._retry, "job_retry": None}
+        dry_run = self._driver.QueryJobConfig(dry_run=True)
+        # It is free, and has BigQuery's own parser confirm ours.
+        plan = self._client.query(query, dry_run, timeout=TIMEOUT_SECONDS, **bounded)
+        if plan.statement_type != "SELECT":
+            raise ConnectorError("As BigQuery reads it, the query is not exactly one SELECT.")
+        rows = self._client.query_and_wait(
+            query,
+            max_results=limit,
+            api_timeout=TIMEOUT_SECONDS,
+            wait_timeout=self.timeout,
+            **bounded,
+        )
+        return [row.values() for row in rows]
+
+    def columns(
+        self, database: str, schema: str, table: str
+    ) -> tuple[tuple[str, str], dict[str, str]] | None:
+        """From the table's metadata, which is free where information_schema is billed."""
+        # The driver puts them into a path as they are, and sqlglot cannot escape a backtick.
+        if re.search(r"[`\\/?#%]", database + schema + table):
+            return None
+        named = self._driver.DatasetReference(database, schema).table(table)
+        with self.calling():
+            try:
+                found = self._client.get_table(named, self._retry, TIMEOUT_SECONDS)
+            except Exception as error:
+                if _first_fault(error).get("reason") == "notFound":
+                    return None
+                raise
+        return (schema, table), {field.name: _type(field) for field in found.schema}
+
+    def tables(self, database: str, schema: str) -> list[str]:
+        if not re.fullmatch(r"[\w.:-]+", database + schema):
+            return []
+        with self.calling():
+            listed = self._client.list_tables(
+                self._driver.DatasetReference(database, schema),
+                max_results=MOST_SUGGESTIONS,
+                retry=self._retry,
+                timeout=TIMEOUT_SECONDS,
+            )
+            return [f"{schema}.{table.table_id}" for table in listed]
+
+    def explain(self, error: Exception) -> ConnectorError:
+        error = getattr(error, "cause", None) or error  # The last of its retries.
+        fault, status = _first_fault(error), getattr(error, "code", None)
+        reason, message = fault.get("reason", ""), fault.get("message", "")
+        if reason == "bytesBilledLimitExceeded":
+            return ConnectorError(
+                f"The query would read more than {self._cap.human_readable(separator=' ')}, and"
+                " was not run. Raise the connection's max_bytes_billed, or check less."
+            )
+        if reason in ("stopped", "timeout"):
+            return timed_out(self.timeout)
+        if reason in ("rateLimitExceeded", "jobRateLimitExceeded") or status == 429:
+            return self.busy()
+        if reason == "quotaExceeded":
+            return Unreachable(
+                f"The project of “{self.name}” has spent a quota. Raise it, or wait."
+            )
+        if status == 401 or type(error).__name__ == "RefreshError":
+            return Unreachable(f"Google refused the key of “{self.name}”. Give it a current one.")
+        if reason in _REASONS:
+            return ConnectorError(f"{_REASONS[reason]}.")
+        if reason and status in (400, 403):
+            state = next((s for start, s in _AS_SQLSTATE.items() if message.startswith(start)), "")
+            return ConnectorError(f"{meaning_of(state, _MEANINGS)} ({reason}).")
+        return self.unreachable()
+
+
+def _first_fault(error: Exception) -> dict[str, str]:
+    return next((each for each in getattr(error, "errors", []) if isinstance(each, dict)), {})
+
+
+def _type(field: Any) -> str:
+    kind = str(field.field_type).lower()
+    if field.fields:
+        kind = f"struct<{', '.join(f'{inner.name} {_type(inner)}' for inner in field.fields)}>"
+    if sizes := [size for size in (field.max_length, field.precision, field.scale) if size]:
+        kind += f"({','.join(map(str, sizes))})"
+    return f"array<{kind}>" if field.mode == "REPEATED" else kind

@@ -1,0 +1,144 @@
+"""A Databricks SQL warehouse with Unity Catalog, through databricks-sql-connector."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, model_validator
+from sqlglot import exp
+
+from connectors import http
+from connectors.addresses import TIMEOUT_SECONDS, resolve_address
+from connectors.errors import ConnectorError, Unreachable
+from connectors.warehouses.base import meaning_of, timed_out
+from connectors.warehouses.hosted import HostedReader, HostedWarehouse
+from core.secrets import Secret
+from core.text import Line
+
+_MEANINGS = {
+    "42501": "The principal lacks permission. Grant it USE CATALOG, USE SCHEMA and SELECT",
+    "42K09": "The column's type does not suit this check",
+}
+
+
+def _http_path(path: str) -> str:
+    if not re.fullmatch(r"/?sql/[\w./?=-]+", path):
+        raise ValueError("must be the warehouse's HTTP path, such as /sql/1.0/warehouses/1a2b3c.")
+    return path
+
+
+class DatabricksConnection(HostedWarehouse):
+    kind: Literal["databricks"]
+    http_path: Annotated[Line, AfterValidator(_http_path)]
+    catalog: Line
+    token: Secret | None = None
+    client_id: Line | None = None
+    client_secret: Secret | None = None
+    database_field = "catalog"
+
+    @model_validator(mode="after")
+    def _signs_in_one_way(self) -> Self:
+        if not (not self.token) == bool(self.client_id) == bool(self.client_secret):
+            raise ValueError("needs either token, or client_id and client_secret.")
+        return self
+
+    @contextmanager
+    def reader(self, timeout: int) -> Iterator["DatabricksReader"]:
+        driver, url = self.driver("databricks.sql"), resolve_address(self.url)
+        reader = DatabricksReader(self, timeout)
+        with reader.calling():
+            reader.session = driver.connect(
+                urlsplit(url).netloc,
+                self.http_path,
+                access_token=self._token(),
+                catalog=self.catalog,
+                session_configuration={"STATEMENT_TIMEOUT": timeout, "TIMEZONE": "UTC"},
+                query_tags={"application": "spellbook"},
+                user_agent_entry="spellbook",
+                enable_telemetry=False,
+                use_cloud_fetch=False,
+                _connection_uri=f"{url}/{self.http_path.lstrip('/')}",
+                _disable_pandas=True,
+                _socket_timeout=3 * TIMEOUT_SECONDS,
+                _retry_stop_after_attempts_count=http.TRIES,
+                _retry_stop_after_attempts_duration=3 * TIMEOUT_SECONDS,
+                _retry_delay_min=max(0.1, http.FIRST_PAUSE_SECONDS),
+                _retry_delay_max=http.LONGEST_PAUSE_SECONDS,
+            )
+        try:
+            yield reader
+        finally:
+            with suppress(Exception):  # The answers are in hand, and the session will expire.
+                reader.session.close()
+
+    def _token(self) -> str:
+        if self.token:
+            return self.secret(self.token)
+        with http.Api("Databricks", self.url, needs="Check client_id and client_secret.") as api:
+            reply = api.call(
+                "POST",
+                "/oidc/v1/token",
+                repeatable=True,
+                auth=(self.client_id, self.secret(self.client_secret or "")),
+                data={"grant_type": "client_credentials", "scope": "all-apis"},
+            )
+        if not (token := reply.json().get("access_token")):
+            raise Unreachable("Databricks gave no token. Check the connection's url.")
+        return str(token)
+
+
+class DatabricksReader(HostedReader):
+    dialect = "databricks"
+    types = "full_data_type"
+    session: Any
+
+    def fold(self, name: str) -> str:
+        return name.lower()
+
+    def adapt(self, node: exp.Expr) -> exp.Expr:
+        match node:
+            case exp.RegexpLike() if re.search(r"\[:\w+:\]", node.expression.name):
+                # Java would read [[:digit:]] as the letters of "digit", without complaint.
+                raise ConnectorError(
+                    r"Databricks has no classes like [:digit:]. Write \d or \p{Alpha} instead."
+                )
+            case exp.Tuple():
+                return exp.Anonymous(this="STRUCT", expressions=node.expressions)
+        return node
+
+    def execute(self, query: str, limit: int) -> list[Any]:
+        give_up_at, pause = time.monotonic() + self.timeout, 0.05
+        with self.session.cursor(arraysize=limit) as cursor:
+            # Waiting here, and not in the driver, also bounds the time spent in a queue.
+            cursor.execute_async(query)
+            while cursor.is_query_pending():
+                if time.monotonic() >= give_up_at:
+                    cursor.cancel()
+                    raise timed_out(self.timeout)
+                time.sleep(pause := min(2 * pause, 1))
+            cursor.get_async_execution_result()
+            return list(cursor.fetchmany(limit))
+
+    def explain(self, error: Exception) -> ConnectorError:
+        if type(error).__name__ in ("ServerOperationError", "DatabaseError"):
+            # The driver drops the code's own field. The message ends with it.
+            state = ["", *re.findall(r"SQLSTATE: ([0-9A-Z]{5})\b", str(error))][-1]
+            if state == "57KD0":
+                return timed_out(self.timeout)
+            named = re.match(r"\[([A-Z_.]+)\]", str(error))
+            return ConnectorError(
+                meaning_of(state, _MEANINGS) + (f" ({named[1]})." if named else ".")
+            )
+        status = (getattr(error, "context", None) or {}).get("http-code")
+        if status in (401, 403):
+            return Unreachable(
+                f"Databricks refused “{self.name}”. Check that its token is current, and that it"
+                " has CAN USE on the warehouse."
+            )
+        if status in (400, 404):
+            return Unreachable(f"Databricks has no warehouse at the http_path of “{self.name}”.")
+        is_busy = status in (429, 503) or re.search("too many (429|503)|Retry request", str(error))
+        return self.busy() if is_busy else self.unreachable()

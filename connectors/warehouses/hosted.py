@@ -1,0 +1,163 @@
+"""What warehouses share that are reached over HTTPS, through their vendor's optional driver."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from importlib import import_module
+from typing import Any, ClassVar, Self
+
+from sqlglot import exp
+
+from connectors.addresses import ServiceAddress
+from connectors.errors import ConnectorError, NoSuchTable, Unreachable
+from connectors.warehouses.base import Reader, Warehouse, parts_of, table_of, timed_out
+from core import secrets
+from core.errors import suggest
+
+MOST_COLUMNS = 10_000
+MOST_SUGGESTIONS = 5_000
+
+
+class HostedWarehouse(Warehouse):
+    url: ServiceAddress
+    database_field: ClassVar[str]
+    """The setting that says where a two-part table name is."""
+
+    def driver(self, module: str) -> Any:
+        # Drivers log their errors, and those can quote a row (rule 13).
+        log = logging.getLogger(module)
+        log.propagate, log.handlers = False, [logging.NullHandler()]
+        try:
+            return import_module(module)
+        except ImportError:
+            raise Unreachable(
+                f"The driver for “{self.name}” is not installed."
+                f" Install Spellbook with its extra: spellbook[{self.kind}]."
+            ) from None
+
+    def secret(self, reference: str) -> str:
+        try:
+            value = secrets.resolve(reference)
+        except secrets.MissingSecret as error:
+            raise Unreachable(str(error)) from None
+        # Given no credentials, a driver would go looking for others.
+        if not value:
+            raise Unreachable(f"The secret {reference} is empty.")
+        return value
+
+    @property
+    def default_database(self) -> str:
+        return str(getattr(self, self.database_field))
+
+    @property
+    def address(self) -> str:
+        return f"{self.url}#{self.default_database}"
+
+    def at(self, address: str) -> Self:
+        url, _, database = address.partition("#")
+        return self.model_copy(update={"url": url, self.database_field: database})
+
+    def test(self) -> str:
+        with self.reader(round(self.timeout.total_seconds())) as warehouse:
+            warehouse.rows("SELECT 1", limit=1)
+        return "answers."
+
+
+class HostedReader(Reader):
+    types: ClassVar[str]
+    """The columns of information_schema.columns that give a type and its sizes."""
+
+    def __init__(self, connection: HostedWarehouse, timeout: int) -> None:
+        self.name, self.database = connection.name, connection.default_database
+        self.timeout = timeout
+
+    def execute(self, query: str, limit: int) -> list[Any]:
+        raise NotImplementedError
+
+    def explain(self, error: Exception) -> ConnectorError:
+        """From its codes alone, since its text can quote a row or a secret."""
+        raise NotImplementedError
+
+    def fold(self, name: str) -> str:
+        """The name as the warehouse stores it when it is written without quotes."""
+        return name
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        try:
+            yield
+        except ConnectorError:
+            raise
+        except Exception as error:  # Drivers also pass on those of the libraries beneath them.
+            raise self.explain(error) from None
+
+    def unreachable(self) -> Unreachable:
+        return Unreachable(
+            f"“{self.name}” gave no proper answer. Check its url, and that the service is healthy."
+        )
+
+    def busy(self) -> Unreachable:
+        return Unreachable(
+            f"“{self.name}” is busy, starting or limiting the rate of calls. Try again later."
+        )
+
+    def fetch(self, query: str, limit: int) -> list[Any]:
+        give_up_at = time.monotonic() + self.timeout
+        try:
+            with self.calling():
+                return [tuple(map(_with_zone, row)) for row in self.execute(query, limit)]
+        except ConnectorError:
+            # Each driver has several ways to report a timeout, and some name no cause.
+            if time.monotonic() >= give_up_at:
+                raise timed_out(self.timeout) from None
+            raise
+
+    def find_table(self, name: str) -> tuple[exp.Table, dict[str, str]]:
+        parts = parts_of(name)
+        if len(parts) < 2:
+            raise ConnectorError(f"Write the table “{name}” with its schema, as schema.table.")
+        database, schema, table = [self.database, *parts][-3:]
+        database = self.fold(database)
+        if found := self.columns(database, schema, table):
+            return table_of([database, *found[0]]), found[1]
+        near = ""
+        with suppress(ConnectorError):
+            near = suggest(f"{schema}.{table}", self.tables(database, schema))
+        raise NoSuchTable(f"The warehouse has no table “{name}” that Spellbook may read.{near}")
+
+    def columns(
+        self, database: str, schema: str, table: str
+    ) -> tuple[tuple[str, str], dict[str, str]] | None:
+        """The schema and table as they are stored, and the columns' types."""
+        schemas, tables = ([name, self.fold(name)] for name in (schema, table))
+        query = (
+            exp.select("table_schema", "table_name", "column_name", *self.types.split())
+            .from_(_information(database, "columns"))
+            .where(exp.column("table_schema").isin(*schemas))
+            .where(exp.column("table_name").isin(*tables))
+            .order_by("ordinal_position")
+        )
+        found: dict[tuple[str, str], dict[str, str]] = {}
+        for in_schema, in_table, column, kind, *sizes in self.rows(query, MOST_COLUMNS):
+            size = ",".join(str(size) for size in sizes if size is not None)
+            types = found.setdefault((in_schema, in_table), {})
+            types[column] = kind.lower() + (f"({size})" if size else "")
+        spellings = ((one, other) for one in schemas for other in tables)
+        return next(((stored, found[stored]) for stored in spellings if stored in found), None)
+
+    def tables(self, database: str, schema: str) -> list[str]:
+        query = exp.select("table_schema", "table_name").from_(_information(database, "tables"))
+        return [".".join(row) for row in self.rows(query, MOST_SUGGESTIONS)]
+
+
+def _information(database: str, view: str) -> exp.Table:
+    return exp.table_(view, "information_schema", exp.to_identifier(database, quoted=True))
+
+
+def _with_zone(value: object) -> object:
+    """Each session runs in UTC, so that is the zone of a time that comes without one."""
+    if isinstance(value, datetime) and not value.tzinfo:
+        return value.replace(tzinfo=UTC)
+    return value

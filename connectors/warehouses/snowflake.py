@@ -1,0 +1,139 @@
+"""Snowflake, through snowflake-connector-python, signed in with a key pair."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from cryptography.hazmat.primitives import serialization
+from sqlglot import exp
+
+from connectors import http
+from connectors.addresses import TIMEOUT_SECONDS, resolve_address
+from connectors.errors import ConnectorError, Unreachable
+from connectors.warehouses.base import meaning_of, timed_out
+from connectors.warehouses.hosted import HostedReader, HostedWarehouse
+from core.secrets import Secret
+from core.text import Line
+
+# Snowflake gives most faults of a query one SQLSTATE, so its own numbers say more.
+_AS_SQLSTATE = {904: "42703", 1003: "42601", 1044: "42846", 2140: "42883", 3001: "42501"}
+_NOT_THERE = "The query names something that does not exist, or that the role may not see"
+_MEANINGS = {"02000": _NOT_THERE, "42S02": _NOT_THERE}
+_REMEDIES = {
+    606: "has no warehouse to run on. Check its warehouse, and grant the role USAGE on it",
+    90073: "cannot resume its warehouse, because a resource monitor's quota is spent",
+    390186: "was refused its role. Grant that role to the user",
+    390189: "was refused its role. Grant that role to the user",
+    390201: "names a database or warehouse that the role may not use. Grant it USAGE",
+    390422: "is not admitted from this machine. Add it to the network policy",
+}
+_SIGN_IN = "could not sign in. Check its user, and that the user's RSA_PUBLIC_KEY is this key's"
+
+
+class SnowflakeConnection(HostedWarehouse):
+    kind: Literal["snowflake"]
+    user: Line
+    private_key: Secret
+    passphrase: Secret | None = None
+    role: Line
+    warehouse: Line
+    database: Line
+    database_field = "database"
+
+    @contextmanager
+    def reader(self, timeout: int) -> Iterator["SnowflakeReader"]:
+        # Otherwise signing in probes the cloud metadata addresses, to report where it runs.
+        os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
+        driver, url = self.driver("snowflake.connector"), urlsplit(resolve_address(self.url))
+        reader = SnowflakeReader(self, timeout)
+        with reader.calling():
+            reader.session = driver.connect(
+                account=(url.hostname or "").partition(".")[0],
+                protocol=url.scheme,
+                host=url.hostname,
+                port=url.port or 443,
+                user=self.user,
+                authenticator="SNOWFLAKE_JWT",
+                private_key=self._key(),
+                role=self.role,
+                secondary_roles="NONE",
+                warehouse=self.warehouse,
+                database=self.database,
+                login_timeout=3 * TIMEOUT_SECONDS,
+                request_timeout=TIMEOUT_SECONDS,
+                query_timeout=timeout + TIMEOUT_SECONDS,
+                retry_max_attempts=http.TRIES,
+                retry_backoff_base_ms=max(1, round(http.FIRST_PAUSE_SECONDS * 1000)),
+                client_store_temporary_credential=False,
+                enable_server_session_keep_alive_auto_detection=False,
+                client_out_of_band_telemetry_enabled=False,
+                session_parameters={
+                    "QUERY_TAG": "spellbook",
+                    "STATEMENT_TIMEOUT_IN_SECONDS": timeout,
+                    "TIMEZONE": "UTC",
+                    "MULTI_STATEMENT_COUNT": 1,
+                    "CLIENT_TELEMETRY_ENABLED": False,
+                },
+            )
+        try:
+            yield reader
+        finally:
+            with suppress(Exception):  # The answers are in hand, and the session will expire.
+                reader.session.close()
+
+    def _key(self) -> bytes:
+        passphrase = self.secret(self.passphrase).encode() if self.passphrase else None
+        try:
+            key = serialization.load_pem_private_key(
+                self.secret(self.private_key).encode(), passphrase
+            )
+        except (ValueError, TypeError):
+            raise Unreachable(
+                f"The private_key of “{self.name}” is not a PEM key, or its passphrase is wrong."
+            ) from None
+        return key.private_bytes(
+            serialization.Encoding.DER,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        )
+
+
+class SnowflakeReader(HostedReader):
+    dialect = "snowflake"
+    types = "data_type character_maximum_length numeric_precision numeric_scale"
+    session: Any
+
+    def fold(self, name: str) -> str:
+        return name.upper()
+
+    def adapt(self, node: exp.Expr) -> exp.Expr:
+        match node:
+            case exp.RegexpLike():
+                # Here a pattern must match the whole value. With "s", a dot matches a new line.
+                anywhere = exp.Literal.string(f".*({node.expression.name}).*")
+                flag = exp.Literal.string("s")
+                return exp.RegexpLike(this=node.this, expression=anywhere, flag=flag)
+            case exp.Tuple():
+                # COUNT(DISTINCT a, b) would skip a key that has a null in it.
+                parts = [
+                    exp.func("TO_VARIANT", part, dialect="snowflake") for part in node.expressions
+                ]
+                return exp.Anonymous(this="ARRAY_CONSTRUCT", expressions=parts)
+        return node
+
+    def execute(self, query: str, limit: int) -> list[Any]:
+        with self.session.cursor() as cursor:
+            return list(cursor.execute(query).fetchmany(limit))
+
+    def explain(self, error: Exception) -> ConnectorError:
+        number, state = getattr(error, "errno", None) or 0, getattr(error, "sqlstate", None) or ""
+        if state == "57014":
+            return timed_out(self.timeout)
+        if remedy := _REMEDIES.get(number, _SIGN_IN if number // 1000 == 390 else ""):
+            return Unreachable(f"“{self.name}” {remedy} (Snowflake error {number}).")
+        if state[:2] in ("", "08", "n/"):
+            return self.busy() if "Too Many Requests" in str(error) else self.unreachable()
+        meaning = meaning_of(_AS_SQLSTATE.get(number, state), _MEANINGS)
+        return ConnectorError(f"{meaning} (Snowflake error {number:06}).")
