@@ -1,5 +1,6 @@
 """Reads the one statement that a step may run. The server confirms this reading before it runs."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, cast, get_args
@@ -33,6 +34,11 @@ _KEYWORDS_AND_TYPES = """
     timestamptz union using values varchar varying when where zone
 """
 _BEFORE_A_BRACKET = FUNCTIONS.union(_KEYWORDS_AND_TYPES.split())
+# In FROM, these may mean a system table or a function, even where a WITH has taken the name.
+_BUILT_IN = re.compile(
+    r"pg_.*|(current_|session_|system_)?user|(current_|local)time(stamp)?"
+    r"|current_(role|catalog|schema|date)"
+)
 
 
 @dataclass(frozen=True)
@@ -158,7 +164,7 @@ def _name(identifier: exp.Expr) -> str:
 
 def _is_one_of(table: exp.Table, own_names: set[str]) -> bool:
     name = _name(table.this)
-    return not table.db and name in own_names and not name.startswith("pg_")
+    return not table.db and name in own_names and not _BUILT_IN.fullmatch(name)
 
 
 def _table_name(table: exp.Table) -> str:

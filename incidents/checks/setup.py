@@ -6,13 +6,13 @@ from accounts.settings_log import Described, changing
 from catalog.models import Asset
 from catalog.selectors import asset_by_name
 from connectors.sql import single_select
-from incidents.checks.kinds.series import Metric
 from core.durations import format_duration
 from core.errors import Invalid
 from core.schemas import at_field
 from incidents.checks.indexes import require_measurable
 from incidents.checks.kinds import CheckSpec, spec_of
 from incidents.checks.kinds.comparing import Parity
+from incidents.checks.kinds.series import Metric
 from incidents.checks.selectors import source_of
 from incidents.models import Check
 

@@ -69,6 +69,7 @@ def test_names_are_read_as_postgresql_folds_them():
         ("UPDATE a.b SET c = (5).pg_sleep", "field out of brackets"),
         ("UPDATE a.b SET c = f.pg_sleep FROM abs(5) f", "not a function"),
         ("UPDATE a.b SET c = f.pg_sleep FROM LATERAL abs(5) f", "not a function"),
+        ('WITH "user" AS (SELECT 1) UPDATE a.b SET c = f.x FROM user f', "with its schema"),
         ("DELETE FROM b", "with its schema"),
         ("DELETE FROM a.b WHERE a.b.c = 1", "table.column"),
         ("DELETE FROM SPELLBOOK_UNDO.images", "cannot touch"),

@@ -425,7 +425,7 @@ SNOWFLAKE |= dict.fromkeys(("user", "role", "warehouse", "database"), "x") | {"p
 
 
 def test_a_metric_is_read_in_its_warehouse_s_dialect(world):
-    check = metric("SELECT count(*) FROM sales.orders AT (OFFSET => -60)", name="n", asset="orders")
+    check = metric("SELECT sum(body:order.total::int) FROM sales.orders", name="n", asset="orders")
     asset = {"name": "orders", "connection": "snow", "table": "sales.orders"}
     world.apply(connections=[SNOWFLAKE], assets=[asset], checks=[check])
     with pytest.raises(Invalid, match=r"sql.*is not valid SQL"):
