@@ -16,7 +16,7 @@ from catalog.imports import recording
 from core.errors import Conflict, Invalid
 from core.locks import lock
 from core.schemas import Input, InvalidFields, Problem, at_field, parse
-from incidents.checks.kinds.base import BaseCheck
+from incidents.checks.kinds.base import BaseCheck, Bounded
 from receipts.proof.encoding import digest
 from spellbook.pages.admin.fields import Field, field_of
 from spellbook.pages.admin.sections import CHECK_KINDS, SSO, TEAMS, Section
@@ -71,8 +71,9 @@ class Form:
     def fields(self) -> list[Field]:
         names = self.section.fields or [name for name in self.spec.model_fields if name != "kind"]
         if not self.section.spec:  # What a check looks at comes before when and how loudly.
-            later = set(BaseCheck.model_fields) - {"name", "asset"}
-            names = sorted(names, key=lambda name: name in later)
+            last = ["segment_by", *Bounded.model_fields, *BaseCheck.model_fields]
+            order = ["name", "asset", *(name for name in names if name not in last), *last]
+            names = sorted(names, key=order.index)
         return [self._field(name) for name in names if not (self.name and name == self.section.key)]
 
     def _field(self, name: str) -> Field:

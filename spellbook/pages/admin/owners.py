@@ -13,7 +13,7 @@ from spellbook.pages.handling import PageRequest, posted
 from spellbook.settings_file.applying import apply_settings
 
 # Decisions wait while the settings change, so one change is kept to a few seconds.
-MOST_AT_ONCE = 200
+MOST_AT_ONCE = 100
 
 
 def state(assets: QuerySet[Asset] | list[Asset]) -> list[str]:
