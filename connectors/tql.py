@@ -32,6 +32,7 @@ _SHOWN = {
 }
 # Left out even of the digest, which would let a weak password be guessed.
 _SECRET = re.compile(r"passw|pwd|secret|token|credential|key\b|passphrase|://[^/]*@", re.IGNORECASE)
+_STORE = re.compile("mssql|mysql|oracle|postgresql|snowflake|bigquery|redshift|databricks")
 _PROTECTION = re.compile(r"\b([A-Z]{3,}(?:_[A-Z]+)*)\W{1,6}((?i:mask|encrypt))")
 
 
@@ -107,22 +108,24 @@ def differences(old: dict[str, Component], new: dict[str, Component]) -> list[st
 
 def tables(found: dict[str, Component]) -> tuple[list[Table | None], list[Table | None]]:
     """What it reads, and what it writes. None stands for a wildcard that could be any tables."""
-
-    def listed(kind: str) -> list[list[str]]:
-        own = (each for name, each in found.items() if name.startswith(f"{kind} "))
-        written = ";".join(each["settings"].get("tables", "") for each in own)
-        # Each is `source` or `source,target`, perhaps followed by ColumnMap(…) or KeyColumns(…).
-        entries = (re.sub(r"\s*\w+\s*\(.*", "", each) for each in written.split(";"))
-        return [[n.strip() for n in each.split(",")] for each in entries if each.strip()]
-
-    read, written = [entry[0] for entry in listed("source")], []
-    for entry in listed("target"):
+    sources, written = list(_listed(found, "source")), []
+    for store, entry in _listed(found, "target"):
         pattern = entry[0].replace("%", "*").lower()
-        names = [each.rpartition(".")[2] for each in read if fnmatchcase(each.lower(), pattern)]
-        is_alike = entry[-1].endswith(".%") and names
-        written += [entry[-1][:-1] + name for name in names] if is_alike else [entry[-1]]
-    return _named(read), _named(written)
+        fed = [s[0].rpartition(".")[2] for _, s in sources if fnmatchcase(s[0].lower(), pattern)]
+        names = [entry[-1][:-1] + name for name in fed] if entry[-1].endswith(".%") else []
+        written += [_table(name, store) for name in names or [entry[-1]]]
+    return [_table(entry[0], store) for store, entry in sources], written
 
 
-def _named(names: list[str]) -> list[Table | None]:
-    return [None if "%" in name else Table.of(name.split(".")) for name in names]
+def _listed(found: dict[str, Component], kind: str) -> Iterator[tuple[str, list[str]]]:
+    """Each entry is `source` or `source,target`. Its store tells a replica from its original."""
+    for settings in (each["settings"] for name, each in found.items() if name.startswith(kind)):
+        store = _STORE.match(settings.get("adapter", "").lower())
+        for entry in settings.get("tables", "").split(";"):
+            # Without a ColumnMap(…) or KeyColumns(…) that follows.
+            if names := re.sub(r"\s*\w+\s*\(.*", "", entry).strip():
+                yield store[0] if store else "", [name.strip() for name in names.split(",")]
+
+
+def _table(name: str, store: str) -> Table | None:
+    return None if "%" in name else Table.of(name.split("."), store)

@@ -12,6 +12,7 @@ from catalog.models import DEFAULT_DOMAIN, Asset, Connection, Domain, Health
 from catalog.sync.leasing import Busy
 from core.text import counted, listing
 from incidents.checks.queue import claimable_runs
+from integrations import selectors
 from spellbook import probing
 from spellbook.models import Heartbeat
 
@@ -34,6 +35,7 @@ def examine() -> Iterator[Verdict]:
 
 def _connections() -> Iterator[Verdict]:
     """Its tests are kept, so the connections page says the same."""
+    failing = {each.service.connection_id for each in selectors.health() if each.is_in_trouble}
     for connection in Connection.objects.order_by("name"):
         label = f"The {connection.kind} connection “{connection.name}”"
         try:
@@ -47,6 +49,9 @@ def _connections() -> Iterator[Verdict]:
                 "Check that service, and the connection's address and secrets in the settings file."
             )
             yield Verdict(f"{label} does not work. {health.test_report}", remedy)
+        elif connection.pk in failing:
+            remedy = "See why on the Connections page, and retry or dismiss them there."
+            yield Verdict(f"{label} answers, but messages through it have failed.", remedy)
         elif health.is_sync_overdue:
             yield Verdict(f"{label} is overdue for a sync.", f"{again}, and check the workers.")
         elif health.has_sync_trouble:

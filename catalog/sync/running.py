@@ -81,7 +81,7 @@ def _read_and_store(
         snapshot.gaps.append(_SUDDENLY_EMPTY)
     # Other settings can show other things, which were then neither added nor removed.
     compared_with = health.whole_at if health.whole_config == connection.config else None
-    reader = Actor("worker", system_name=f"The sync of {connection.name}")
+    reader = Actor("worker", system_name=f"Spellbook’s sync of {connection.name}")
     with recording(reader, connection.origin) as imported:
         store(reader, source, snapshot, imported, at=started_at, since=compared_with)
         outcome = {

@@ -67,6 +67,16 @@ def test_a_changed_app_is_described_without_its_text(old, new, said):
     assert tql.differences(tql.components(APP), tql.components(APP.replace(old, new))) == said
 
 
+def test_a_replica_with_its_sources_name_is_another_table():
+    replicating = APP.replace("shop.%", "dbo.%").replace("DatabaseWriter", "SnowflakeWriter")
+    (source,), (replica,) = tql.tables(tql.components(replicating))
+    assert (source.name, replica.name, source.may_be(replica)) == (
+        "dbo.orders",
+        "dbo.orders",
+        False,
+    )
+
+
 def test_looker_gives_lineage_from_tables_to_deliveries_over_many_pages(looker):
     looker.add_explore("m/orders", "`p-1.shop.orders`", "Orders")
     looker.add_explore("m/sales", "shop.sales", users="crm.users")
