@@ -106,6 +106,11 @@ def ancestors(asset_ids: set[int]) -> dict[int, dict[int, int]]:
     return {origin: _depths(origin, neighbours) for origin in asset_ids}
 
 
+def descendants(asset_ids: set[int]) -> set[int]:
+    """Everything downstream of any of them."""
+    return {pk for reached in _neighbours(asset_ids, _DOWN).values() for pk in reached}
+
+
 def _walk(origin: Asset, query: str) -> list[Reached]:
     neighbours = _neighbours({origin.pk}, query)
     depths, parents = _depths(origin.pk, neighbours), defaultdict(list)

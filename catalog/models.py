@@ -80,6 +80,10 @@ class Health(models.Model):
     # The last whole read, and the settings that it was made with.
     whole_at = models.DateTimeField(null=True)
     whole_config = models.JSONField(null=True)
+    # Its last webhook, and the last that was refused since then.
+    heard_at = models.DateTimeField(null=True)
+    refused_at = models.DateTimeField(null=True)
+    refusal = models.TextField(blank=True)
 
     @property
     def is_sync_overdue(self) -> bool:

@@ -11,7 +11,7 @@ from catalog.imports.adoption import adopt_imported
 from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Edge, Health
 from catalog.selectors import asset_by_name, assets, connection_by_name, domain_by_name
 from catalog.specs import AssetSpec, DomainSpec
-from connectors.registry import READABLE_KINDS, SOURCES
+from connectors.registry import READABLE_KINDS
 from core.durations import format_duration
 from core.errors import Invalid
 from core.schemas import at_field, each_at_field
@@ -33,7 +33,7 @@ def save_connection(actor: Actor, config: dict[str, Any]) -> None:
             now = timezone.now()
             # A test of other settings says nothing about these.
             afresh = {"test_outcome": "", "test_report": "", "tested_at": None, "test_due_at": now}
-            afresh["sync_due_at"] = now if kind in SOURCES else None
+            afresh["sync_due_at"] = now if "sync_every" in config else None
             Health.objects.update_or_create(connection=saved, defaults=afresh)
 
 

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 from core.errors import SpellbookError
 
 
@@ -19,3 +21,9 @@ class Refused(ConnectorError):
     def __init__(self, message: str, http_status: int = 0) -> None:
         super().__init__(message)
         self.http_status = http_status
+
+
+class RateLimited(Unreachable):
+    def __init__(self, message: str, pause: timedelta) -> None:
+        super().__init__(message)
+        self.pause = pause

@@ -6,10 +6,11 @@ import time
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlsplit
 
 import httpx2
+from pydantic import TypeAdapter, ValidationError
 
 from connectors.addresses import TIMEOUT_SECONDS, is_loopback, resolve_address
 from connectors.errors import ConnectorError, Refused, Unreachable
@@ -19,6 +20,7 @@ FIRST_PAUSE_SECONDS = 0.5
 # A longer Retry-After would hold a worker. The next sweep tries again instead.
 LONGEST_PAUSE_SECONDS = 5
 LARGEST_REPLY = 64 * 2**20
+Shape = TypeVar("Shape")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,14 @@ class Reply:
         except (ValueError, RecursionError):
             raise ConnectorError(
                 f"{self.system} did not answer in JSON. Check the connection's url."
+            ) from None
+
+    def read(self, shape: type[Shape]) -> Shape:
+        try:
+            return TypeAdapter(shape).validate_python(self.json())
+        except ValidationError:
+            raise ConnectorError(
+                f"That is not {self.system}'s answer. Check the connection's url."
             ) from None
 
 

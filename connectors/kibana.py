@@ -1,21 +1,20 @@
 """Kibana sends alerts. With an address and a key, Spellbook also comments on their cases."""
 
+from datetime import datetime
 from itertools import count
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
-from pydantic import BaseModel, TypeAdapter, ValidationError, model_validator
+from pydantic import AwareDatetime, BaseModel, model_validator
 
 from connectors.addresses import ServiceAddress
 from connectors.alert_senders import AlertSender
 from connectors.elasticsearch import api_key_header
-from connectors.errors import ConnectorError
-from connectors.http import Api, segment
+from connectors.http import Api, Shape, segment
 from core.secrets import Secret
 from core.text import Line
 
 PAGE_SIZE = 100
 MOST_COMMENTS = 10_000  # Kibana refuses to page further.
-Shape = TypeVar("Shape")
 
 
 class KibanaConnection(AlertSender):
@@ -53,19 +52,32 @@ class _Found(BaseModel):
     comments: list[_Comment] = []
 
 
+class _Execution(BaseModel):
+    status: str
+    last_execution_date: AwareDatetime | None = None
+
+
+class _Rule(BaseModel):
+    enabled: bool
+    execution_status: _Execution
+
+
 class Kibana(Api):
     def __init__(self, connection: KibanaConnection, space: str = "") -> None:
         headers = api_key_header(connection.api_key or "") | {"kbn-xsrf": "true"}
-        needs = "Its api_key needs all privileges on Cases, in that space."
+        needs = "Its api_key needs all privileges on Cases, and to read rules, in that space."
         super().__init__("Kibana", connection.url or "", headers, needs=needs)
         if (space := space or connection.space) != "default":
             self.address += f"/s/{segment(space)}"
 
     def read(self, shape: type[Shape], path: str, **query: object) -> Shape:
-        try:
-            return TypeAdapter(shape).validate_python(self.get(path, **query))
-        except ValidationError:
-            raise ConnectorError("That is not Kibana's answer. Check the url.") from None
+        return self.call("GET", path, params=query).read(shape)
+
+    def last_quiet_run(self, rule: str) -> datetime | None:
+        """When its last run began, if that ended well and found no alert."""
+        found = self.read(_Rule, f"/api/alerting/rule/{segment(rule)}")
+        is_quiet = found.enabled and found.execution_status.status == "ok"
+        return found.execution_status.last_execution_date if is_quiet else None
 
     def cases_with(self, alert: str) -> list[str]:
         return [case.id for case in self.read(list[_Case], f"/api/cases/alerts/{segment(alert)}")]

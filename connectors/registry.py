@@ -19,6 +19,7 @@ _REGISTERED = [
     "connectors.warehouses.databricks:DatabricksConnection",
     "connectors.elasticsearch:ElasticsearchConnection",
     "connectors.kibana:KibanaConnection",
+    "connectors.github:GitHubConnection",
     "connectors.alert_senders:WebhookConnection",
     "connectors.jobs.airflow:AirflowConnection",
     "connectors.jobs.dbt_cloud:DbtCloudConnection",

@@ -12,7 +12,8 @@ from core.locks import try_lock
 from core.sweeps import for_each
 from incidents.models import Incident
 from incidents.selectors import incidents
-from integrations.alerts import cases
+from integrations.alerts import kibana_calls
+from integrations.github import planning as github
 from integrations.models import Cursor, Delivery, Service
 from integrations.outbox import episode, tell
 from integrations.pagerduty import planning as pagerduty
@@ -62,7 +63,7 @@ def _plan(stored: Entry) -> None:
         planner(incident, Told(entry, entry.read()))
 
     # Apart, so that a fault in one service's messages cannot cost another its page.
-    for_each([slack.plan, pagerduty.plan, cases.plan, _tell_people], plan_with)
+    for_each([slack.plan, pagerduty.plan, kibana_calls.plan, github.plan, _tell_people], plan_with)
 
 
 def _people(named: list[Who]) -> list[Person]:

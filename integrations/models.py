@@ -7,7 +7,13 @@ from accounts.models import Party, Person
 from catalog.models import Asset, Connection
 from incidents.models import Check, Incident
 
-SERVICE_NAMES = {"slack": "Slack", "pagerduty": "PagerDuty", "email": "email", "kibana": "Kibana"}
+SERVICE_NAMES = {
+    "slack": "Slack",
+    "pagerduty": "PagerDuty",
+    "email": "email",
+    "kibana": "Kibana",
+    "github": "GitHub",
+}
 
 
 class Cursor(models.Model):
@@ -56,6 +62,8 @@ class Delivery(models.Model):
         WEBHOOK = "webhook", "Reading a webhook"
         INSTEAD = "instead", "Email in place of a page or thread"
         CASE = "case", "Comment on a case"
+        CONFIRM = "confirm", "Confirming a recovery"
+        PULL_REQUEST = "pull_request", "Reading a pull request"
         TEST = "test", "Test"
 
     class Status(models.TextChoices):
@@ -155,8 +163,8 @@ class AlertRule(models.Model):
     written = models.JSONField()  # As the settings give it.
 
     @property
-    def conditions(self) -> set[str]:
-        return {f"{name}={value}" for name, value in self.written.get("when", {}).items()}
+    def conditions(self) -> list[str]:
+        return [f"{name}={value}" for name, value in self.written.get("when", {}).items()]
 
 
 class Alert(models.Model):
@@ -207,3 +215,21 @@ class Firing(models.Model):
     counts_as = models.ForeignKey(Check, models.PROTECT, related_name="+")
     about = models.JSONField()
     heard_at = models.DateTimeField()
+
+
+class PullRequest(models.Model):
+    """What has been done about one, so that reading it again repeats nothing."""
+
+    service = models.ForeignKey(Service, models.PROTECT, related_name="pull_requests")
+    repository = models.TextField()  # In lower case.
+    number = models.PositiveIntegerField()
+    version = models.TextField(blank=True)  # As it was last read.
+    comment = models.BigIntegerField(null=True)
+    comment_digest = models.TextField(blank=True)
+    is_merge_recorded = models.BooleanField(default=False)
+    judged_steps = ArrayField(models.BigIntegerField(), default=list)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("service", "repository", "number", name="pull_request_once")
+        ]

@@ -11,13 +11,14 @@ from django.db import OperationalError, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from connectors.errors import ConnectorError, Unreachable
+from connectors.errors import ConnectorError, RateLimited, Unreachable
 from core.leases import LEASE, renewing
 from core.secrets import MissingSecret
 from integrations import outbox
-from integrations.alerts import cases
+from integrations.alerts import kibana_calls
 from integrations.email import sending as email
 from integrations.errors import NotYet, TryLater, Undeliverable
+from integrations.github import sending as github
 from integrations.models import Delivery, Rota, Service
 from integrations.pagerduty import on_call
 from integrations.pagerduty import sending as pagerduty
@@ -31,7 +32,8 @@ _SENDERS: dict[str, Callable[[Delivery], bool]] = {
     "slack": slack.send,
     "pagerduty": pagerduty.send,
     "email": email.send,
-    "kibana": cases.send,
+    "kibana": kibana_calls.send,
+    "github": github.send,
 }
 LONGEST_WAIT = timedelta(seconds=60)
 # An owner's time is running, so email does not wait for the service to be given up on.
@@ -94,6 +96,9 @@ def _attempt(delivery: Delivery) -> bool:
     except TryLater as error:
         _postpone(delivery, error)
         return not error.pauses_service
+    except RateLimited as error:
+        _postpone(delivery, TryLater(str(error), error.pause))
+        return False
     except Unreachable as error:
         _postpone(delivery, TryLater(str(error)))
     except (Undeliverable, MissingSecret, ConnectorError) as error:

@@ -8,15 +8,19 @@ from django.utils import timezone
 
 from accounts.actors import Actor
 from catalog.models import Connection, Health
+from catalog.sync import running
 from catalog.sync.leasing import Busy, leased
 from catalog.sync.running import RETRY_WITHIN, explain, source_of, sync_leased
 from core.wake import wake
 from integrations.errors import TryLater, Undeliverable
+from integrations.github import planning as github
 from spellbook.trials import try_connection
 
 # Not more often, because a test can wake a warehouse that is paid for by the minute.
 TEST_EVERY = timedelta(hours=1)
 MOST_AT_ONCE = 4
+# The kinds whose sync is not a snapshot of the catalog.
+_POLLS = {"github": github.poll}
 
 
 def due() -> QuerySet[Health]:
@@ -36,7 +40,7 @@ def visit_one() -> None:
             if is_test_due:
                 _test_leased(ours)
             if ours.filter(sync_due_at__lte=timezone.now()).exists():
-                sync_leased(ours)
+                _POLLS.get(health.connection.kind, sync_leased)(ours)
             elif not is_test_due:
                 continue
             return
@@ -45,6 +49,15 @@ def visit_one() -> None:
 def test(connection: Connection) -> Health:
     with leased(connection) as ours:
         _test_leased(ours)
+    return Health.objects.get(connection=connection)
+
+
+def sync(actor: Actor, connection: Connection) -> Health:
+    if connection.kind not in _POLLS:
+        return running.sync(actor, connection)
+    actor.require_admin("sync a connection")
+    with leased(connection) as ours:
+        _POLLS[connection.kind](ours)
     return Health.objects.get(connection=connection)
 
 
@@ -71,6 +84,7 @@ def ask_for_test(actor: Actor, connection: Connection) -> None:
 
 def ask_for_sync(actor: Actor, connection: Connection) -> None:
     actor.require_admin("sync a connection")
-    source_of(connection)
+    if connection.kind not in _POLLS:
+        source_of(connection)
     Health.objects.filter(connection=connection).update(sync_due_at=timezone.now())
     wake()

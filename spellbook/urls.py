@@ -2,6 +2,7 @@ from allauth.account import views as allauth
 from django.urls import include, path
 
 from integrations.alerts.webhooks import alerts_endpoint
+from integrations.github.webhooks import github_endpoint
 from integrations.pagerduty.webhooks import pagerduty_endpoint
 from integrations.slack.app import slack_endpoint
 from spellbook.bearer import resource_metadata
@@ -56,6 +57,7 @@ urlpatterns = [
     path("integrations/slack/", slack_endpoint, name="slack"),
     path("integrations/pagerduty/", pagerduty_endpoint, name="pagerduty"),
     path("integrations/alerts/<path:name>/", alerts_endpoint, name="alert_webhook"),
+    path("integrations/github/", github_endpoint, name="github"),
     path("alerts/", alerts_page, name="alerts"),
     path("api/v1/", include("spellbook.api.urls")),
     path("mcp", mcp_endpoint, name="mcp"),

@@ -295,6 +295,9 @@ class Migration(migrations.Migration):
                 ("read_at", models.DateTimeField(null=True)),
                 ("whole_at", models.DateTimeField(null=True)),
                 ("whole_config", models.JSONField(null=True)),
+                ("heard_at", models.DateTimeField(null=True)),
+                ("refused_at", models.DateTimeField(null=True)),
+                ("refusal", models.TextField(blank=True)),
                 (
                     "connection",
                     models.OneToOneField(

@@ -35,6 +35,13 @@ class Rule:
     tags: list[str]
     alert: str = ""
     is_active: bool = False
+    is_enabled: bool = True
+
+    def described(self) -> dict[str, Any]:
+        """As if it had run a moment ago."""
+        status = "active" if self.is_active else "ok"
+        execution = {"status": status, "last_execution_date": datetime.now(UTC).isoformat()}
+        return {"id": self.id, "enabled": self.is_enabled, "execution_status": execution}
 
 
 def _error(status: int, message: str) -> Reply:
@@ -103,7 +110,10 @@ class KibanaStandIn(StandIn):
         parts = [unquote(part) for part in call.path.split("/")[1:]]
         space, parts = (parts[1], parts[2:]) if parts[0] == "s" else ("default", parts)
         cases = self.cases if space == self.space else {}
+        rules = {rule.id: rule for rule in self.rules.values() if space == self.space}
         match call.method, parts:
+            case "GET", ["api", "alerting", "rule", id] if id in rules:
+                return Reply(rules[id].described())
             case "GET", ["api", "cases", "_find"]:
                 return Reply({"total": len(cases), "cases": []})
             case "GET", ["api", "cases", "alerts", alert]:

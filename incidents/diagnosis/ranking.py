@@ -81,7 +81,8 @@ def rank(symptoms: list[Symptom]) -> list[Cause]:
         *_shared_sources(scene),
     ]
     ranked = sorted((c for c in found if c.points >= POSSIBLE_FROM), key=lambda c: -c.points)
-    rival = ranked[1].points if len(ranked) > 1 else POSSIBLE_FROM
+    rivals = (each.points for each in ranked[1:] if not _is_same_edit(each, ranked[0]))
+    rival = next(rivals, POSSIBLE_FROM)
     is_clear = bool(ranked) and ranked[0].points >= max(LIKELY_FROM, rival + LIKELY_LEAD)
     return [
         Cause(
@@ -94,6 +95,12 @@ def rank(symptoms: list[Symptom]) -> list[Cause]:
         )
         for each in ranked[:MOST_SHOWN]
     ]
+
+
+def _is_same_edit(one: Candidate, other: Candidate) -> bool:
+    """A merge, which has a link, and the next dbt manifest both tell of one edit."""
+    edits = [c.change for c in (one, other) if c.change and c.change.kind == Change.Kind.SQL_EDITED]
+    return one.asset_id == other.asset_id and {bool(edit.link) for edit in edits} == {True, False}
 
 
 def _best_case(scene: Scene, carriers: Carriers, change: Change) -> Candidate | None:

@@ -1,5 +1,6 @@
 """The settings' `alerts`: which asset or check an alert belongs to."""
 
+from contextlib import AbstractContextManager
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -41,10 +42,7 @@ class AlertRuleSpec(Input):
 def save_alert_rule(actor: Actor, spec: AlertRuleSpec) -> None:
     """A rule is replaced whole. Open incidents keep the proof that they froze."""
     actor.require_admin("assign alerts")
-    stored = AlertRule.objects.filter(name=spec.name)
-    with settings_log.changing(
-        actor, "alert", spec.name, stored.values_list("written", flat=True).first
-    ):
+    with _changing(actor, spec.name):
         with at_field("connection"):
             connection = connection_by_name(spec.connection, *SENDERS)
         with at_field("asset"):
@@ -56,11 +54,23 @@ def save_alert_rule(actor: Actor, spec: AlertRuleSpec) -> None:
         AlertRule.objects.update_or_create(name=spec.name, defaults=values)
 
 
+def remove_alert_rule(actor: Actor, name: str) -> None:
+    """Its alerts are placed afresh when they are next heard."""
+    actor.require_admin("remove alert rules")
+    with _changing(actor, name):
+        AlertRule.objects.filter(name=name).delete()
+
+
+def _changing(actor: Actor, name: str) -> AbstractContextManager[None]:
+    written = AlertRule.objects.filter(name=name).values_list("written", flat=True)
+    return settings_log.changing(actor, "alert", name, written.first)
+
+
 def rule_for(alert: Alert, rules: list[AlertRule]) -> AlertRule | None:
     """Of those that match, the one with the most conditions. A tie goes by name."""
     matching = [
         rule
         for rule in rules
-        if rule.connection_id == alert.connection_id and rule.conditions <= set(alert.labels)
+        if rule.connection_id == alert.connection_id and set(rule.conditions) <= set(alert.labels)
     ]
     return min(matching, key=lambda rule: (-len(rule.conditions), rule.name), default=None)

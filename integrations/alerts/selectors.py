@@ -1,9 +1,11 @@
-from django.db.models import QuerySet
+from datetime import datetime
 
+from django.db.models import Max, QuerySet
+
+from approvals.models import Step
 from incidents.checks.selectors import CheckState, proof_states
 from incidents.models import Incident, Phase
 from integrations.models import Alert
-from receipts import log
 
 
 def alerts() -> QuerySet[Alert]:
@@ -17,6 +19,12 @@ def unplaced() -> QuerySet[Alert]:
     return alerts().filter(has_fired=True, is_dismissed=False).exclude(problem="")
 
 
+def last_step_end(incident: Incident) -> datetime | None:
+    started = Step.objects.filter(proposal__incident=incident).exclude(started_at=None)
+    last: datetime | None = started.aggregate(at=Max("ended_at"))["at"]
+    return last
+
+
 def recovered_too_early(incident: Incident) -> list[CheckState]:
     """Alerts that keep a verification waiting, and whose senders have nothing more to send.
 
@@ -25,14 +33,10 @@ def recovered_too_early(incident: Incident) -> list[CheckState]:
     own = Alert.objects.filter(name__in=incident.proof.values("name"))
     if incident.phase != Phase.VERIFYING or not (names := set(own.values_list("name", flat=True))):
         return []
-    ends = [
-        step.ended.entry.at
-        for step in log.story(incident.log_subject).started_steps()
-        if step.ended
-    ]
+    end = last_step_end(incident)
     return [
         state
         for state in proof_states(incident)
-        if state.definition.name in names and state.passed and state.run and state.run.started_at
-        if any(state.run.started_at < end for end in ends)
+        if state.definition.name in names and state.passed
+        if end and state.run and state.run.started_at and state.run.started_at < end
     ]

@@ -1,5 +1,4 @@
 import json
-import logging
 from typing import cast
 
 from django.contrib.auth.decorators import login_not_required
@@ -11,10 +10,11 @@ from catalog.models import Connection
 from connectors.alert_senders import AlertSender
 from core.errors import Invalid, SpellbookError
 from core.secrets import MissingSecret
+from integrations import hearing
 from integrations.alerts.receiving import receive
 from integrations.alerts.senders import SENDERS
 
-logger = logging.getLogger(__name__)
+_NOT_OURS = "No connection of that name has this webhook_secret."
 
 
 def _refuse(status: int, detail: str) -> HttpResponse:
@@ -26,18 +26,22 @@ def _refuse(status: int, detail: str) -> HttpResponse:
 @require_POST
 def alerts_endpoint(request: HttpRequest, name: str) -> HttpResponse:
     connection = Connection.objects.filter(name=name, kind__in=SENDERS).first()
+    if connection is None:
+        return _refuse(401, _NOT_OURS)
     try:
-        if connection is None or not _is_authentic(request, connection):
-            return _refuse(401, "No connection of that name has this webhook_secret.")
+        if not _is_authentic(request, connection):
+            hearing.refused(connection, hearing.WRONG_SECRET)
+            return _refuse(401, _NOT_OURS)
+        outcome = receive(connection, SENDERS[connection.kind].read(_json(request.body)))
     except MissingSecret as error:
+        hearing.refused(connection, str(error))
         # Senders try a 5xx again, and give up on a 4xx.
-        logger.error("A webhook for “%s” cannot be checked. %s", name, error)
         return _refuse(503, "This connection is not fully set up here.")
-    try:
-        notices = SENDERS[connection.kind].read(_json(request.body))
-        return JsonResponse(receive(connection, notices), status=202)
     except SpellbookError as error:
+        hearing.refused(connection, str(error))
         return _refuse(error.status, str(error))
+    hearing.heard(connection)
+    return JsonResponse(outcome, status=202)
 
 
 def _is_authentic(request: HttpRequest, connection: Connection) -> bool:

@@ -210,6 +210,37 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="PullRequest",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("repository", models.TextField()),
+                ("number", models.PositiveIntegerField()),
+                ("version", models.TextField(blank=True)),
+                ("comment", models.BigIntegerField(null=True)),
+                ("comment_digest", models.TextField(blank=True)),
+                ("is_merge_recorded", models.BooleanField(default=False)),
+                (
+                    "judged_steps",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.BigIntegerField(), default=list, size=None
+                    ),
+                ),
+                (
+                    "service",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="pull_requests",
+                        to="integrations.service",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Post",
             fields=[
                 (
@@ -236,6 +267,8 @@ class Migration(migrations.Migration):
                             ("webhook", "Reading a webhook"),
                             ("instead", "Email in place of a page or thread"),
                             ("case", "Comment on a case"),
+                            ("confirm", "Confirming a recovery"),
+                            ("pull_request", "Reading a pull request"),
                             ("test", "Test"),
                         ]
                     ),
@@ -344,6 +377,8 @@ class Migration(migrations.Migration):
                             ("webhook", "Reading a webhook"),
                             ("instead", "Email in place of a page or thread"),
                             ("case", "Comment on a case"),
+                            ("confirm", "Confirming a recovery"),
+                            ("pull_request", "Reading a pull request"),
                             ("test", "Test"),
                         ]
                     ),
@@ -410,6 +445,15 @@ class Migration(migrations.Migration):
             model_name="alert",
             constraint=models.UniqueConstraint(
                 models.F("connection"), models.F("key"), name="alert_kept_once"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="pullrequest",
+            constraint=models.UniqueConstraint(
+                models.F("service"),
+                models.F("repository"),
+                models.F("number"),
+                name="pull_request_once",
             ),
         ),
         migrations.AddIndex(

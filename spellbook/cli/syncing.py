@@ -3,22 +3,26 @@ from argparse import Namespace
 
 from accounts.actors import COMMAND
 from catalog.models import Connection, Health
-from catalog.sync import running
 from connectors.registry import SOURCES
 from core.errors import NotFound, unknown
 from core.text import listing
+from spellbook import probing
 
 
 def sync(arguments: Namespace) -> int:
     every = Connection.objects.order_by("name")
-    chosen = every.filter(name=arguments.name) if arguments.name else every.filter(kind__in=SOURCES)
+    chosen = (
+        every.filter(name=arguments.name)
+        if arguments.name
+        else every.exclude(health__sync_due_at=None)
+    )
     if arguments.name and not chosen:
         raise NotFound(unknown("connection", arguments.name, every.values_list("name", flat=True)))
     if not chosen:
         print(f"There is nothing to sync. Add a connection of kind {listing(SOURCES, 'or')}.")
     troubled = 0
     for connection in chosen:
-        health = running.sync(COMMAND, connection)
+        health = probing.sync(COMMAND, connection)
         is_whole = health.sync_outcome == Health.Outcome.PASSED
         troubled += not is_whole
         out = sys.stdout if is_whole else sys.stderr

@@ -7,12 +7,13 @@ from django.views.decorators.http import require_http_methods
 
 from accounts.actors import Actor
 from catalog.models import Connection
+from core.errors import Invalid
 from core.links import absolute
 from core.schemas import parse
 from integrations.alerts import receiving, selectors
-from integrations.alerts.rules import AlertRuleSpec, save_alert_rule
+from integrations.alerts.rules import AlertRuleSpec, remove_alert_rule, save_alert_rule
 from integrations.alerts.senders import SENDERS
-from integrations.models import Alert
+from integrations.models import Alert, AlertRule
 from receipts.proof.encoding import digest
 from spellbook.pages.handling import PAGE_SIZE, Paged, PageRequest, act_or_show, as_id, posted
 
@@ -26,6 +27,8 @@ def alerts_page(request: PageRequest) -> HttpResponse:
     def save(actor: Actor, **target: object) -> str:
         alert = chosen(actor)
         ticked = [label for label in alert.labels if label in request.POST.getlist("when")]
+        if not ticked:
+            raise Invalid("Tick at least one thing that these alerts have in common.")
         rule = {
             "name": f"{alert.connection.name[:100]}-{digest(ticked)[-8:]}",
             "connection": alert.connection.name,
@@ -36,7 +39,17 @@ def alerts_page(request: PageRequest) -> HttpResponse:
         return f"The rule “{rule['name']}” now covers “{alert.label}”, and others like it."
 
     def assign(actor: Actor) -> str:
-        return save(actor, **{name: posted(request, name) or None for name in ("asset", "check")})
+        chosen(actor)
+        target = {
+            name: posted(request, name) for name in ("asset", "check") if posted(request, name)
+        }
+        if len(target) != 1:
+            raise Invalid("Name either an asset or a check.")
+        return save(actor, **target)
+
+    def remove(actor: Actor) -> str:
+        remove_alert_rule(actor, name := posted(request, "rule"))
+        return f"The rule “{name}” is gone. If the settings file lists it, remove it there too."
 
     def dismiss(actor: Actor) -> str:
         alert = chosen(actor)
@@ -53,6 +66,7 @@ def alerts_page(request: PageRequest) -> HttpResponse:
             "addresses": {
                 each.name: absolute(reverse("alert_webhook", args=[each.name])) for each in senders
             },
+            "rules": AlertRule.objects.select_related("asset", "through").order_by("name"),
             "error": error,
         }
         return render(request, "alerts.html", context)
@@ -61,5 +75,6 @@ def alerts_page(request: PageRequest) -> HttpResponse:
         "assign": assign,
         "ignore": lambda actor: save(actor, ignore=True),
         "dismiss": dismiss,
+        "remove_rule": remove,
     }
     return act_or_show(request, actions, show)

@@ -15,6 +15,7 @@ from catalog.models import SYNC_OVERDUE, Connection, Health
 from connectors.registry import CONNECTORS
 from core.text import counted
 from integrations import outbox, selectors
+from integrations.alerts.senders import SENDERS
 from integrations.models import Delivery, Service
 from receipts.proof.encoding import digest
 from spellbook import probing
@@ -40,7 +41,17 @@ class Row:
     def label(self) -> str:
         if self.service:
             return self.service.service.label
+        if sender := SENDERS.get(self.connection.kind):
+            return sender.label
         return str(getattr(CONNECTORS.get(self.connection.kind), "label", self.connection.kind))
+
+    @property
+    def reaches_people(self) -> bool:
+        return self.connection.kind not in CONNECTORS
+
+    @property
+    def takes_webhooks(self) -> bool:
+        return not self.reaches_people and "webhook_secret" in self.connection.config
 
     @property
     def is_testing(self) -> bool:
@@ -59,6 +70,10 @@ class Row:
             return "failed", "In trouble"
         if health.has_sync_trouble:
             return "error", "Overdue" if health.is_sync_overdue else "Partly read"
+        if health.refusal:
+            return "error", "Webhook refused"
+        if self.connection.kind in SENDERS and not health.heard_at:
+            return "not_run", "Nothing heard yet"
         if not health.tested_at or health.test_due_at + SYNC_OVERDUE < timezone.now():
             return "not_run", "Not tested lately" if health.tested_at else "Not tested yet"
         if health.sync_due_at and not health.synced_at:
@@ -66,7 +81,8 @@ class Row:
         return "passed", "Working"
 
     def state(self) -> list[str]:
-        times = [self.health.tested_at, self.health.synced_at]
+        health = self.health
+        times = [health.tested_at, health.synced_at, health.heard_at, health.refused_at]
         return list(map(str, [self.verdict, self.is_testing, self.is_syncing, *times]))
 
 
@@ -110,8 +126,9 @@ def connections(request: PageRequest) -> HttpResponse:
         kinds = {each.service.kind for each in health}
         unreached = Person.objects.none() if "email" in kinds else Person.objects.deciders()
         context = {
-            "systems": [row for row in rows if not row.service],
-            "messaging": [row for row in rows if row.service],
+            "systems": [row for row in rows if not row.reaches_people],
+            "messaging": [row for row in rows if row.reaches_people],
+            "has_outbox": bool(health),
             "troubled": troubled,
             "unreached": unreached.filter(slack_id="") if "slack" in kinds else unreached,
             "version": version,

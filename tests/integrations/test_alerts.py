@@ -19,7 +19,7 @@ from demo.stand_ins.server import Reply
 from demo.stand_ins.validio import validator_incident
 from incidents.models import CheckRun, Incident
 from integrations.alerts.senders import SENDERS
-from integrations.models import Alert, Delivery
+from integrations.models import Alert, AlertRule, Delivery
 from receipts import log
 from tests.conftest import ROOT
 from tests.imports.samples import ORDERS, TOTALS
@@ -90,7 +90,7 @@ def phases():
 
 
 def test_a_webhook_without_its_secret_or_its_shape_is_refused_and_changes_nothing(
-    send, monkeypatch
+    send, world, monkeypatch
 ):
     now = timezone.now()
     body = batch(now)
@@ -113,6 +113,9 @@ def test_a_webhook_without_its_secret_or_its_shape_is_refused_and_changes_nothin
     ]:
         reply = send("alertmanager", sent)
         assert (reply.status_code, told in reply.text) == (status, True), reply.text
+    page = world.browser("admin").get("/connections/").text
+    assert "Send at most 500 alerts at once" in page
+    assert (page.count("Webhook refused"), page.count("Nothing heard yet")) == (3, 1)
     monkeypatch.delenv("HOOK")
     assert send("alertmanager", body).status_code == 503
     assert not Alert.objects.exists()
@@ -266,7 +269,9 @@ def test_an_alert_that_matches_no_asset_is_kept_shown_and_opens_its_incident_onc
     assert "matched no asset" not in admin.get("/").text
 
 
-def test_a_dismissed_alert_comes_back_when_it_fires_again(send, wait, world):
+def test_an_alert_comes_back_after_being_dismissed_or_once_it_is_no_longer_ignored(
+    send, wait, world
+):
     send("validio", *validio("nowhere"))
     admin = world.browser("admin")
     admin.post("/alerts/", {"action": "dismiss", "alert": Alert.objects.get().pk})
@@ -274,6 +279,12 @@ def test_a_dismissed_alert_comes_back_when_it_fires_again(send, wait, world):
     wait(hours=1)
     send("validio", *validio("nowhere"))
     assert "matched no asset" in admin.get("/").text
+    form = {"action": "ignore", "alert": Alert.objects.get().pk}
+    assert "Tick at least one" in admin.post("/alerts/", form).text
+    assert "ignores them" in admin.post("/alerts/", form | {"when": "country=DE"}, follow=True).text
+    assert not send("validio", *validio("elsewhere")).json()["unmatched"]
+    admin.post("/alerts/", {"action": "remove_rule", "rule": AlertRule.objects.get().name})
+    assert send("validio", *validio("anywhere")).json()["unmatched"]
     with pytest.raises(Invalid, match="exactly one of asset, check and ignore"):
         world.apply(alerts=[{"name": "n", "connection": "validio"}])
 
@@ -330,6 +341,21 @@ def test_only_the_cases_of_an_incidents_own_alerts_get_its_receipt(wait, world, 
     (case,) = kibana.cases.values()
     assert len(phases()) == 2
     assert ["closed without proof" in comment for comment in case.comments] == [True]
+
+
+def test_rule_9_an_early_recovery_counts_once_kibana_has_run_its_rule_again(wait, world, kibana):
+    world.apply(connections=[kibana.config])
+    kibana.fire("Doubles", "shop.orders")
+    proposal = world.started(incident=Incident.objects.get(), checks=["has-rows"])
+    kibana.recover("Doubles")
+    kibana.rules["Doubles"].is_enabled = False
+    wait(minutes=5)
+    world.report(proposal)
+    wait(minutes=1)
+    assert phases() == ["verifying"]
+    kibana.rules["Doubles"].is_enabled = True
+    wait(minutes=1)
+    assert phases() == ["verified"]
 
 
 def test_an_earlier_comment_is_found_on_any_page(kibana):

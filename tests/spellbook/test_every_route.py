@@ -19,7 +19,7 @@ from tests.world import draft, email, hold, manual
 
 PUBLIC = {"sign-in/", "sign-in/link/<str:secret>/", "sign-in/inactive/", "sign-out/", "healthz"}
 PUBLIC |= {"integrations/slack/", "integrations/pagerduty/"}  # These take signatures instead.
-PUBLIC |= {"integrations/alerts/<path:name>/"}
+PUBLIC |= {"integrations/alerts/<path:name>/", "integrations/github/"}
 PUBLIC |= {"mcp", *(f".well-known/oauth-protected-resource{path}" for path in ("", "/mcp"))}
 PUBLIC |= {"sign-in/code/", "sign-in/sso/", "sign-in/sso/callback/"}
 # What a token needs for each route. Adding a route without deciding this fails a test.
@@ -67,6 +67,7 @@ ACTIONS = [
     "retry",
     "dismiss",
     "ignore",
+    "remove_rule",
     "merge",
     "split",
     "mute",

@@ -1,0 +1,98 @@
+"""What Spellbook asks of Kibana: to confirm an early recovery, and to take a case's receipt."""
+
+from typing import cast
+
+from django.db import transaction
+
+from connectors.kibana import Kibana, KibanaConnection
+from core.links import absolute
+from core.locks import lock
+from incidents import alarms
+from incidents.checks.kinds.base import Verdict
+from incidents.checks.selectors import check_by_name
+from incidents.merging import SIGNALS_LOCK
+from incidents.models import Incident
+from integrations import wording
+from integrations.alerts.selectors import alerts, last_step_end, recovered_too_early
+from integrations.errors import TryLater
+from integrations.models import Alert, Delivery, Firing
+from integrations.outbox import enqueue
+from receipts import log
+from receipts.proof import events
+from receipts.proof.story import Told
+
+Kind = Delivery.Kind
+
+
+def plan(incident: Incident, told: Told[events.Event]) -> None:
+    match told.event:
+        case events.VerificationStarted():
+            early = [state.definition.name for state in recovered_too_early(incident)]
+            for alert in filter(_can_be_answered, alerts().filter(name__in=early)):
+                service, lane = alert.connection.service, f"rule/{alert.pk}"
+                enqueue(service, Kind.CONFIRM, incident, lane=lane, alert=alert.pk)
+        case events.IncidentEnded(merged_into=None):
+            for firing in _firings(incident):
+                if _can_be_answered(firing.alert):
+                    service, once = firing.alert.connection.service, f"case:{incident}:{firing.pk}"
+                    enqueue(service, Kind.CASE, incident, once=once, **firing.about)
+
+
+def _can_be_answered(alert: Alert) -> bool:
+    return alert.connection.kind == "kibana" and "url" in alert.connection.config
+
+
+def _firings(incident: Incident) -> list[Firing]:
+    """Found by its signals, and so they follow a merge or a split."""
+    heard = Firing.objects.filter(heard_at__lte=incident.ended_at)
+    return [
+        firing
+        for told in log.story(incident.log_subject).signals()
+        for firing in heard.select_related("alert__connection").filter(
+            counts_as__name=told.event.definition.name,
+            heard_at__gte=told.event.measurement.started_at,
+        )
+    ]
+
+
+def send(delivery: Delivery) -> bool:
+    connection = cast(KibanaConnection, delivery.service.connection.connector)
+    if delivery.kind == Kind.TEST:
+        return bool(connection.test())
+    if connection.url is None:
+        return False
+    incident = wording.incident_of(delivery)
+    if delivery.kind == Kind.CONFIRM:
+        return _confirm(connection, incident, alerts().get(pk=delivery.about["alert"]))
+    return _comment(connection, incident, delivery.about)
+
+
+def _confirm(connection: KibanaConnection, incident: Incident, alert: Alert) -> bool:
+    """Kibana tells of a recovery once. A later run that finds nothing shows that it has held."""
+    if alert.name not in [state.definition.name for state in recovered_too_early(incident)]:
+        return False
+    with Kibana(connection, alert.about["space"]) as kibana:
+        ran_at = kibana.last_quiet_run(alert.about["rule"])
+    if ran_at is None or ran_at < (last_step_end(incident) or ran_at):
+        raise TryLater("The rule has not run and found nothing since the last step ended.")
+    summary = f"“{alert.label}” recovered, and Kibana has since run its rule and found nothing."
+    with transaction.atomic():
+        lock(SIGNALS_LOCK)
+        passed = alarms.Alarm(Verdict("passed", None, summary), ran_at, {})
+        alarms.report(check_by_name(alert.name), passed)
+    return True
+
+
+def _comment(connection: KibanaConnection, incident: Incident, about: dict[str, str]) -> bool:
+    receipt = wording.receipt_for(incident)
+    link = f"[Read its receipt]({absolute(receipt.get_absolute_url())})"
+    text = (
+        f"{incident} has ended in Spellbook. {wording.ending(receipt)} {link}.\n\n"
+        f"```\n{receipt.checkpoint.note}```"
+    )
+    with Kibana(connection, about["space"]) as kibana:
+        cases = kibana.cases_with(about["alert"]) if about["alert"] else []
+        cases = list(dict.fromkeys(filter(None, [*cases, about["case"]])))
+        for case in cases:
+            kibana.comment_once(case, text, marker=link)
+    return bool(cases)

@@ -1,0 +1,51 @@
+"""What a pull request's files are in the catalog, by their dbt paths."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from catalog.models import Asset, Definition
+from connectors.github import File
+
+_DBT = "dbt:"
+# They can change any model, and the catalog does not know which.
+_SHARED = ("macros", "dbt_project.yml", "packages.yml", "dependencies.yml")
+_DBT_READS = (".sql", ".py", ".csv", ".yml", ".yaml")
+
+
+@dataclass
+class Impact:
+    edited: dict[Asset, File] = field(default_factory=dict)
+    unknown: list[File] = field(default_factory=list)
+    """Those in a dbt project that define no known asset, such as a new model or a macro."""
+    columns: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """The columns that are already known, by file."""
+
+    @property
+    def files(self) -> list[File]:
+        return list(
+            {each.filename: each for each in [*self.edited.values(), *self.unknown]}.values()
+        )
+
+
+def impact_of(files: list[File], projects: dict[str, str]) -> Impact:
+    by_path, folders = defaultdict(list), set()
+    defined = Definition.objects.filter(origin__startswith=_DBT).exclude(path="")
+    for pk, origin, key, path in defined.values_list("pk", "origin", "key", "path"):
+        project = origin.removeprefix(_DBT)
+        # An installed package's paths are in another repository.
+        if key.split(".")[1:2] == [project] and (not projects or project in projects):
+            root = PurePosixPath(projects.get(project, "").strip("/"))
+            by_path[root / path].append(pk)
+            folders |= {root / top for top in (path.partition("/")[0], *_SHARED)}
+    impact = Impact()
+    for file in files:
+        paths = [PurePosixPath(name) for name in (file.filename, file.previous_filename) if name]
+        ids = [pk for path in paths for pk in by_path.get(path, [])]
+        for each in Definition.objects.filter(pk__in=ids).select_related("asset").order_by("key"):
+            impact.edited.setdefault(each.asset, file)
+            impact.columns[file.filename].update(each.column_names)
+        is_dbts = any(p.suffix in _DBT_READS and folders & {p, *p.parents} for p in paths)
+        if is_dbts and not ids:
+            impact.unknown.append(file)
+    return impact
