@@ -7,8 +7,6 @@ from core.errors import Forbidden
 from receipts.proof.records import Acting, Entrance, Who
 
 SINGLE_SIGN_ON = "single sign-on"
-# Whoever may choose the decider has as good as decided.
-_CHOOSING_THE_DECIDER = ("hand a request off", "name a stand-in")
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,6 @@ class Actor:
         if self.person is None or self.agent or self.via not in ("browser", "slack"):
             raise Forbidden(f"Only a person can {doing}, signed in or in Slack.")
         _require_can_act(self.person, doing)
-        if doing in _CHOOSING_THE_DECIDER:
-            self._require_sign_on(doing)
         return self.person
 
     def require_decider(self, doing: str) -> Person:

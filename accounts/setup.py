@@ -84,7 +84,7 @@ def make_admin(actor: Actor, email: str, name: str | None = None) -> Person:
 
 def name_stand_in(actor: Actor, stand_in: Person, until: datetime) -> None:
     """Send the actor's requests, open ones included, to `stand_in` until they are back."""
-    person = actor.require_person("name a stand-in")
+    person = actor.require_decider("name a stand-in")
     if stand_in == person or not stand_in.can_act:
         raise Invalid("A stand-in must be another member, and not an auditor.")
     if not timezone.now() < until <= timezone.now() + LONGEST_ABSENCE:

@@ -1,23 +1,33 @@
 """Resolving a written step into the exact content that an approval covers (rule 4)."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from approvals.kinds import StepDraft
+from approvals.kinds import AnyStep
+from approvals.kinds.base import Plan, frozen_connection
 from approvals.models import Step
 from catalog.models import Asset
+from core.errors import SpellbookError
 from receipts.proof.records import CheckDefinition, StepContent, Target
 
 
-def target(asset: Asset) -> Target:
-    connection = asset.connection.config if asset.connection else None
-    # A connection's timeout has no bearing on what a step touches.
-    where = {k: v for k, v in connection.items() if k != "timeout"} if connection else None
+def _target(asset: Asset) -> Target:
+    where = frozen_connection(asset.connection) if asset.connection else None
     return Target(asset=asset.name, table=asset.table_name, connection=where)
 
 
+def _from_the_catalog(plan: Plan) -> dict[str, Any]:
+    return {
+        "work": plan.work,
+        "targets": [_target(asset) for asset in plan.assets],
+        "undo": plan.undo,
+        "runs_on": frozen_connection(plan.runs_on) if plan.runs_on else None,
+    }
+
+
 def resolve(
-    draft: StepDraft,
-    asset: Asset,
+    draft: AnyStep,
+    plan: Plan,
     assignee: str,
     gates: list[CheckDefinition],
     earlier: Mapping[str, Step],
@@ -25,16 +35,17 @@ def resolve(
     return StepContent(
         key=draft.key,
         kind=draft.kind,
-        work=draft.work(),
         assignee=assignee,
-        targets=[target(asset)],
-        undo=draft.undo_recipe(),
         gates=sorted(gates, key=lambda gate: gate.name),
         after={key: earlier[key].digest for key in draft.after},
+        **_from_the_catalog(plan),
     )
 
 
 def is_up_to_date(step: Step) -> bool:
     """Whether the step, resolved against today's catalog, still has the digest that was shown."""
-    today = step.content.model_copy(update={"targets": [target(step.asset)]})
-    return today.digest() == step.digest
+    try:
+        plan = step.draft.plan(step.rehearsal)
+    except SpellbookError:
+        return False
+    return step.content.model_copy(update=_from_the_catalog(plan)).digest() == step.digest

@@ -91,7 +91,7 @@ def _record(actor: Actor, request: Request, decision: Decision, reason: str) -> 
     seat, step = request.seat, request.seat.step
     asked = seats.pending(seat)
     seat.status = decision
-    seat.valid_until = timezone.now() + step.asset.governing_domain.approval_lasts
+    seat.valid_until = timezone.now() + min(domain.approval_lasts for domain in step.domains)
     seat.save(update_fields=["status", "valid_until"])
     seats.end_request(request, Request.Status(decision), reason)
     seats.record(

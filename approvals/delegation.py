@@ -14,7 +14,8 @@ from receipts.proof import events
 
 @transaction.atomic
 def hand_off(actor: Actor, proposal: Proposal, ids: list[int], to: Person, note: str = "") -> None:
-    person = actor.require_person("hand a request off")
+    # Whoever may choose the decider has as good as decided.
+    person = actor.require_decider("hand a request off")
     note = clean_text(note, "The note", required=False)
     proposal = upkeep.lock_active_proposal(proposal)
     upkeep.reconcile(proposal)
@@ -87,7 +88,7 @@ def ask_again(actor: Actor, proposal: Proposal) -> None:
         step__proposal=proposal, step__status=Step.Status.WAITING, status=Seat.Status.STALLED
     )
     for seat in stalled:
-        eligibility.require_someone_can_approve(seats.new_seat(seat.step, seat.party, seat.reason))
+        eligibility.require_someone_can_approve(seats.new_seat(seat.step, seat))
         seats.record(seat, actor, events.AskedAgain)
         seats.void(seat, "It was asked again.", actor)
     upkeep.reconcile(proposal)

@@ -1,24 +1,27 @@
 """A proposal as its author writes it."""
 
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from pydantic import Field
 
-from approvals.kinds import StepDraft
+from approvals.kinds import AnyStep, StepDraft
 from approvals.kinds.base import MOST_STEPS
 from core.errors import Invalid, unknown
 from core.schemas import Input, at_field
 from core.text import Line, Text
 
 
-class ProposalDraft(Input):
+class Draft(Input):
+    """Any proposal's content. An undo's can hold steps that nobody may write."""
+
     cause: Text
     evidence: list[Text] = Field([], max_length=20, description="Shown as the author's claims.")
     checks: list[Line] = Field([], max_length=100, description="The checks that will prove it.")
-    steps: list[StepDraft] = Field(min_length=1, max_length=MOST_STEPS)
+    steps: Sequence[AnyStep] = Field(min_length=1, max_length=MOST_STEPS)
     revises: int | None = Field(None, description="Refuse unless this is the latest revision.")
 
-    def in_order(self) -> list[tuple[int, StepDraft]]:
+    def in_order(self) -> list[tuple[int, AnyStep]]:
         """Each step with its position as written, after the steps that it comes after."""
         positions: dict[str, int] = {}
         for position, step in enumerate(self.steps):
@@ -44,3 +47,7 @@ class ProposalDraft(Input):
             ordered.append((position, self.steps[position]))
             sorter.done(self.steps[position].key)
         return ordered
+
+
+class ProposalDraft(Draft):
+    steps: list[StepDraft] = Field(min_length=1, max_length=MOST_STEPS)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from accounts.models import Party, Person
 from approvals.models import Request, Seat, Step
+from catalog.models import Asset
 from core.errors import Invalid
 from core.text import listing
 
@@ -13,14 +14,29 @@ class Candidate(NamedTuple):
     principal: Person
 
 
-def required_parties(step: Step) -> dict[Party | None, str]:
-    """The parties whose approval the step needs, each with the reason."""
-    asset = step.asset
-    required = {asset.owner: f"owns {asset}" if asset.owner else f"answers for {asset}"}
-    for party in asset.also_approves.order_by("pk"):
-        required.setdefault(party, f"also approves changes to {asset}")
-    for party in step.added_approvers.order_by("pk"):
-        required.setdefault(party, "was added by the proposer")
+class Need(NamedTuple):
+    """One approval that a step needs."""
+
+    party: Party | None
+    asset: Asset
+    reason: str
+
+
+def who_fills(needed: Need | Seat) -> Party | str:
+    """A party, or for an asset with no owner the name of the domain whose chain answers for it."""
+    return needed.party or needed.asset.governing_domain.name
+
+
+def needs(step: Step) -> dict[Party | str, Need]:
+    found = [Need(a.owner, a, f"owns {a}" if a.owner else f"answers for {a}") for a in step.touched]
+    for asset in step.touched:
+        also = asset.also_approves.order_by("pk")
+        found += [Need(party, asset, f"also approves changes to {asset}") for party in also]
+    added = step.added_approvers.order_by("pk")
+    found += [Need(party, step.asset, "was added by the proposer") for party in added]
+    required: dict[Party | str, Need] = {}
+    for need in found:
+        required.setdefault(who_fills(need), need)
     return required
 
 
@@ -91,7 +107,7 @@ def why_asked(seat: Seat, candidate: Candidate) -> str:
     """Why this person is asked, as sentences about them that an auditor can read too."""
     approver, principal = candidate
     if seat.party is None:
-        sentences = [f"{seat.step.asset} has no owner."]
+        sentences = [f"{seat.asset} has no owner."]
     else:
         sentences = [f"{seat.party} {seat.reason}."]
         if seat.rung:
@@ -120,9 +136,9 @@ def require_someone_can_approve(seat: Seat) -> None:
     if rungs_left(seat):
         return
     step, party = seat.step, seat.party
-    domain = step.asset.governing_domain.name
+    domain = seat.asset.governing_domain.name
     if party is None:
-        problem, remedy = f"{step.asset} has no owner", "Give the asset an owner, or add"
+        problem, remedy = f"{seat.asset} has no owner", "Give the asset an owner, or add"
     else:
         authors = [person.name for person in party.people() if not may_decide(person, step)]
         barred = f"{listing(authors)} wrote it" if authors else "nobody there can approve"
@@ -134,16 +150,20 @@ def require_someone_can_approve(seat: Seat) -> None:
 
 
 def doers(step: Step) -> list[Person]:
-    """Whom a started step is handed to: its assignee, or its owner and who approved for them."""
+    """Who answers for a started step: its assignee, or its owners and who approved for them."""
     return (
         (step.assignee.people() if step.assignee else [])
-        or list(dict.fromkeys([*step.asset.owners(), *_approved_for_owner(step)]))
+        or list(dict.fromkeys([*owners(step), *_approved_for_owner(step)]))
         or step.asset.governing_domain.fallback_people()
     )
 
 
 def may_report(person: Person, step: Step) -> bool:
-    return person in doers(step) or person in step.asset.owners()
+    return person in doers(step) or person in owners(step)
+
+
+def owners(step: Step) -> list[Person]:
+    return [person for asset in step.touched for person in asset.owners()]
 
 
 def _approved_for_owner(step: Step) -> list[Person]:

@@ -70,14 +70,18 @@ def ask_for_releases(incident: Incident) -> None:
 def release_hold(actor: Actor, hold: Hold, note: str = "") -> None:
     person = actor.require_person("release a hold")
     note = clean_text(note, "The note", required=False)
-    incident = lock_incident(hold.incident_id)
+    lock_incident(hold.incident_id)
     hold.refresh_from_db()
     if person not in (allowed := keepers(hold)):
         names = listing(map(str, allowed), "or") or "its owner"
         raise Forbidden(f"Only {names} can release the hold on {hold.asset}.")
     if hold.status == Hold.Status.RELEASED:
         raise Conflict(f"The hold on {hold.asset} was already released.")
+    mark_released(actor, hold, note)
+
+
+def mark_released(actor: Actor, hold: Hold, note: str) -> None:
     hold.status = Hold.Status.RELEASED
     hold.save(update_fields=["status"])
     event = events.HoldReleased(hold=hold.pk, asset=hold.asset.name, note=note)
-    log.append(incident.log_subject, actor.frozen(), event)
+    log.append(hold.incident.log_subject, actor.frozen(), event)

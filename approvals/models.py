@@ -7,13 +7,13 @@ from django.urls import reverse
 from pydantic import TypeAdapter
 
 from accounts.models import Party, Person
-from approvals.kinds import StepDraft
-from catalog.models import Asset
+from approvals.kinds import AnyStep
+from catalog.models import Asset, Domain
 from incidents.models import Incident
 from receipts.proof import records
 from receipts.timeline import actor_name
 
-_STEP_DRAFT: TypeAdapter[StepDraft] = TypeAdapter(StepDraft)
+_STEP_DRAFT: TypeAdapter[AnyStep] = TypeAdapter(AnyStep)
 
 
 class Proposal(models.Model):
@@ -23,15 +23,20 @@ class Proposal(models.Model):
         STALLED = "stalled", "Stalled"
         RUNNING = "running", "Under way"
         FAILED = "failed", "Step failed"
+        UNKNOWN = "unknown", "Outcome unknown"
         VERIFYING = "verifying", "Verifying"
         VERIFICATION_FAILED = "verification_failed", "Verification failed"
         VERIFIED = "verified", "Verified"
         WITHDRAWN = "withdrawn", "Withdrawn"
         CLOSED = "closed", "Closed"
+        DONE = "done", "Done"  # A change with no checks, an undo, or a reviewed emergency.
 
     incident = models.ForeignKey(Incident, models.PROTECT, related_name="proposals")
     status = models.TextField(choices=Status, default=Status.PENDING)
     is_active = models.BooleanField(default=True)
+    undoes = models.ForeignKey("self", models.PROTECT, null=True, related_name="undos")
+    # For an undo, until its end is on the record of what it undoes.
+    is_undoing = models.BooleanField(default=False)
     # The sweep looks at it again at this time, or once the settings have changed.
     due_at = models.DateTimeField(auto_now_add=True)
     settings_seen = models.PositiveIntegerField(default=0)
@@ -41,7 +46,13 @@ class Proposal(models.Model):
         constraints = [
             models.UniqueConstraint(
                 "incident", condition=Q(is_active=True), name="one_active_proposal"
-            )
+            ),
+            models.UniqueConstraint(
+                "undoes", condition=Q(is_undoing=True), name="one_undo_at_once"
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(is_active=True), name="proposal_due")
         ]
 
     def get_absolute_url(self) -> str:
@@ -58,8 +69,12 @@ class Proposal(models.Model):
         return [first, *filter(None, [first.acts_for]), *authors]
 
     def proposer(self) -> str:
-        written = self.revisions.exclude(author__kind="system").latest("number")
+        written = self.revisions.filter(Q(number=1) | ~Q(author__kind="system")).latest("number")
         return actor_name(records.Acting.model_validate(written.author))
+
+    def is_carried_out(self) -> bool:
+        is_running = self.status == Proposal.Status.RUNNING
+        return is_running and not any(step.is_unfinished for step in self.current_steps())
 
     def latest_revision(self) -> "Revision":
         return self.revisions.latest("number")
@@ -88,6 +103,7 @@ class Step(models.Model):
     class Status(models.TextChoices):
         WAITING = "waiting"
         RUNNING = "running"
+        UNKNOWN = "unknown"
         DONE = "done"
         FAILED = "failed"
         CANCELLED = "cancelled"
@@ -96,8 +112,11 @@ class Step(models.Model):
     key = models.TextField()
     kind = models.TextField()
     title = models.TextField()
-    asset = models.ForeignKey(Asset, models.PROTECT, related_name="steps")
+    asset = models.ForeignKey(Asset, models.PROTECT, related_name="+")  # The first of `assets`.
+    assets = models.ManyToManyField(Asset, related_name="steps")
+    change_class = models.TextField(db_index=True)
     written = models.JSONField()
+    frozen_rehearsal = models.JSONField(null=True)
     frozen = models.JSONField()
     digest = models.TextField()
     frozen_authors = models.JSONField()
@@ -107,6 +126,16 @@ class Step(models.Model):
     is_current = models.BooleanField(default=True)
     status = models.TextField(choices=Status, default=Status.WAITING)
     held_up_by = models.TextField(blank=True)
+    is_unasked = models.BooleanField(default=False)
+    is_ready = models.BooleanField(default=False)  # It waits only for a worker to claim it.
+    domains_then = ArrayField(models.TextField(), default=list)  # As they were when it started.
+    attempt = models.TextField(blank=True)
+    progress = models.TextField(blank=True)
+    link = models.TextField(blank=True)
+    undo_until = models.DateTimeField(null=True)
+    undoes = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+    is_undone = models.BooleanField(default=False)
+    failed_verification = models.BooleanField(default=False)
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
     ended_by = models.TextField(blank=True)
@@ -114,16 +143,58 @@ class Step(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["asset"], condition=Q(status="running"), name="step_running")
+            models.Index(
+                fields=["id"], condition=Q(status__in=["running", "unknown"]), name="step_under_way"
+            ),
+            models.Index(fields=["id"], condition=Q(is_ready=True), name="step_ready"),
+            models.Index(fields=["started_at"], condition=Q(is_unasked=True), name="step_unasked"),
         ]
 
     @cached_property
     def content(self) -> records.StepContent:
         return records.StepContent.model_validate(self.frozen)
 
+    @cached_property
+    def draft(self) -> AnyStep:
+        """As written, but for an alias of its asset, which may since have gone."""
+        named = {"asset": self.asset.name} if self.kind != "job" else {}
+        return _STEP_DRAFT.validate_python(self.written | named)
+
+    def is_written_as(self, draft: AnyStep) -> bool:
+        if self.draft.substance() != draft.substance():
+            return False
+        # SQL names its own table. Its asset says only where it runs.
+        if self.kind == "sql":
+            return self.asset.connection_id == draft.named_asset().connection_id
+        return self.kind == "job" or draft.named_asset() in self.touched
+
     @property
-    def draft(self) -> StepDraft:
-        return _STEP_DRAFT.validate_python(self.written)
+    def rehearsal(self) -> records.Rehearsal | None:
+        found = self.frozen_rehearsal
+        return records.Rehearsal.model_validate(found) if found else None
+
+    @cached_property
+    def touched(self) -> list[Asset]:
+        if len(self.content.targets) == 1:
+            return [self.asset]
+        return list(self.assets.select_related("domain", "owner").order_by("name"))
+
+    @property
+    def domains(self) -> list[Domain]:
+        return list({a.governing_domain.name: a.governing_domain for a in self.touched}.values())
+
+    @property
+    def level(self) -> int:
+        return min(domain.level for domain in self.domains)
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether Spellbook carries it out."""
+        return self.content.runs_on is not None
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.status in (Step.Status.RUNNING, Step.Status.UNKNOWN)
 
     @property
     def authors(self) -> list[records.Who]:
@@ -144,7 +215,7 @@ class Step(models.Model):
 
     @property
     def is_unfinished(self) -> bool:
-        return self.status in (Step.Status.WAITING, Step.Status.RUNNING)
+        return self.status == Step.Status.WAITING or self.is_under_way
 
     def live_seats(self) -> list["Seat"]:
         live = self.seats.exclude(status=Seat.Status.VOID).select_related("party")
@@ -153,6 +224,9 @@ class Step(models.Model):
     def is_approved(self) -> bool:
         return {seat.status for seat in self.live_seats()} == {Seat.Status.APPROVED}
 
+    def needs_nobody_more(self) -> bool:
+        return self.is_unasked or self.is_approved()
+
     def facts(self) -> records.StepFacts:
         return records.StepFacts(
             id=self.pk,
@@ -160,8 +234,10 @@ class Step(models.Model):
             digest=self.digest,
             content=self.content,
             authors=self.authors,
-            level=self.asset.governing_domain.level,
-            change_class=f"{self.kind}:{self.asset.name}",
+            level=self.level,
+            domains=sorted(domain.name for domain in self.domains),
+            change_class=self.change_class,
+            rehearsal=self.rehearsal.summary if self.rehearsal else "",
         )
 
 
@@ -176,6 +252,7 @@ class Seat(models.Model):
         VOID = "void"
 
     step = models.ForeignKey(Step, models.PROTECT, related_name="seats")
+    asset = models.ForeignKey(Asset, models.PROTECT, related_name="+")  # Its domain has the chain.
     # Empty where the asset has no owner. The chain then answers for it.
     party = models.ForeignKey(Party, models.PROTECT, null=True, related_name="+")
     reason = models.TextField()
@@ -253,3 +330,46 @@ class Hold(models.Model):
 
     class Meta:
         ordering = ["pk"]
+
+
+class Grant(models.Model):
+    """Committed before the access is given, so that no crash can leave it without a deadline."""
+
+    step = models.OneToOneField(Step, models.PROTECT, related_name="grant")
+    expires_at = models.DateTimeField()
+    due_at = models.DateTimeField()  # The next try at revoking it.
+    error = models.TextField(blank=True)
+    is_overdue = models.BooleanField(default=False)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["due_at"], condition=Q(revoked_at=None), name="grant_due")]
+
+
+class OpenClass(models.Model):
+    """A person has let this class of step run unasked in this domain, from L3 up."""
+
+    domain = models.ForeignKey(Domain, models.PROTECT, related_name="open_classes")
+    name = models.TextField()
+    opened_by = models.JSONField()
+    opened_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("name", "domain", name="class_opened_once")]
+
+
+class Stop(models.Model):
+    reason = models.TextField()
+    pulled_by = models.TextField()
+    pulled_at = models.DateTimeField()
+    lifted_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["lifted_at"],
+                nulls_distinct=False,
+                name="one_stop_on",
+                condition=Q(lifted_at=None),
+            )
+        ]

@@ -1,13 +1,21 @@
-"""Proposing, revising and withdrawing."""
+"""Proposing, revising and withdrawing.
+
+Rehearsing calls out, so it comes before the transaction. An entrance that needs a transaction of
+its own around the action calls `prepare` first, and passes on what that returns.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from django.db import transaction
 
 from accounts import settings_log
 from accounts.actors import Actor
 from accounts.models import Scope
-from approvals import eligibility, seats, steps, upkeep
-from approvals.drafts import ProposalDraft
+from approvals import eligibility, seats, selectors, steps, upkeep
+from approvals.drafts import Draft
 from approvals.models import Proposal, Step
+from approvals.rehearsals import Rehearsals, rehearse
 from approvals.revisions import reopen_refusals, write_revision
 from core.errors import Conflict, Forbidden
 from core.text import clean_text
@@ -16,27 +24,55 @@ from incidents.models import CheckRun, Incident
 from incidents.selectors import lock_open_incident
 from receipts import log
 from receipts.proof import events
+from receipts.proof.records import Undo
+
+
+def prepare(actor: Actor, draft: Draft, revised: Proposal | None = None) -> Rehearsals:
+    actor.require_contributor("revise proposals" if revised else "propose", Scope.PROPOSE)
+    return rehearse(actor, draft, revised)
+
+
+def propose(
+    actor: Actor, incident: Incident, draft: Draft, prepared: Rehearsals | None = None
+) -> Proposal:
+    actor.require_contributor("propose", Scope.PROPOSE)
+    return propose_rehearsed(
+        actor, incident, draft, prepare(actor, draft) if prepared is None else prepared
+    )
 
 
 @transaction.atomic
-def propose(actor: Actor, incident: Incident, draft: ProposalDraft) -> Proposal:
-    actor.require_contributor("propose", Scope.PROPOSE)
+def propose_rehearsed(
+    actor: Actor, incident: Incident, draft: Draft, rehearsals: Rehearsals
+) -> Proposal:
+    """The caller has checked that the actor may propose. A playbook may, with no token."""
     incident = lock_open_incident(incident.pk)
     settings_log.hold_still()
     if active := upkeep.active_proposal(incident):
         raise Conflict(f"{incident} already has proposal {active.pk}. Revise or withdraw that one.")
-    return _submit(actor, incident.proposals.create(), draft)
+    if not incident.is_alarm:
+        raise Conflict(f"{incident} is not an incident, so it takes no second proposal.")
+    return submit(actor, incident.proposals.create(), draft, rehearsals)
+
+
+def revise(actor: Actor, proposal: Proposal, draft: Draft) -> Proposal:
+    return _revise(actor, proposal, draft, prepare(actor, draft, proposal))
 
 
 @transaction.atomic
-def revise(actor: Actor, proposal: Proposal, draft: ProposalDraft) -> Proposal:
-    actor.require_contributor("revise proposals", Scope.PROPOSE)
+def _revise(actor: Actor, proposal: Proposal, draft: Draft, rehearsals: Rehearsals) -> Proposal:
     proposal = upkeep.lock_active_proposal(proposal)
+    if proposal.incident.kind == Incident.Kind.UNDO:
+        raise Conflict("An undo follows from what was done. Withdraw it, and ask for another.")
+    if proposal.incident.kind == Incident.Kind.EMERGENCY:
+        raise Conflict("The record of an emergency cannot be changed. Add a comment.")
+    if undo := proposal.undos.filter(is_undoing=True).first():
+        raise Conflict(f"{undo.incident} is undoing this. Let it end, or withdraw it, first.")
     latest = proposal.latest_revision()
     is_repeat = draft.model_dump(mode="json", exclude={"revises"}) == latest.draft
     needs_new_start = proposal.is_with_its_author or proposal.status == Proposal.Status.STALLED
     # Only a person asks again with the same words. From an agent they are a retried call.
-    if is_repeat and not (needs_new_start and actor.person):
+    if is_repeat and not (needs_new_start and actor.person) and not _lost_its_footing(proposal):
         return proposal
     if draft.revises not in (None, latest.number):
         raise Conflict(
@@ -44,14 +80,65 @@ def revise(actor: Actor, proposal: Proposal, draft: ProposalDraft) -> Proposal:
             f"revision {draft.revises}. Read theirs first."
         )
     reopen_refusals(actor, proposal)
-    return _submit(actor, proposal, draft)
+    return submit(actor, proposal, draft, rehearsals)
 
 
-def _submit(actor: Actor, proposal: Proposal, draft: ProposalDraft) -> Proposal:
-    write_revision(actor, proposal, draft)
-    current = proposal.current_steps()
-    for step in current:
-        if step.status == Step.Status.WAITING:
+def _lost_its_footing(proposal: Proposal) -> bool:
+    """Whether it came back only because the settings changed under a step."""
+    has_failed_step = proposal.steps.filter(status=Step.Status.FAILED).exists()
+    return proposal.status == Proposal.Status.FAILED and not has_failed_step
+
+
+@dataclass(frozen=True)
+class StepPreview:
+    key: str
+    assets: list[str]
+    approvers: list[str]
+    """The email addresses of those who would be asked."""
+    is_unasked: bool
+    rehearsal: str
+    undo: Undo
+
+
+def dry_run(
+    actor: Actor, incident: Incident, draft: Draft, proposal: Proposal | None = None
+) -> list[StepPreview]:
+    """Propose, or revise `proposal`, and roll all of it back."""
+    rehearsals = prepare(actor, draft, proposal)
+    with transaction.atomic():
+        if proposal:
+            proposal = _revise(actor, proposal, draft, rehearsals)
+        else:
+            proposal = propose_rehearsed(actor, incident, draft, rehearsals)
+        asked = list(selectors.open_requests(proposal))
+        previews = [
+            StepPreview(
+                key=step.key,
+                assets=[asset.name for asset in step.touched],
+                approvers=[each.approver.email for each in asked if each.seat.step == step],
+                is_unasked=step.is_unasked,
+                rehearsal=step.facts().rehearsal,
+                undo=step.content.undo,
+            )
+            for step in proposal.current_steps()
+        ]
+        transaction.set_rollback(True)
+    return previews
+
+
+def submit(
+    actor: Actor,
+    proposal: Proposal,
+    draft: Draft,
+    rehearsals: Rehearsals,
+    undoes: Mapping[str, Step] | None = None,
+) -> Proposal:
+    """The caller holds the incident's lock and the settings still."""
+    write_revision(actor, proposal, draft, rehearsals, undoes)
+    # An emergency has happened whether or not anyone can review it. That one stalls instead.
+    is_a_record = proposal.incident.kind == Incident.Kind.EMERGENCY
+    for step in proposal.current_steps():
+        if step.status == Step.Status.WAITING and not is_a_record:
             _require_approvers(step)
     upkeep.set_status(proposal, Proposal.Status.PENDING)
     upkeep.reconcile(proposal)
@@ -61,14 +148,16 @@ def _submit(actor: Actor, proposal: Proposal, draft: ProposalDraft) -> Proposal:
 
 
 def _require_approvers(step: Step) -> None:
-    seated = [seat.party for seat in step.live_seats()]
-    for party, reason in eligibility.required_parties(step).items():
-        if party not in seated:
-            eligibility.require_someone_can_approve(seats.new_seat(step, party, reason))
+    seated = [eligibility.who_fills(seat) for seat in step.live_seats()]
+    for filler, need in eligibility.needs(step).items():
+        if filler not in seated:
+            eligibility.require_someone_can_approve(seats.new_seat(step, need))
 
 
 def may_withdraw(actor: Actor, proposal: Proposal) -> bool:
     """Its authors may, and so may an admin and the owner of the incident's asset."""
+    if proposal.incident.kind == Incident.Kind.EMERGENCY:
+        return False
     if actor.person and proposal.status == Proposal.Status.STALLED:
         return True  # Nobody is being asked any more, so any person may clear it away (rule 5).
     if actor.who().among(proposal.writers()):
@@ -82,11 +171,16 @@ def withdraw(actor: Actor, proposal: Proposal, reason: str = "") -> Proposal:
     actor.require_contributor("withdraw proposals", Scope.PROPOSE)
     reason = clean_text(reason, "The reason", required=False)
     proposal = upkeep.lock_proposal(proposal)
+    if proposal.incident.kind == Incident.Kind.EMERGENCY:
+        raise Forbidden("The record of an emergency cannot be withdrawn. It ends with its review.")
     if not may_withdraw(actor, proposal):
         raise Forbidden("Only its authors, the asset's owner or an admin can withdraw a proposal.")
     if proposal.status == Proposal.Status.WITHDRAWN:
         return proposal
-    proposal = upkeep.lock_active_proposal(proposal)
+    return set_aside(actor, upkeep.lock_active_proposal(proposal), reason)
+
+
+def set_aside(actor: Actor, proposal: Proposal, reason: str) -> Proposal:
     cancel_unfinished(actor, proposal, "The proposal was withdrawn.")
     event = events.Withdrawn(proposal=proposal.pk, reason=reason)
     log.append(proposal.incident.log_subject, actor.frozen(), event)

@@ -1,24 +1,34 @@
 """Writing a revision: which steps carry over with their approvals, and who wrote which."""
 
-from accounts.actors import Actor
+from collections.abc import Mapping
+
+from accounts.actors import WORKER, Actor
 from accounts.selectors import party_by_handle
-from approvals import content, seats, steps
-from approvals.drafts import ProposalDraft
-from approvals.kinds import StepDraft
+from approvals import autonomy, content, levels, seats, steps
+from approvals.drafts import Draft
+from approvals.kinds import AnyStep
 from approvals.models import Proposal, Seat, Step
-from catalog.models import Asset, Level
-from catalog.selectors import asset_by_name
-from core.errors import Conflict, Forbidden, Invalid
+from approvals.rehearsals import Rehearsals
+from core.errors import Conflict, Invalid
 from core.schemas import at_field, each_at_field
 from incidents.checks.selectors import check_by_name, freeze
 from incidents.models import ProofCheck
 from receipts import log
 from receipts.proof import events
-from receipts.proof.records import CheckDefinition, Who
+from receipts.proof.records import CheckDefinition, Rehearsal, Who
 
 
-def write_revision(actor: Actor, proposal: Proposal, draft: ProposalDraft) -> None:
-    """The caller holds the incident's lock, and rolls back if this refuses."""
+def write_revision(
+    actor: Actor,
+    proposal: Proposal,
+    draft: Draft,
+    rehearsals: Rehearsals,
+    undoes: Mapping[str, Step] | None = None,
+) -> None:
+    """The caller holds the incident's lock, and rolls back if this refuses.
+
+    `undoes` gives, by key, the step that each of a new undo's steps takes back.
+    """
     previous = {step.key: step for step in proposal.current_steps()}
     _set_proof(actor, proposal, draft.checks)
     replaced = list(
@@ -26,15 +36,19 @@ def write_revision(actor: Actor, proposal: Proposal, draft: ProposalDraft) -> No
     )
     planned: dict[str, Step] = {}
     for order, (position, step_draft) in enumerate(draft.in_order()):
+        old, rehearsal = previous.get(step_draft.key), rehearsals.get(step_draft.key)
         with at_field("steps", position):
-            step = _plan(
-                actor, proposal, step_draft, previous.get(step_draft.key), planned, replaced
-            )
+            step = _plan(actor, proposal, step_draft, rehearsal, old, planned, replaced)
         step.position = order
+        if old:
+            step.undoes_id = old.undoes_id
+        elif undoes:
+            _link(step, undoes[step.key])
         step.save()
         planned[step.key] = step
-    if actor.agent:
-        _require_agents_may_propose([*planned.values(), *previous.values()])
+    for step in [*planned.values(), *previous.values()] if actor != WORKER else []:
+        is_to_run = step.is_automatic and not step.started_at and step in planned.values()
+        levels.require_may_propose(actor, step.touched, is_automatic=is_to_run)
     for old in previous.values():
         if old not in planned.values():
             _retire(actor, old, was_changed=old.key in planned)
@@ -54,10 +68,15 @@ def write_revision(actor: Actor, proposal: Proposal, draft: ProposalDraft) -> No
     log.append(proposal.incident.log_subject, actor.frozen(), event)
 
 
-def current_draft(proposal: Proposal) -> ProposalDraft:
-    """The latest revision, with each asset under its own name: an alias may since have gone."""
-    written = [step.written | {"asset": step.asset.name} for step in proposal.current_steps()]
-    return ProposalDraft.model_validate(proposal.latest_revision().draft | {"steps": written})
+def _link(step: Step, undone: Step) -> None:
+    step.undoes = undone
+    if not undone.is_automatic:  # Its authors wrote the undo that this step now is.
+        step.frozen_authors = [who.json_form() for who in _once([*undone.authors, *step.authors])]
+
+
+def current_draft(proposal: Proposal) -> Draft:
+    written = [step.draft for step in proposal.current_steps()]
+    return Draft.model_validate(proposal.latest_revision().draft | {"steps": written})
 
 
 def _set_proof(actor: Actor, proposal: Proposal, names: list[str]) -> None:
@@ -77,18 +96,18 @@ def _set_proof(actor: Actor, proposal: Proposal, names: list[str]) -> None:
 def _plan(
     actor: Actor,
     proposal: Proposal,
-    draft: StepDraft,
+    draft: AnyStep,
+    rehearsal: Rehearsal | None,
     old: Step | None,
     planned: dict[str, Step],
     replaced: list[Step],
 ) -> Step:
-    with at_field("asset"):
-        asset = asset_by_name(draft.asset)
-    added = each_at_field("approvers", draft.approvers, party_by_handle)
     if old and old.is_fixed:
-        if not _same_work(old, draft, asset):
+        if not old.is_written_as(draft):
             raise Conflict(f"“{old.title}” has started, so it cannot be changed. Add a new step.")
         return old
+    plan = draft.plan(rehearsal)
+    added = each_at_field("approvers", draft.approvers, party_by_handle)
     with at_field("after"):
         if failed := [key for key in draft.after if planned[key].status == Step.Status.FAILED]:
             raise Invalid(f"“{failed[0]}” failed, so nothing after it could ever start.")
@@ -99,7 +118,7 @@ def _plan(
         if assignee and is_new and not assignee.people():
             raise Invalid(f"{assignee} cannot carry out steps: that takes an active member.")
     gates = each_at_field("gates", dict.fromkeys(draft.gates), lambda name: _gate(name, old))
-    resolved = content.resolve(draft, asset, assignee.handle if assignee else "", gates, planned)
+    resolved = content.resolve(draft, plan, assignee.handle if assignee else "", gates, planned)
     if old and old.status == Step.Status.WAITING and old.digest == resolved.digest():
         step = old
     else:
@@ -107,7 +126,9 @@ def _plan(
             proposal=proposal,
             key=draft.key,
             kind=draft.kind,
-            asset=asset,
+            asset=plan.assets[0],
+            change_class=plan.change_class,
+            frozen_rehearsal=rehearsal.json_form() if rehearsal else None,
             assignee=assignee,
             frozen=resolved.json_form(),
             digest=resolved.digest(),
@@ -116,16 +137,15 @@ def _plan(
         step.frozen_authors = [who.json_form() for who in _authors(actor, step, draft, old)]
     step.title, step.written = draft.title, draft.model_dump(mode="json")
     step.save()
+    step.assets.add(*plan.assets)
     # A proposer may add approvers and never remove one (rule 3), even by replacing the step.
     for earlier in [*filter(None, [old]), *replaced]:
-        if earlier == old or earlier.asset == asset:
+        if earlier == old or earlier.asset in plan.assets:
             added += earlier.added_approvers.all()
     step.added_approvers.add(*added)
+    if step != old:
+        step.is_unasked = autonomy.may_go_unasked(step)
     return step
-
-
-def _same_work(old: Step, draft: StepDraft, asset: Asset) -> bool:
-    return old.asset == asset and old.draft.substance() == draft.substance()
 
 
 def _gate(name: str, old: Step | None) -> CheckDefinition:
@@ -139,26 +159,26 @@ def _earlier_versions(step: Step) -> list[Step]:
         other
         for other in Step.objects.filter(proposal__incident=step.proposal.incident_id)
         if (other.proposal_id, other.key) == (step.proposal_id, step.key)
-        or (other.asset_id, other.content.work) == (step.asset_id, step.content.work)
+        or (other.asset_id, _doing(other)) == (step.asset_id, _doing(step))
     ]
 
 
-def _authors(actor: Actor, step: Step, draft: StepDraft, old: Step | None) -> list[Who]:
+def _doing(step: Step) -> dict[str, str]:
+    """A statement is the same work under any limit."""
+    return {name: text for name, text in step.content.work.items() if name != "row_limit"}
+
+
+def _authors(actor: Actor, step: Step, draft: AnyStep, old: Step | None) -> list[Who]:
     """Rule 2. Resending someone's step, under any key or in a new proposal, keeps them on it."""
     authors = [author for earlier in _earlier_versions(step) for author in earlier.authors]
-    if old is None or not _same_work(old, draft, step.asset):
+    is_unchanged = old and old.is_written_as(draft) and old.content.work == step.content.work
+    if actor != WORKER and not is_unchanged:
         authors += actor.authors()
+    return _once(authors)
+
+
+def _once(authors: list[Who]) -> list[Who]:
     return list({(author.kind, author.id): author for author in authors}.values())
-
-
-def _require_agents_may_propose(touched: list[Step]) -> None:
-    for step in touched:
-        domain = step.asset.governing_domain
-        if domain.level < Level.PROPOSE:
-            raise Forbidden(
-                f"Agents may propose only from L2. {step.asset} is in the domain "
-                f"“{domain.name}”, at L{domain.level}, so a person has to propose this."
-            )
 
 
 def _retire(actor: Actor, step: Step, *, was_changed: bool) -> None:

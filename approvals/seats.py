@@ -9,7 +9,6 @@ from itertools import groupby
 from django.utils import timezone
 
 from accounts.actors import WORKER, Actor
-from accounts.models import Party
 from approvals import eligibility
 from approvals.deadlines import answer_time
 from approvals.eligibility import Candidate
@@ -24,12 +23,13 @@ def record(seat: Seat, actor: Actor, event: type[events.SeatEvent], **data: obje
     log.append(subject, actor.frozen(), event.model_validate(fields))
 
 
-def new_seat(step: Step, party: Party | None, reason: str) -> Seat:
-    domain = step.asset.governing_domain
+def new_seat(step: Step, need: eligibility.Need | Seat) -> Seat:
+    domain = need.asset.governing_domain
     return Seat(
         step=step,
-        party=party,
-        reason=reason,
+        asset=need.asset,
+        party=need.party,
+        reason=need.reason,
         chain=domain.chain,
         answer_within=domain.answer_within,
     )

@@ -10,12 +10,21 @@ from approvals import eligibility, holds
 from approvals.models import Hold, Proposal, Request, Step
 from catalog.selectors import is_theirs
 from core.errors import NotFound
+from incidents.models import Incident
+from receipts.models import Receipt
 
 
 def proposal_by_id(pk: int) -> Proposal:
     if proposal := Proposal.objects.select_related("incident__asset").filter(pk=pk).first():
         return proposal
     raise NotFound(f"There is no proposal {pk}.")
+
+
+def latest_receipt(incident: Incident) -> Receipt | None:
+    """Its own, or that of an undo of it if that is later."""
+    undos = Incident.objects.filter(proposals__undoes__incident=incident)
+    subjects = [each.log_subject for each in (incident, *undos)]
+    return Receipt.objects.filter(subject__in=subjects).defer("file").order_by("-pk").first()
 
 
 def requests() -> QuerySet[Request]:
@@ -40,15 +49,25 @@ def recently_expired(person: Person) -> QuerySet[Request]:
     return expired.filter(recent | Q(seat__step__proposal__is_active=True)).order_by("-ended_at")
 
 
+def steps_under_way() -> QuerySet[Step]:
+    under_way = Step.objects.filter(status__in=[Step.Status.RUNNING, Step.Status.UNKNOWN])
+    return under_way.select_related("proposal__incident", "asset").order_by("pk")
+
+
+def steps_with_people() -> QuerySet[Step]:
+    """Those that a person has to carry out, or to settle."""
+    return steps_under_way().filter(Q(attempt="") | Q(status=Step.Status.UNKNOWN))
+
+
 def steps_to_do(person: Person) -> list[Step]:
     in_a_chain = Q(seats__chain__overlap=person.parties.values("pk"))
     mine = (
         Q(assignee__members=person)
-        | is_theirs(person, "asset")
+        | is_theirs(person, "assets")
         | Q(seats__requests__approver=person)
         | in_a_chain
     )
-    running = _among(Step.objects.filter(status=Step.Status.RUNNING), mine)
+    running = _among(steps_with_people(), mine)
     related = running.select_related("proposal__incident", "asset__owner", "assignee")
     return [step for step in related if person in eligibility.doers(step)]
 
@@ -71,7 +90,7 @@ def proposals_needing(person: Person) -> QuerySet[Proposal]:
         is_theirs(person, "incident__asset")
         | Q(revisions__author__kind="person", revisions__author__id=person.pk)
         | Q(revisions__author__acts_for__id=person.pk)
-        | Q(status=Proposal.Status.VERIFICATION_FAILED, steps__asset__owner__members=person)
+        | Q(status__in=stuck[2:], steps__assets__owner__members=person)
     )
     found = _among(Proposal.objects.filter(is_active=True, status__in=stuck), mine)
     return found.select_related("incident")

@@ -5,18 +5,34 @@ from typing import Literal
 from accounts.actors import WORKER, Actor
 from approvals import holds, seats
 from approvals.models import Step
+from core.errors import Conflict
 from receipts import log
+from receipts.models import Entry
 from receipts.proof import events
+from receipts.proof.records import Merge
+
+
+def record(
+    actor: Actor, step: Step, event: type[events.StepEvent], note: str = "", **data: object
+) -> Entry:
+    fields = {"step": step.pk, "title": step.title, "note": note, **data}
+    subject = step.proposal.incident.log_subject
+    return log.append(subject, actor.frozen(), event.model_validate(fields))
 
 
 def end(
-    actor: Actor, step: Step, status: Literal["done", "failed", "cancelled"], note: str
+    actor: Actor,
+    step: Step,
+    status: Literal["done", "failed", "cancelled"],
+    note: str,
+    merge: Merge | None = None,
 ) -> None:
-    event = events.StepEnded(step=step.pk, title=step.title, status=status, note=note)
-    entry = log.append(step.proposal.incident.log_subject, actor.frozen(), event)
-    step.status, step.note, step.held_up_by = status, note, ""
-    step.ended_at, step.ended_by = entry.at, actor.who().name
-    step.save(update_fields=["status", "note", "held_up_by", "ended_at", "ended_by"])
+    undo_until = step.undo_until if status == "done" else None
+    told = {"status": status, "link": step.link, "undo_until": undo_until, "merge": merge}
+    entry = record(actor, step, events.StepEnded, note, **told)
+    step.status, step.note, step.held_up_by, step.progress = status, note, "", ""
+    step.ended_at, step.ended_by, step.is_ready = entry.at, actor.who().name, False
+    step.save()
     if step.is_hold and step.started_at and status != "failed":
         # Its owner may have paused it without saying so yet. A forgotten hold is a new outage.
         unsure = "It was never reported as in place. Release it if it is."
@@ -29,6 +45,10 @@ def cancel(actor: Actor, step: Step, reason: str) -> None:
     if step.status == Step.Status.WAITING:
         for seat in step.live_seats():
             seats.void(seat, reason, actor)
+    elif step.is_automatic:
+        # Rule 11: it may be taking effect, and the record must come to say whether it did.
+        remedy = "Settle it" if step.status == Step.Status.UNKNOWN else "Let it end, or cancel it,"
+        raise Conflict(f"“{step.title}” is {step.status}. {remedy} first.")
     else:
         reason += " It had been handed over, and was never reported as done."
     end(actor, step, "cancelled", reason)

@@ -11,10 +11,10 @@ from django.utils import timezone
 
 from accounts import settings_log
 from accounts.actors import WORKER
-from approvals import content, eligibility, seats
+from approvals import autonomy, content, eligibility, seats, steps
 from approvals.models import Proposal, Seat, Step
 from approvals.revisions import current_draft, write_revision
-from core.errors import Conflict
+from core.errors import Conflict, SpellbookError
 from incidents.models import Incident, Phase
 from incidents.selectors import lock_incident
 
@@ -25,6 +25,7 @@ _PHASES = {
     Status.STALLED: Phase.STALLED,
     Status.RUNNING: Phase.FIXING,
     Status.FAILED: Phase.STEP_FAILED,
+    Status.UNKNOWN: Phase.STEP_UNKNOWN,
     Status.VERIFYING: Phase.VERIFYING,
     Status.VERIFICATION_FAILED: Phase.VERIFICATION_FAILED,
     Status.WITHDRAWN: Phase.NEEDS_FIX,
@@ -51,7 +52,12 @@ def active_proposal(incident: Incident) -> Proposal | None:
 
 def set_status(proposal: Proposal, status: Status) -> None:
     proposal.status, proposal.due_at = status, timezone.now()
-    proposal.is_active = status not in (Status.WITHDRAWN, Status.VERIFIED, Status.CLOSED)
+    proposal.is_active = status not in (
+        Status.WITHDRAWN,
+        Status.VERIFIED,
+        Status.CLOSED,
+        Status.DONE,
+    )
     proposal.save()
     if status in _PHASES:
         proposal.incident.phase = _PHASES[status]
@@ -61,13 +67,30 @@ def set_status(proposal: Proposal, status: Status) -> None:
 def reconcile(proposal: Proposal) -> None:
     waiting = _waiting(proposal)
     if not proposal.is_with_its_author and not all(map(content.is_up_to_date, waiting)):
-        # The same words now point at another table or connection, so they must be approved anew.
-        write_revision(WORKER, proposal, current_draft(proposal))
+        _follow_the_catalog(proposal)
         waiting = _waiting(proposal)
     for step in waiting:
+        if step.is_unasked and not autonomy.grounds(step):
+            step.is_unasked = False
+            step.save(update_fields=["is_unasked"])
+        if step.is_unasked:
+            continue
         # Nobody is asked about a plan that is about to change. A hold protects regardless.
         _reconcile_seats(step, asking=step.is_hold or not proposal.is_with_its_author)
     set_status(proposal, _status(proposal))
+
+
+def _follow_the_catalog(proposal: Proposal) -> None:
+    """The same words now mean another table, job or connection, so they must be approved anew."""
+    for step in _waiting(proposal):
+        try:
+            step.draft.plan(step.rehearsal)
+        except SpellbookError as error:
+            steps.cancel(WORKER, step, f"It no longer fits the settings. {error}")
+            set_status(proposal, Status.FAILED)
+    if not proposal.is_with_its_author:
+        rehearsals = {step.key: step.rehearsal for step in proposal.current_steps()}
+        write_revision(WORKER, proposal, current_draft(proposal), rehearsals)
 
 
 def reconcile_as_worker(proposal: Proposal) -> None:
@@ -84,12 +107,12 @@ def _waiting(proposal: Proposal) -> list[Step]:
 
 
 def _reconcile_seats(step: Step, *, asking: bool) -> None:
-    required = eligibility.required_parties(step)
+    required = eligibility.needs(step)
     for seat in step.live_seats():
         if seat.status == Seat.Status.DENIED:
             continue
-        if seat.party not in required:
-            seats.void(seat, f"The owner or the approvers of {step.asset} changed.")
+        if eligibility.who_fills(seat) not in required:
+            seats.void(seat, f"The owner or the approvers of {seat.asset} changed.")
         elif seat.status == Seat.Status.APPROVED:
             _recheck_approval(seat)
         elif not asking:
@@ -97,9 +120,9 @@ def _reconcile_seats(step: Step, *, asking: bool) -> None:
     if not asking:
         return
     live = step.live_seats()
-    for party, reason in required.items():
-        if party not in [seat.party for seat in live]:
-            live.append(seats.new_seat(step, party, reason))
+    for filler, need in required.items():
+        if filler not in map(eligibility.who_fills, live):
+            live.append(seats.new_seat(step, need))
             live[-1].save()
     for seat in live:
         if seat.status == Seat.Status.OPEN:
@@ -117,10 +140,13 @@ def _recheck_approval(seat: Seat) -> None:
 def _status(proposal: Proposal) -> Status:
     if proposal.is_with_its_author:
         return Status(proposal.status)
-    waiting = _waiting(proposal)
+    current = proposal.current_steps()
+    if any(step.status == Step.Status.UNKNOWN for step in current):
+        return Status.UNKNOWN
+    waiting = [step for step in current if step.status == Step.Status.WAITING]
     if Seat.objects.filter(step__in=waiting, status=Seat.Status.STALLED).exists():
         return Status.STALLED
-    if not all(step.is_approved() for step in waiting):
+    if not all(step.needs_nobody_more() for step in waiting):
         return Status.PENDING
     if proposal.status in (Status.VERIFYING, Status.VERIFICATION_FAILED):
         return Status(proposal.status)

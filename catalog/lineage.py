@@ -111,6 +111,10 @@ def descendants(asset_ids: set[int]) -> set[int]:
     return {pk for reached in _neighbours(asset_ids, _DOWN).values() for pk in reached}
 
 
+def at_or_below(asset_ids: set[int]) -> set[int]:
+    return asset_ids.union(*_neighbours(asset_ids, _DOWN).values())
+
+
 def _walk(origin: Asset, query: str) -> list[Reached]:
     neighbours = _neighbours({origin.pk}, query)
     depths, parents = _depths(origin.pk, neighbours), defaultdict(list)

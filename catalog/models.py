@@ -18,6 +18,8 @@ APPROVAL_LASTS = timedelta(hours=24)
 # How the origin of whatever a connection's sync stored begins.
 SYNCED = "sync:"
 SYNC_OVERDUE = timedelta(minutes=15)
+UNDO_LASTS = timedelta(days=14)
+UNASKED_PER_HOUR = 5
 
 
 class Level(models.IntegerChoices):
@@ -112,10 +114,15 @@ class Domain(models.Model):
     level = models.PositiveSmallIntegerField(choices=Level, default=Level.OBSERVE)
     answer_within = models.DurationField(default=ANSWER_WITHIN)
     approval_lasts = models.DurationField(default=APPROVAL_LASTS)
+    undo_lasts = models.DurationField(default=UNDO_LASTS)  # How long row images are kept.
+    unasked_per_hour = models.PositiveIntegerField(default=UNASKED_PER_HOUR)
     chain = ArrayField(models.BigIntegerField(), default=list)  # Party ids, in order.
     channel = models.TextField(blank=True)
     page = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="+")
     page_from = models.TextField(choices=Severity, default=Severity.LOW)
+
+    def get_absolute_url(self) -> str:
+        return reverse("domain", args=[self.name])
 
     def fallback_people(self) -> list[Person]:
         """Who hears of work with no owner: the chain's first link with anyone in it, or admins."""
@@ -178,6 +185,25 @@ class Alias(models.Model):
     is_imported = models.BooleanField(default=False)
 
 
+class Job(models.Model):
+    """Something that an admin has listed for Spellbook to start. Nothing else can be."""
+
+    name = models.TextField(unique=True)
+    description = models.TextField(blank=True)
+    connection = models.ForeignKey(Connection, models.PROTECT, related_name="jobs")
+    runs = models.TextField()
+    parameters = models.JSONField(default=dict)
+    writes = models.ManyToManyField(Asset, related_name="jobs")
+    is_rerunnable = models.BooleanField(default=False)
+    undo = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+    irreversible = models.TextField(blank=True)
+    timeout = models.DurationField()
+    is_retired = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Edge(models.Model):
     """Data flows from `upstream` to `downstream`."""
 
@@ -230,9 +256,13 @@ class Change(models.Model):
     # For one that a sync noticed: when it had not happened yet. `happened_at` is when it had.
     happened_after = models.DateTimeField(null=True)
     recorded_by = models.TextField()
+    is_new = models.BooleanField(default=True, db_default=True)  # Until L4 has checked below it.
 
     class Meta:
-        indexes = [models.Index(fields=["asset", "-happened_at"], name="change_by_asset")]
+        indexes = [
+            models.Index(fields=["asset", "-happened_at"], name="change_by_asset"),
+            models.Index(fields=["id"], condition=models.Q(is_new=True), name="change_is_new"),
+        ]
 
     def as_event(self) -> ChangeRecorded:
         return ChangeRecorded(

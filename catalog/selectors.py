@@ -1,7 +1,7 @@
 from django.db.models import Q, QuerySet
 
 from accounts.models import Party, Person
-from catalog.models import Alias, Asset, Connection, Domain
+from catalog.models import Alias, Asset, Connection, Domain, Job
 from core.errors import NotFound, unknown
 from core.text import listing
 
@@ -51,6 +51,18 @@ def domain_by_name(name: str) -> Domain:
     if domain := Domain.objects.filter(name=name).first():
         return domain
     raise NotFound(unknown("domain", name, Domain.objects.values_list("name", flat=True)))
+
+
+def jobs() -> QuerySet[Job]:
+    listed = Job.objects.filter(is_retired=False).select_related("connection", "undo")
+    return listed.order_by("name")
+
+
+def job_by_name(name: str) -> Job:
+    if job := jobs().filter(name=name).first():
+        return job
+    remedy = "Only jobs that the settings list can be started."
+    raise NotFound(f"{unknown('job', name, jobs().values_list('name', flat=True))} {remedy}")
 
 
 def connection_by_name(name: str, *kinds: str) -> Connection:

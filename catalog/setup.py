@@ -46,6 +46,9 @@ def save_domain(actor: Actor, spec: DomainSpec) -> None:
         for field in ("answer_within", "approval_lasts", "channel", "page_from"):
             if spec.gives(field):
                 setattr(domain, field, getattr(spec, field) or "")
+        for field in ("undo_lasts", "unasked_per_hour"):
+            if spec.gives(field):
+                setattr(domain, field, getattr(spec, field))
         if spec.gives("escalate_to"):
             chain = each_at_field("escalate_to", spec.escalate_to, party_by_handle)
             domain.chain = [party.pk for party in dict.fromkeys(chain)]
@@ -63,6 +66,8 @@ def describe_domain(name: str) -> Described:
         "autonomy": f"L{domain.level}",
         "answer_within": format_duration(domain.answer_within),
         "approval_lasts": format_duration(domain.approval_lasts),
+        "undo_lasts": format_duration(domain.undo_lasts),
+        "unasked_per_hour": domain.unasked_per_hour,
         "escalate_to": [party.handle for party in domain.chain_parties()],
         "channel": domain.channel,
         "page": domain.page.name if domain.page else "",

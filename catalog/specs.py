@@ -4,7 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field
 
-from catalog.models import ANSWER_WITHIN, APPROVAL_LASTS, Change, Severity
+from catalog.models import (
+    ANSWER_WITHIN,
+    APPROVAL_LASTS,
+    UNASKED_PER_HOUR,
+    UNDO_LASTS,
+    Change,
+    Severity,
+)
 from catalog.schedules import Schedule
 from connectors.sql import table_parts
 from core.durations import Duration
@@ -37,6 +44,8 @@ class DomainSpec(Input):
     ] = "L1"
     answer_within: Duration = ANSWER_WITHIN
     approval_lasts: Duration = APPROVAL_LASTS
+    undo_lasts: Duration = UNDO_LASTS
+    unasked_per_hour: int = Field(UNASKED_PER_HOUR, ge=1, le=1000)
     escalate_to: Names = []
     channel: Line | None = None
     page: Line | None = None

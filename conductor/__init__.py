@@ -1,1 +1,1 @@
-"""Starts approved steps, takes their reports, verifies, and ends incidents."""
+"""Starts approved steps, runs them or takes their reports, verifies, and ends incidents."""

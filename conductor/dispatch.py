@@ -1,69 +1,108 @@
 """Starting the steps that are ready. The caller has locked and reconciled the proposal."""
 
+import uuid
 from datetime import timedelta
 
 from django.utils import timezone
 
+from accounts import settings_log
 from accounts.actors import WORKER
-from approvals import content, eligibility, seats
+from approvals import autonomy, content, eligibility, levels, seats, steps, stop, upkeep
 from approvals.models import Proposal, Step
+from approvals.selectors import steps_under_way
 from core.locks import try_lock
-from core.text import listing
+from core.text import counted, listing
 from incidents.checks.queue import request_runs
 from incidents.checks.selectors import CheckState
-from incidents.models import CheckRun
+from incidents.models import CheckRun, Incident
 from receipts import log
 from receipts.proof import events
-from receipts.proof.records import Measurement
+from receipts.proof.records import Measurement, Unasked
 
 # A gate's result is used for this long. Then it is measured again.
 GATE_KEEPS = timedelta(seconds=30)
+STOPPED = "The stop is on."
+_SET_HERE = ["status", "started_at", "held_up_by", "is_ready", "attempt", "domains_then"]
 
 
 class HeldUp(Exception):
     """The step is approved and next in line, but something else has to happen first."""
 
 
-def start_ready_steps(proposal: Proposal) -> bool:
-    """Return whether a step is held up, and so needs another look soon."""
+def start_ready_steps(proposal: Proposal, claiming: int | None = None) -> bool:
+    """Return whether a step is held up, and so needs another look soon.
+
+    A step that Spellbook runs is only marked ready, unless it is the one that the caller is
+    `claiming` to run at once. So none waits in a queue between its guards and its outside call.
+    """
     current = {step.key: step for step in proposal.current_steps()}
     for step in current.values():
         if step.status != Step.Status.WAITING:
             continue
         earlier = [current[key] for key in step.content.after]
-        step.held_up_by = ""
+        step.held_up_by, step.is_ready = "", False
         if _is_cleared(proposal, step) and all(e.status == Step.Status.DONE for e in earlier):
             try:
-                _start(step, earlier)
+                _start(step, earlier, is_claimed=step.pk == claiming)
             except HeldUp as obstacle:
                 step.held_up_by = str(obstacle)
-        step.save(update_fields=["status", "started_at", "held_up_by"])
-    return any(step.held_up_by for step in current.values())
+        step.save(update_fields=_SET_HERE)
+    # Lifting the stop changes the settings, which brings every proposal round again.
+    return any(step.held_up_by not in ("", STOPPED) for step in current.values())
 
 
 def _is_cleared(proposal: Proposal, step: Step) -> bool:
+    if proposal.incident.kind == Incident.Kind.EMERGENCY:
+        return False
     # A hold starts on its own approval. Anything else waits until every step has its own.
     in_turn = step.is_hold or proposal.status == Proposal.Status.RUNNING
-    return in_turn and step.is_approved() and content.is_up_to_date(step)
+    return in_turn and step.needs_nobody_more() and content.is_up_to_date(step)
 
 
-def _start(step: Step, earlier: list[Step]) -> None:
+def _start(step: Step, earlier: list[Step], *, is_claimed: bool) -> None:
+    if stop.current():
+        raise HeldUp(STOPPED)
+    if step.is_automatic and (reason := levels.why_not_run(step.touched)):
+        raise HeldUp(reason)
     gates = _passed_gates(step, earlier)
     if not step.is_hold:
-        _claim_asset(step)
+        _lock_assets(step)
+    if step.is_automatic and not is_claimed:
+        step.is_ready = True
+        return
+    unasked = _grounds_to_run_unasked(step) if step.is_unasked else None
     incident, live = step.proposal.incident, step.live_seats()
+    step.attempt = uuid.uuid4().hex if step.is_automatic else ""
     event = events.StepStarted(
         step=step.facts(),
         seats=[seat.frozen() for seat in live],
         eligible=[seats.approval(seat).approver.who() for seat in live],
         gates=gates,
-        handed_to=[person.who() for person in eligibility.doers(step)],
+        handed_to=[] if step.is_automatic else [each.who() for each in eligibility.doers(step)],
+        attempt=step.attempt,
+        unasked=unasked,
+        settings_version=settings_log.version(),
     )
     entry = log.append(incident.log_subject, WORKER.frozen(), event)
     if any(seat.valid_until is None or seat.valid_until < entry.at for seat in live):
         raise RuntimeError("An approval lapsed during dispatch. The next sweep asks for it again.")
     step.status, step.started_at = Step.Status.RUNNING, entry.at
+    step.domains_then = event.step.domains
     incident.proof.update(is_binding=True)
+
+
+def _grounds_to_run_unasked(step: Step) -> Unasked:
+    autonomy.hold_classes()
+    if domain := autonomy.domain_at_its_limit(step):
+        runs = counted(domain.unasked_per_hour, "step")
+        why = f"“{domain.name}” has reached its limit of {runs} run unasked in an hour."
+        steps.record(WORKER, step, events.UnaskedLimitReached, why)
+        # Or the loop would only go on in an hour.
+        autonomy.close_classes_of([step], why)
+    if grounds := autonomy.grounds(step):
+        return grounds
+    upkeep.reconcile(step.proposal)
+    raise HeldUp("Its class has been closed, so it needs approval.")
 
 
 def _passed_gates(step: Step, earlier: list[Step]) -> list[Measurement]:
@@ -90,11 +129,13 @@ def _passed_gates(step: Step, earlier: list[Step]) -> list[Measurement]:
     return passed
 
 
-def _claim_asset(step: Step) -> None:
-    """A running step keeps other proposals off its asset."""
-    # Never wait here: two proposals could want the same assets in opposite orders.
-    if not try_lock(f"asset:{step.asset_id}"):
-        raise HeldUp(f"Another proposal is starting a step on {step.asset}.")
-    running = Step.objects.filter(asset=step.asset, status=Step.Status.RUNNING).exclude(kind="hold")
-    if other := running.exclude(proposal=step.proposal).first():
-        raise HeldUp(f"{other.proposal.incident} is still changing {step.asset}.")
+def _lock_assets(step: Step) -> None:
+    """A running or unknown step keeps other proposals off all of its assets."""
+    for asset in step.touched:
+        # Never wait here: two proposals could want the same assets in opposite orders.
+        if not try_lock(f"asset:{asset.pk}"):
+            raise HeldUp(f"Another proposal is starting a step on {asset}.")
+    others = steps_under_way().exclude(kind="hold").exclude(proposal=step.proposal)
+    if other := others.filter(assets__in=step.touched).first():
+        shared = listing(asset.name for asset in other.touched if asset in step.touched)
+        raise HeldUp(f"{other.proposal.incident} is still changing {shared}.")

@@ -6,9 +6,9 @@ from django.db import transaction
 
 from accounts.actors import Actor
 from approvals import holds, upkeep
-from approvals.models import Proposal
+from approvals.models import Proposal, Step
 from approvals.proposals import cancel_unfinished
-from core.errors import Invalid
+from core.errors import Conflict, Invalid
 from core.locks import lock
 from core.text import clean_text
 from incidents.actions import record_ending
@@ -21,6 +21,9 @@ from incidents.selectors import incident_by_id, lock_incidents, lock_open_incide
 from receipts.proof.records import Outcome
 
 MOST_CLOSED_AT_ONCE = 100
+_PROPOSAL_ENDS = {"verified": Proposal.Status.VERIFIED} | dict.fromkeys(
+    ["completed", "undone", "reviewed"], Proposal.Status.DONE
+)
 
 
 @transaction.atomic
@@ -28,6 +31,8 @@ def close_unverified(actor: Actor, incident: Incident, reason: str) -> None:
     actor.require_person("close an incident")
     reason = clean_text(reason, "The reason for closing without proof")
     incident = lock_open_incident(incident.pk)
+    if incident.kind == Incident.Kind.EMERGENCY:
+        raise Conflict("The record of an emergency cannot be closed. It ends with its review.")
     accept_schemas(actor, incident)
     end_incident(actor, incident, "unverified", reason)
 
@@ -50,8 +55,10 @@ def close_many(actor: Actor, ids: list[int], reason: str, mute_until: datetime |
 def end_incident(actor: Actor, incident: Incident, outcome: Outcome, reason: str = "") -> None:
     """The caller holds the incident's lock."""
     if proposal := upkeep.active_proposal(incident):
-        cancel_unfinished(actor, proposal, "The incident was closed.")
-        status = Proposal.Status.VERIFIED if outcome == "verified" else Proposal.Status.CLOSED
-        upkeep.set_status(proposal, status)
+        if incident.kind != Incident.Kind.EMERGENCY:
+            cancel_unfinished(actor, proposal, "The incident was closed.")
+        else:  # Its step was done before it was recorded, so there is none to cancel.
+            proposal.steps.update(status=Step.Status.DONE)
+        upkeep.set_status(proposal, _PROPOSAL_ENDS.get(outcome, Proposal.Status.CLOSED))
     holds.ask_for_releases(incident)
     record_ending(actor, incident, outcome, reason)

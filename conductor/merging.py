@@ -19,6 +19,9 @@ def merge(actor: Actor, source: Incident, target: Incident) -> None:
     lock(SIGNALS_LOCK)
     lock_incidents([source.pk, target.pk])
     source, target = lock_open_incident(source.pk), lock_open_incident(target.pk)
+    for either in (source, target):
+        if not either.is_alarm:
+            raise Invalid(f"{either} is not an incident, so it cannot be merged.")
     if upkeep.active_proposal(source):
         raise Conflict(f"{source} has a proposal. Withdraw it, or merge the other way round.")
     for hold in source.holds.filter(status=Hold.Status.HELD):

@@ -10,26 +10,32 @@ from accounts import settings_log
 from accounts.actors import WORKER
 from approvals import upkeep
 from approvals.models import Proposal
-from conductor import dispatch, verification
+from approvals.undoing import ended_undos, note_undone
+from conductor import dispatch, planned, verification
 from core.sweeps import for_each
 from incidents.models import CheckRun, Incident, Phase, ProofCheck
 from incidents.selectors import lock_incident
 
 # Also catches what no row announces, such as the end of someone's absence.
 LOOK_AT_LEAST_EVERY = timedelta(seconds=60)
-_WAITING_FOR_CHECKS = [Phase.NEEDS_FIX, Phase.VERIFICATION_FAILED]
+# What a person reported may be more than its checks can see, so a person says when to verify.
+_WAITING_FOR_CHECKS = Q(phase=Phase.VERIFICATION_FAILED) | Q(
+    Q(opened_by_check=True) | ~Q(fixed_by_hand_at=None), phase=Phase.NEEDS_FIX
+)
 
 
 def advance_incidents() -> None:
     due = Q(due_at__lte=timezone.now()) | ~Q(settings_seen=settings_log.version())
     proposals = Proposal.objects.filter(due, is_active=True).order_by("due_at")
-    verifying = Incident.objects.filter(phase=Phase.VERIFYING)
+    withdrawn = Q(phase=Phase.NEEDS_FIX) & ~Q(kind=Incident.Kind.INCIDENT)
+    verifying = Incident.objects.filter(Q(phase=Phase.VERIFYING) | withdrawn)
     ids = [
         *proposals.values_list("incident_id", flat=True),
         *verifying.values_list("pk", flat=True),
         *_passing_again(),
     ]
     for_each(dict.fromkeys(ids), advance)
+    for_each(ended_undos(), note_undone)
 
 
 def _passing_again() -> list[int]:
@@ -39,9 +45,7 @@ def _passing_again() -> list[int]:
     not_passing = proof.annotate(latest=Subquery(latest)).filter(
         Q(latest=None) | ~Q(latest=CheckRun.Status.PASSED)
     )
-    waiting = Incident.objects.filter(Exists(proof), phase__in=_WAITING_FOR_CHECKS).exclude(
-        phase=Phase.NEEDS_FIX, opened_by_check=False
-    )
+    waiting = Incident.objects.filter(Exists(proof), _WAITING_FOR_CHECKS)
     return list(waiting.exclude(Exists(not_passing)).values_list("pk", flat=True))
 
 
@@ -54,13 +58,14 @@ def advance(incident_id: int) -> None:
     proposal = upkeep.active_proposal(incident)
     if proposal:
         _advance_proposal(proposal)
-    # What a person reported may be more than its checks can see, so a person says when to verify.
-    is_ours_to_end = incident.opened_by_check or proposal is not None
-    if (
-        incident.phase in _WAITING_FOR_CHECKS
-        and is_ours_to_end
-        and verification.has_come_back(incident)
-    ):
+    if verification.is_being_undone(incident):
+        return
+    if not incident.is_alarm:
+        planned.conclude(incident, proposal)
+    elif proposal and proposal.is_carried_out():
+        verification.begin(WORKER, incident, proposal)
+    is_waiting = Incident.objects.filter(_WAITING_FOR_CHECKS, pk=incident.pk).exists()
+    if is_waiting and verification.has_come_back(incident):
         verification.begin(WORKER, incident, proposal)
     if incident.phase == Phase.VERIFYING:
         verification.conclude(incident, proposal)
@@ -69,9 +74,6 @@ def advance(incident_id: int) -> None:
 def _advance_proposal(proposal: Proposal) -> None:
     upkeep.reconcile_as_worker(proposal)
     held_up = dispatch.start_ready_steps(proposal)
-    finished = not any(step.is_unfinished for step in proposal.current_steps())
-    if finished and proposal.status == Proposal.Status.RUNNING:
-        verification.begin(WORKER, proposal.incident, proposal)
     now = timezone.now()
     proposal.due_at = (
         now if held_up else min([now + LOOK_AT_LEAST_EVERY, *upkeep.deadlines(proposal)])

@@ -8,7 +8,7 @@ from django.db.models import Max
 from accounts import settings_log
 from accounts.actors import WORKER, Actor
 from accounts.models import Scope
-from approvals import upkeep
+from approvals import autonomy, upkeep
 from approvals.models import Proposal, Step
 from conductor.endings import end_incident
 from core.errors import Invalid
@@ -31,6 +31,7 @@ def check_again(actor: Actor, incident: Incident) -> None:
         raise Invalid(f"{incident} has no check. Name one in a proposal, or close it unverified.")
     proposal = upkeep.active_proposal(incident)
     is_under_way = proposal and any(step.is_unfinished for step in proposal.current_steps())
+    is_under_way = is_under_way or incident.phase == Phase.ACCESS_LIVE
     if is_under_way or not log.story(incident.log_subject).passing_would_prove_something():
         request_runs(proof, CheckRun.Purpose.BASELINE, incident)
     elif incident.phase != Phase.VERIFYING:
@@ -52,8 +53,13 @@ def begin(actor: Actor, incident: Incident, proposal: Proposal | None) -> None:
 
 def _last_step_end(incident: Incident) -> datetime | None:
     started = Step.objects.filter(proposal__incident=incident).exclude(started_at=None)
-    last: datetime | None = started.aggregate(at=Max("ended_at"))["at"]
-    return last
+    ends = [started.aggregate(at=Max("ended_at"))["at"], incident.fixed_by_hand_at]
+    return max(filter(None, ends), default=None)
+
+
+def is_being_undone(incident: Incident) -> bool:
+    """Until an undo has ended, nothing measured says what state the data will be left in."""
+    return Proposal.objects.filter(undoes__incident=incident, is_undoing=True).exists()
 
 
 def conclude(incident: Incident, proposal: Proposal | None) -> None:
@@ -62,8 +68,10 @@ def conclude(incident: Incident, proposal: Proposal | None) -> None:
         return
     proof = [check.definition for check in incident.proof.all()]
     # Another tool cannot be asked to run. Its next report after the last step is waited for.
-    found = latest_runs([each for each in proof if each.sources], incident.verifying_since)
-    found |= latest_runs([each for each in proof if not each.sources], _last_step_end(incident))
+    last_end = _last_step_end(incident)
+    since = max(filter(None, [incident.verifying_since, last_end]), default=None)
+    found = latest_runs([each for each in proof if each.sources], since)
+    found |= latest_runs([each for each in proof if not each.sources], last_end)
     latest = [found.get(definition.digest()) for definition in proof]
     if missing := [each for each, run in zip(proof, latest, strict=True) if run is None]:
         request_runs(missing, CheckRun.Purpose.VERIFICATION, incident)
@@ -78,6 +86,9 @@ def conclude(incident: Incident, proposal: Proposal | None) -> None:
         end_incident(WORKER, incident, "verified" if story.was_fixed() else "recovered")
     elif proposal:
         upkeep.set_status(proposal, Proposal.Status.VERIFICATION_FAILED)
+        ran = [step for step in proposal.current_steps() if step.started_at]
+        proposal.steps.filter(pk__in=[step.pk for step in ran]).update(failed_verification=True)
+        autonomy.close_classes_of(ran, f"The verification of {incident} failed.")
     else:
         incident.phase = Phase.NEEDS_FIX
         incident.save(update_fields=["phase"])

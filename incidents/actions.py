@@ -1,5 +1,7 @@
 """Opening an incident, adding to it, and recording its end."""
 
+from datetime import datetime
+
 from django.db import transaction
 from django.utils import timezone
 
@@ -15,7 +17,7 @@ from incidents.models import Incident, Phase, ProofCheck
 from incidents.selectors import lock_incident
 from receipts import log
 from receipts.proof import events
-from receipts.proof.records import Downstream, Outcome
+from receipts.proof.records import CaseKind, Downstream, Outcome
 
 # An entry keeps the nearest assets and the count of all. The asset's page lists the rest.
 MOST_DOWNSTREAM_LOGGED = 200
@@ -38,10 +40,20 @@ def open_incident(actor: Actor, draft: IncidentDraft) -> Incident:
 
 
 def create_incident(
-    actor: Actor, asset: Asset, title: str, severity: str, description: str = ""
+    actor: Actor,
+    asset: Asset,
+    title: str,
+    severity: str,
+    description: str = "",
+    *,
+    kind: CaseKind = "incident",
+    undoes: events.Original | None = None,
+    happened_at: datetime | None = None,
 ) -> Incident:
     domain = asset.governing_domain
     incident = asset.incidents.create(
+        kind=kind,
+        needs_diagnosis=kind == "incident",
         title=title,
         severity=severity,
         description=description,
@@ -49,6 +61,9 @@ def create_incident(
         opened_by_check=actor == WORKER,
     )
     event = events.IncidentOpened(
+        kind=kind,
+        undoes=undoes,
+        happened_at=happened_at,
         title=title,
         asset=asset.name,
         domain=domain.name,
@@ -97,7 +112,7 @@ def record_ending(
         merged_into=merged_into.pk if merged_into else None,
     )
     entry = log.append(incident.log_subject, actor.frozen(), event)
-    is_proven = outcome != "unverified"
+    is_proven = outcome in ("verified", "recovered")
     incident.status = Incident.Status.RESOLVED if is_proven else Incident.Status.CLOSED
     incident.phase = Phase.MERGED if merged_into else outcome
     incident.ended_at, incident.merged_into = entry.at, merged_into

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from catalog.models import Asset, Domain, Severity
 from incidents.checks.kinds.base import Verdict
-from receipts.proof.records import CheckDefinition, Measurement
+from receipts.proof.records import CheckDefinition, Measurement, reference
 
 
 class Check(models.Model):
@@ -60,20 +60,36 @@ class Phase(models.TextChoices):
     STALLED = "stalled", "Stalled"
     FIXING = "fixing", "Fix under way"
     STEP_FAILED = "step_failed", "Step failed"
+    STEP_UNKNOWN = "step_unknown", "Outcome unknown"
+    ACCESS_LIVE = "access_live", "Access granted"
     VERIFYING = "verifying", "Verifying"
     VERIFICATION_FAILED = "verification_failed", "Verification failed"
     VERIFIED = "verified", "Verified"
     RECOVERED = "recovered", "Recovered"
     UNVERIFIED = "unverified", "Closed unverified"
     MERGED = "merged", "Merged"
+    COMPLETED = "completed", "Carried out"
+    UNDONE = "undone", "Undone"
+    WITHDRAWN = "withdrawn", "Withdrawn"
+    REVIEWED = "reviewed", "Reviewed"
+    DISPUTED = "disputed", "Disputed"
 
 
 class Incident(models.Model):
+    """Anything that gets approvals and a receipt. Only the kind `incident` is an alarm."""
+
+    class Kind(models.TextChoices):
+        INCIDENT = "incident", "Incident"
+        CHANGE = "change", "Planned change"
+        UNDO = "undo", "Undo"
+        EMERGENCY = "emergency", "Emergency"
+
     class Status(models.TextChoices):
         OPEN = "open"
         RESOLVED = "resolved"
         CLOSED = "closed"
 
+    kind = models.TextField(choices=Kind, default=Kind.INCIDENT)
     title = models.TextField()
     description = models.TextField(blank=True)
     asset = models.ForeignKey(Asset, models.PROTECT, related_name="incidents")
@@ -86,6 +102,8 @@ class Incident(models.Model):
     signalled_at = models.DateTimeField(null=True)
     needs_diagnosis = models.BooleanField(default=True)
     changes_seen = models.BigIntegerField(default=0)
+    awaits_playbook = models.BooleanField(default=False)
+    fixed_by_hand_at = models.DateTimeField(null=True)
     merged_into = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     # Only runs begun since then count towards the current, or the last, verification.
     verifying_since = models.DateTimeField(null=True)
@@ -95,10 +113,12 @@ class Incident(models.Model):
         indexes = [
             models.Index(fields=["status", "-id"], name="incident_by_status"),
             models.Index(fields=["phase", "-id"], name="incident_by_phase"),
+            models.Index(fields=["kind", "-id"], name="incident_by_kind"),
+            models.Index(fields=["id"], condition=Q(awaits_playbook=True), name="awaits_playbook"),
         ]
 
     def __str__(self) -> str:
-        return f"INC-{self.pk}"
+        return reference(self.kind, self.pk)
 
     def get_absolute_url(self) -> str:
         return reverse("incident", args=[self.pk])
@@ -118,6 +138,28 @@ class Incident(models.Model):
 
     def channel(self) -> str:
         return next((domain.channel for domain in self.domains() if domain.channel), "")
+
+    @property
+    def is_alarm(self) -> bool:
+        return self.kind == Incident.Kind.INCIDENT
+
+    @property
+    def is_urgent_work(self) -> bool:
+        """A planned change or a review can wait: no bad data is on its way to anyone."""
+        return self.kind in (Incident.Kind.INCIDENT, Incident.Kind.UNDO)
+
+    @property
+    def state(self) -> str:
+        """Its phase, in words that suit its kind."""
+        if self.kind == Incident.Kind.EMERGENCY and self.phase == Phase.AWAITING_APPROVAL:
+            return "Awaiting review"
+        label = self.get_phase_display()
+        return label if self.is_alarm else label.removeprefix("Fix ").capitalize()
+
+    @property
+    def noun(self) -> str:
+        """What its proposal is called in a sentence."""
+        return {"incident": "fix", "emergency": "review"}.get(self.kind, self.kind)
 
     @property
     def is_open(self) -> bool:

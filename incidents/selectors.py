@@ -1,4 +1,5 @@
 import re
+from collections.abc import Sequence
 
 from django.db.models import Q, QuerySet
 
@@ -9,6 +10,10 @@ from incidents.models import Incident
 
 def incidents() -> QuerySet[Incident]:
     return Incident.objects.select_related("asset__domain", "asset__owner").order_by("-pk")
+
+
+def open_alarms() -> QuerySet[Incident]:
+    return Incident.objects.filter(kind=Incident.Kind.INCIDENT, status=Incident.Status.OPEN)
 
 
 def incident_by_id(pk: int) -> Incident:
@@ -39,12 +44,16 @@ def lock_open_incident(pk: int) -> Incident:
 
 
 def search_incidents(
-    text: str = "", status: str = "", domain: str = "", severity: str = ""
+    text: str = "",
+    status: str = "",
+    domain: str = "",
+    severity: str = "",
+    kinds: Sequence[str] = (Incident.Kind.INCIDENT,),
 ) -> QuerySet[Incident]:
-    found = incidents()
+    found = incidents().filter(kind__in=kinds)
     for word in text.split():
         match = Q(title__icontains=word) | Q(asset__name__icontains=word)
-        if numbered := re.fullmatch(r"(?:inc-|#)?([0-9]{1,15})", word, re.IGNORECASE):
+        if numbered := re.fullmatch(r"(?:[a-z]{3,4}-|#)?([0-9]{1,15})", word, re.IGNORECASE):
             match |= Q(pk=numbered[1])
         found = found.filter(match)
     if status:

@@ -19,7 +19,7 @@ from incidents.checks.selectors import checks, freeze, runs_of
 from incidents.diagnosis.scene import LOOK_BACK
 from incidents.merging import SIGNALS_LOCK, absorb
 from incidents.models import Check, CheckRun, Incident, ProofCheck
-from incidents.selectors import lock_incidents
+from incidents.selectors import lock_incidents, open_alarms
 from receipts import log
 from receipts.proof import events
 from receipts.proof.records import Symptom
@@ -51,7 +51,7 @@ def raise_signals(*, wait_for_others: bool = True) -> list[int]:
 
 def _signal(runs: list[CheckRun]) -> list[int]:
     # Locked before anything is read, so that none ends between being chosen and being joined.
-    still_open = Incident.objects.filter(status=Incident.Status.OPEN)
+    still_open = open_alarms()
     by_name = still_open.filter(proof__name__in=[run.name for run in runs])
     by_time = still_open.filter(signalled_at__gte=timezone.now() - grouping.DOWNSTREAM_WITHIN)
     lock_incidents([*by_name.values_list("pk", flat=True), *by_time.values_list("pk", flat=True)])
@@ -85,7 +85,7 @@ def _is_superseded(run: CheckRun) -> bool:
 
 def _watching(run: CheckRun) -> Incident | None:
     """The incident that this check raised, however it has been edited since, or that names it."""
-    proof = ProofCheck.objects.filter(name=run.name, incident__status=Incident.Status.OPEN)
+    proof = ProofCheck.objects.filter(name=run.name, incident__in=open_alarms())
     found = (
         proof.filter(Q(is_signal=True) | Q(digest=run.digest)).order_by("-is_signal", "pk").first()
     )

@@ -8,6 +8,7 @@ from accounts import settings_log
 from accounts.models import Person
 from approvals import eligibility, holds, selectors
 from approvals.models import Hold, Proposal, Step
+from catalog.models import Domain
 from core.locks import try_lock
 from core.sweeps import for_each
 from incidents.models import Incident
@@ -15,7 +16,7 @@ from incidents.selectors import incidents
 from integrations.alerts import kibana_calls
 from integrations.github import planning as github
 from integrations.models import Cursor, Delivery, Service
-from integrations.outbox import episode, tell
+from integrations.outbox import enqueue, episode, tell
 from integrations.pagerduty import planning as pagerduty
 from integrations.slack import planning as slack
 from receipts.models import Entry, Leaf
@@ -54,6 +55,8 @@ def _follow_batch() -> bool:
 
 def _plan(stored: Entry) -> None:
     kind, _, pk = stored.subject.partition("/")
+    if stored.event in (events.StopPulled.event_name, events.StopLifted.event_name):
+        _tell_of_stop(stored)
     if kind != "incident":
         return
     incident, entry = incidents().get(pk=pk), stored.read()
@@ -64,6 +67,16 @@ def _plan(stored: Entry) -> None:
 
     # Apart, so that a fault in one service's messages cannot cost another its page.
     for_each([slack.plan, pagerduty.plan, kibana_calls.plan, github.plan, _tell_people], plan_with)
+
+
+@transaction.atomic
+def _tell_of_stop(stored: Entry) -> None:
+    """To the admins, who can lift it, and to every domain's channel."""
+    for person in Person.objects.admins():
+        tell(person, Kind.STOP, None, entry=stored.number)
+    if slack := Service.of_kind("slack"):
+        for channel in set(Domain.objects.exclude(channel="").values_list("channel", flat=True)):
+            enqueue(slack, Kind.STOP, lane=f"stop/{channel}", entry=stored.number, channel=channel)
 
 
 def _people(named: list[Who]) -> list[Person]:
@@ -88,6 +101,18 @@ def _tell_people(incident: Incident, told: Told[events.Event]) -> None:
             for person in _people(event.owners):
                 _tell_of_release(person, incident, event.hold)
         case (
+            events.StepUnknown()
+            | events.StepNoted()
+            | events.RevocationOverdue()
+            | events.UnaskedLimitReached()
+        ):
+            step = Step.objects.get(pk=event.step)
+            admins = Person.objects.admins() if isinstance(event, events.RevocationOverdue) else []
+            for person in dict.fromkeys([*eligibility.doers(step), *admins]):
+                tell(
+                    person, Kind.NEWS, incident, proposal=step.proposal_id, entry=told.entry.number
+                )
+        case (
             events.Decided(decision="denied")
             | events.StepEnded(status="failed")
             | events.Stalled()
@@ -102,8 +127,12 @@ def _tell_people(incident: Incident, told: Told[events.Event]) -> None:
 def _concerned(proposal: Proposal, told: Told[events.Event]) -> list[Person]:
     """A fix that has stopped goes back to its authors, and to those who can get it going again."""
     people = _people(proposal.writers())
-    if isinstance(told.event, events.Stalled) and not proposal.incident.asset.governing_domain.page:
+    incident = proposal.incident
+    is_paged = incident.asset.governing_domain.page and incident.is_urgent_work
+    if isinstance(told.event, events.Stalled) and not is_paged:
         people += Person.objects.admins()  # There is no on-call to page.
+    if isinstance(told.event, events.StepEnded) and told.entry.actor.kind == "system":
+        people += eligibility.doers(Step.objects.get(pk=told.event.step))
     if isinstance(told.event, events.Verified):
         people += [
             person for step in proposal.current_steps() for person in eligibility.doers(step)
@@ -123,7 +152,7 @@ def _tell_of_release(person: Person, incident: Incident, hold: int) -> None:
 
 def _follow_new_owners() -> None:
     """Work under way passes to its asset's new owner. Both the old and the new must hear of it."""
-    for step in Step.objects.filter(status=Step.Status.RUNNING):
+    for step in Step.objects.filter(status=Step.Status.RUNNING, attempt=""):
         slack.refresh(step.proposal.incident)
         for person in eligibility.doers(step):
             _tell_of_step(person, step.proposal.incident, step.pk)

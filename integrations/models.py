@@ -64,6 +64,7 @@ class Delivery(models.Model):
         CASE = "case", "Comment on a case"
         CONFIRM = "confirm", "Confirming a recovery"
         PULL_REQUEST = "pull_request", "Reading a pull request"
+        STOP = "stop", "News of the stop"
         TEST = "test", "Test"
 
     class Status(models.TextChoices):

@@ -50,7 +50,7 @@ def enqueue(
     wake()
 
 
-def tell(person: Person, kind: str, incident: Incident, **about: Any) -> None:
+def tell(person: Person, kind: str, incident: Incident | None, **about: Any) -> None:
     """By Slack if they are linked, or else by email. With neither, it fails where admins see it."""
     slack = Service.of_kind("slack")
     if service := (slack if person.slack_id else None) or Service.of_kind("email") or slack:

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.urls import reverse
+
+from accounts import settings_log
 from accounts.models import Person
-from approvals import eligibility, holds, selectors
+from approvals import eligibility, holds, selectors, stop
 from approvals.models import Hold, Proposal, Request, Seat, Step
 from core.links import absolute
 from core.text import counted, listing
@@ -12,9 +15,9 @@ from incidents.models import Incident
 from integrations.errors import NotYet
 from integrations.models import Delivery, Post
 from receipts import log, timeline
-from receipts.models import Receipt
+from receipts.models import Entry, Receipt
 from receipts.proof import events
-from receipts.proof.story import Story
+from receipts.proof.story import Story, Told
 from receipts.timeline import MOST_SIGNALS_TOLD
 
 MOST_NAMED = 8
@@ -76,6 +79,8 @@ def _measured(story: Story) -> list[str]:
 
 
 def _cause(story: Story) -> str:
+    if story.kind != "incident" and story.cause and (claimant := story.claimant()):
+        return f"Why, says {timeline.actor_name(claimant)}: {story.cause.event.cause}"
     if story.cause and (claimant := story.claimant()):
         return f"Cause, as claimed by {timeline.actor_name(claimant)}: {story.cause.event.cause}"
     if found := story.diagnosed_cause():
@@ -107,6 +112,11 @@ def ending(receipt: Receipt) -> str:
     return {
         "verified": "The fix is verified.",
         "recovered": "The checks came back with no fix.",
+        "completed": "It was carried out.",
+        "undone": "It was undone.",
+        "withdrawn": "It was withdrawn.",
+        "reviewed": "It was not approved beforehand, and has now been reviewed.",
+        "disputed": "It was not approved beforehand, and its reviewer objects.",
     }.get(receipt.outcome, "It was closed without proof.")
 
 
@@ -155,6 +165,11 @@ class Part:
         return titles[0] if len(titles) == 1 else f"{len(titles)} steps: {listing(titles)}"
 
     @property
+    def is_review(self) -> bool:
+        """Of work that was done by hand in an emergency."""
+        return self.proposal.incident.kind == Incident.Kind.EMERGENCY
+
+    @property
     def why(self) -> str:
         return " ".join(dict.fromkeys(each.why for each in self.requests))
 
@@ -165,7 +180,11 @@ class Part:
     @property
     def if_silent(self) -> str:
         following = eligibility.next_in_chain(min(self.pending, key=lambda r: r.expires_at).seat)
-        then = f"the request goes to {following}" if following else "the fix stalls"
+        then = (
+            f"the request goes to {following}"
+            if following
+            else f"the {self.proposal.incident.noun} stalls"
+        )
         return f"If you do nothing, nothing is approved and {then}."
 
     @property
@@ -208,6 +227,10 @@ class News:
 def news(delivery: Delivery) -> News | None:
     """Why the fix has stopped, unless it has moved on since."""
     proposal = selectors.proposal_by_id(delivery.about["proposal"])
+    if "entry" in delivery.about:
+        line = _line(proposal.incident.log_subject, delivery.about["entry"])
+        headline, url = f"{proposal.incident}: {line.text}", absolute(proposal.get_absolute_url())
+        return News(headline, [line.detail], url)
     match proposal.status:
         case Proposal.Status.RETURNED:
             denials = selectors.requests().filter(
@@ -228,8 +251,19 @@ def news(delivery: Delivery) -> News | None:
             what, details = "failed verification", Summary.of(proposal.incident).failures
         case _:
             return None
-    headline = f"The fix for {proposal.incident} {what}"
+    headline = f"{'The fix for ' * proposal.incident.is_alarm}{proposal.incident} {what}"
     return News(headline, list(dict.fromkeys(details)), absolute(proposal.get_absolute_url()))
+
+
+def _line(subject: str, number: int) -> timeline.Line:
+    entry = Entry.objects.get(subject=subject, number=number).read()
+    return timeline.line(Told(entry, entry.read()))
+
+
+def stop_news(delivery: Delivery) -> News:
+    line = _line(settings_log.SUBJECT, delivery.about["entry"])
+    state = "No step starts until an admin lifts it." if stop.current() else "Steps can start."
+    return News(line.text, [*filter(None, [line.detail]), state], absolute(reverse("stop")))
 
 
 def undo(step: Step) -> str:

@@ -6,6 +6,7 @@ from django.urls import reverse
 
 from receipts.proof import events
 from receipts.proof.encoding import read_json
+from receipts.proof.records import reference
 
 
 class Entry(models.Model):
@@ -42,6 +43,7 @@ class Receipt(models.Model):
     ending = models.OneToOneField(Entry, models.PROTECT, related_name="receipt")
     checkpoint = models.ForeignKey(Checkpoint, models.PROTECT)
     subject = models.TextField(db_index=True)
+    kind = models.TextField()
     title = models.TextField()
     outcome = models.TextField()
     cause = models.TextField()
@@ -58,6 +60,10 @@ class Receipt(models.Model):
     @property
     def subject_id(self) -> int:
         return int(self.subject.rpartition("/")[2])
+
+    @property
+    def reference(self) -> str:
+        return reference(self.kind, self.subject_id)
 
 
 class Unplaced(models.Model):

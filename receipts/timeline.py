@@ -5,7 +5,7 @@ from datetime import datetime
 
 from core.text import counted, listing
 from receipts.proof import events
-from receipts.proof.records import Acting, Measurement, Who
+from receipts.proof.records import Acting, Measurement, Unasked, Who, reference
 from receipts.proof.story import Told
 
 MOST_SIGNALS_TOLD = 3
@@ -61,6 +61,13 @@ def line(told: Told[events.Event]) -> Line:
         return Line(told.entry.number, told.entry.at, text, detail, is_key=False)
 
     match event := told.event:
+        case events.IncidentOpened(kind="change"):
+            return key(f"{who} asked for a planned change on {event.asset}")
+        case events.IncidentOpened(undoes=events.Original() as original):
+            return key(f"{who} asked to undo {reference(original.kind, original.incident)}")
+        case events.IncidentOpened(kind="emergency"):
+            text = f"{who} recorded work done by hand on {event.asset}, not approved beforehand"
+            return key(text, tone="warn")
         case events.IncidentOpened():
             return key(f"{who} opened the incident on {event.asset}", event.description, "bad")
         case events.SignalReceived():
@@ -91,9 +98,9 @@ def line(told: Told[events.Event]) -> Line:
             by = f" by {event.by}" if event.by else ""
             return key(f"The page was {event.status} in {who}{by}", caveat)
         case events.Proposed(revision=1):
-            return key(f"{who} proposed a fix in {counted(len(event.steps), 'step')}")
+            return key(f"{who} proposed {counted(len(event.steps), 'step')}")
         case events.Proposed() if told.entry.actor.kind == "system":
-            detail = "A step's table or connection changed, so it needs approving again."
+            detail = "A step's table, job or connection changed, so it needs approving again."
             return key(f"{who} made revision {event.revision}", detail)
         case events.Proposed():
             return key(f"{who} made revision {event.revision}")
@@ -133,12 +140,56 @@ def line(told: Told[events.Event]) -> Line:
         case events.ApprovalVoided():
             text = f"The approval by {event.seat.party} of “{event.step.title}” no longer counts"
             return key(text, event.reason, "warn")
+        case events.StepStarted(unasked=Unasked() as unasked):
+            detail = f"{_people(unasked.opened_by)} had opened {event.step.change_class}."
+            return key(f"{who} started “{event.step.title}” unasked", detail, "warn")
+        case events.StepStarted() if event.attempt:
+            return key(f"{who} started “{event.step.title}”")
+        case events.StepLaunched():
+            return minor(f"“{event.title}” is run {event.run}", event.link)
+        case events.StepUnknown():
+            return key(f"The outcome of “{event.title}” is unknown", event.note, "bad")
+        case events.CancelAsked():
+            return key(f"{who} asked to cancel “{event.title}”", event.note, "warn")
+        case events.StepNoted():
+            return key(f"{who} noted something about “{event.title}”", event.note, "warn")
+        case events.UnaskedLimitReached():
+            return key(
+                f"“{event.title}” may not run unasked, so it needs approval", event.note, "bad"
+            )
+        case events.RevocationAsked():
+            return key(f"{who} ended the access of “{event.title}” early", event.note)
+        case events.RevocationOverdue():
+            return key(f"The access of “{event.title}” is overdue to be revoked", event.note, "bad")
+        case events.Revoked():
+            return key(f"{who} revoked the access of “{event.title}”", event.note, "good")
+        case events.UndoProposed():
+            return key(f"{who} proposed an undo, {reference('undo', event.undo)}", tone="warn")
+        case events.UndoEnded():
+            taken = counted(len(event.steps), "step")
+            return key(f"{reference('undo', event.undo)} ended, and took back {taken}", tone="warn")
+        case events.FixedByHand():
+            detail = f"{event.title} ({reference('emergency', event.emergency)})"
+            return key(f"{who} recorded a fix by hand, not approved beforehand", detail, "warn")
+        case events.PlaybookRefused():
+            return key(f"The playbook {event.playbook} could not propose", event.reason, "warn")
+        case events.StopPulled():
+            return key(f"{who} pulled the stop", event.reason, "bad")
+        case events.StopLifted():
+            return key(f"{who} lifted the stop", event.note, "good")
+        case events.ClassOpened():
+            return key(f"{who} opened {event.change_class} in {event.domain}", event.reason, "warn")
+        case events.ClassClosed():
+            return key(f"{who} closed {event.change_class} in {event.domain}", event.reason)
         case events.StepStarted():
             return minor(f"{who} handed “{event.step.title}” to {_people(event.handed_to)}")
         case events.StepEnded(status="cancelled"):
             return minor(f"“{event.title}” was cancelled", event.note)
         case events.StepEnded():
             tone = "good" if event.status == "done" else "bad"
+            if told.entry.actor.kind == "system":
+                verb = "is done" if event.status == "done" else "failed"
+                return key(f"“{event.title}” {verb}", event.note, tone)
             return key(f"{who} reported “{event.title}” as {event.status}", event.note, tone)
         case events.HoldPlaced():
             return key(f"{event.asset} is on hold, by {who}", event.note, "pause")
@@ -156,5 +207,6 @@ def line(told: Told[events.Event]) -> Line:
         case events.IncidentEnded(outcome="unverified"):
             return key(f"{who} closed the incident without proof", event.reason, "warn")
         case events.IncidentEnded():
-            return key(f"The incident ended as {event.outcome}", tone="good")
+            tone = "warn" if event.outcome in ("withdrawn", "disputed") else "good"
+            return key(f"It ended as {event.outcome}", event.reason, tone)
     return minor(f"{who}: {told.entry.event}")

@@ -25,6 +25,7 @@ def _rate(variable: str, default: int) -> int:
 
 SPELLBOOK_URL = _home.address()
 SIGNING_KEY_FILE = _home.signing_key_file
+RUNS_FOLDER = _home.path / "runs"
 SECRET_KEY = _home.secret_key()
 DEBUG = False
 _address = urlsplit(SPELLBOOK_URL)
@@ -39,6 +40,7 @@ DATA_UPLOAD_MAX_NUMBER_FIELDS = 3000
 INSTALLED_APPS = [
     "spellbook",
     "integrations",
+    "conductor",
     "approvals",
     "incidents",
     "catalog",

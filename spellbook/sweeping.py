@@ -8,7 +8,9 @@ from django.utils import timezone
 
 from accounts.models import LoginLink
 from catalog.imports.openlineage import forget_old_runs
+from conductor.runners.sql import forget_expired_images
 from conductor.sweep import advance_incidents
+from conductor.watching import check_below_changes
 from core.sweeps import for_each
 from incidents.checks.queue import queue_due_checks
 from incidents.diagnosis.attaching import diagnose_incidents
@@ -27,6 +29,7 @@ _PARTS: list[Callable[[], object]] = [
     place_waiting_alerts,
     raise_signals,
     diagnose_incidents,
+    check_below_changes,
     advance_incidents,
     place_entries,
     seal_receipts,
@@ -52,3 +55,4 @@ def tidy() -> None:
     SessionStore.clear_expired()
     forget_old_deliveries()
     forget_old_runs()
+    forget_expired_images()

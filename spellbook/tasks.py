@@ -19,6 +19,8 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 
 @app.task(name=SWEEP_TASK)
 def sweep() -> None:
+    from conductor import execution, revoking
+    from conductor.playbooks import running as playbooks
     from incidents.checks.queue import claimable_runs
     from integrations.sending import services_with_work
     from spellbook import probing, sweeping
@@ -33,6 +35,35 @@ def sweep() -> None:
     trace_columns.apply_async(expires=10)
     if settings.EXPORT_SPANS:
         export_spans.apply_async(expires=10)
+    for _ in range(min(execution.waiting_count(), app.conf.worker_concurrency)):
+        run_steps.apply_async(expires=10)
+    for _ in revoking.due_grants()[: app.conf.worker_concurrency // 2]:
+        revoke.apply_async(expires=10)
+    if playbooks.waiting().exists():
+        run_playbooks.apply_async(expires=10)
+
+
+@app.task(name="spellbook.run_steps", queue="slow")
+def run_steps() -> None:
+    from conductor.execution import work_on_one
+
+    while work_on_one():
+        pass
+
+
+@app.task(name="spellbook.revoke")
+def revoke() -> None:
+    """On the quick queue, because it is a deadline."""
+    from conductor.revoking import revoke_one
+
+    revoke_one()
+
+
+@app.task(name="spellbook.run_playbooks", queue="slow")
+def run_playbooks() -> None:
+    from conductor.playbooks import running
+
+    running.run_playbooks()
 
 
 @app.task(name="spellbook.export_spans", queue="slow")

@@ -11,7 +11,9 @@ from spellbook.mcp.endpoint import mcp_endpoint
 from spellbook.pages import (
     account,
     assets,
+    changes,
     connections,
+    domains,
     importing,
     inbox,
     incident,
@@ -20,6 +22,7 @@ from spellbook.pages import (
     receipts,
     review,
     signing_in,
+    stopping,
     two_step,
 )
 from spellbook.pages.admin import views as admin
@@ -35,6 +38,14 @@ urlpatterns = [
     path("incidents/<int:pk>/propose/", proposing.propose, name="propose"),
     path("proposals/<int:pk>/", review.proposal_page, name="proposal"),
     path("proposals/<int:pk>/revise/", proposing.revise, name="revise"),
+    path("proposals/<int:pk>/undo/", changes.undo, name="undo"),
+    path("changes/", changes.change_list, name="changes"),
+    path("changes/new/", proposing.plan_change, name="new_change"),
+    path("changes/access/", changes.request_access, name="request_access"),
+    path("changes/emergency/", changes.record_emergency, name="record_emergency"),
+    path("domains/", domains.domain_list, name="domains"),
+    path("domains/<path:name>/", domains.domain_page, name="domain"),
+    path("stop/", stopping.stop_page, name="stop"),
     path("requests/<int:pk>/", review.request_page, name="request"),
     path("assets/", assets.asset_list, name="assets"),
     path("assets/import/", importing.import_page, name="import"),

@@ -12,7 +12,10 @@ from accounts.tokens import actor_for_token, issue_token
 from approvals import decisions, proposals, selectors
 from approvals.drafts import ProposalDraft
 from approvals.models import Proposal, Request
+from conductor import execution
+from conductor.playbooks import running as playbooks
 from conductor.reports import report_step
+from conductor.revoking import due_grants, revoke_one
 from core.errors import SpellbookError
 from core.schemas import parse
 from incidents.actions import IncidentDraft, open_incident
@@ -136,10 +139,14 @@ class World:
 
     def work(self):
         """Do what the workers would, until nothing is left."""
-        for _ in range(20):
+        for _ in range(40):
             sweeping.sweep()
-            if not claimable_runs().exists() and not services_with_work().exists():
+            waiting = [claimable_runs(), services_with_work(), due_grants(), playbooks.waiting()]
+            if not any(each.exists() for each in waiting) and not execution.waiting_count():
                 return
+            playbooks.run_playbooks()
+            execution.work_on_one()
+            revoke_one()
             run_waiting_checks()
             serve_one()
         raise AssertionError("The workers never come to rest.")

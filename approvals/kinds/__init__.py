@@ -1,4 +1,4 @@
-"""The kinds of step. Each says what its work is and how that is undone (rule 6)."""
+"""The kinds of step. Each says what it touches, what its work is and how that is undone."""
 
 from typing import Annotated
 
@@ -6,8 +6,22 @@ from pydantic import Field
 
 from approvals.kinds.base import BaseStep
 from approvals.kinds.diff import DiffStep
+from approvals.kinds.grant import GrantStep
 from approvals.kinds.hold import HoldStep
+from approvals.kinds.job import JobStep
 from approvals.kinds.manual import ManualStep
+from approvals.kinds.restore import RestoreStep
+from approvals.kinds.sql import SqlStep
 
-StepDraft = Annotated[ManualStep | HoldStep | DiffStep, Field(discriminator="kind")]
-KINDS: dict[str, type[BaseStep]] = {"manual": ManualStep, "hold": HoldStep, "diff": DiffStep}
+_Written = ManualStep | HoldStep | DiffStep | JobStep | SqlStep | GrantStep
+StepDraft = Annotated[_Written, Field(discriminator="kind")]
+"""What people and agents can write."""
+AnyStep = Annotated[_Written | RestoreStep, Field(discriminator="kind")]
+KINDS: dict[str, type[BaseStep]] = {
+    "manual": ManualStep,
+    "hold": HoldStep,
+    "diff": DiffStep,
+    "job": JobStep,
+    "sql": SqlStep,
+    "grant": GrantStep,
+}

@@ -1,11 +1,14 @@
 import re
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field
 
-from core.schemas import Input
+from catalog.models import Asset, Connection
+from catalog.selectors import asset_by_name
+from core.schemas import Input, at_field
 from core.text import Line
-from receipts.proof.records import Undo
+from receipts.proof.records import Rehearsal, Undo
 
 MOST_STEPS = 50
 
@@ -19,14 +22,58 @@ def _key(key: str) -> str:
 Key = Annotated[str, AfterValidator(_key)]
 
 
+@dataclass(frozen=True)
+class Plan:
+    """What a written step comes to in today's catalog."""
+
+    assets: list[Asset]
+    """Everything that it touches. These name its approvers (rule 3)."""
+    work: dict[str, str]
+    undo: Undo
+    change_class: str
+    runs_on: Connection | None = None
+
+
+def frozen_connection(connection: Connection) -> dict[str, Any]:
+    """Secrets are only references. A timeout has no bearing on what a step touches."""
+    return {name: value for name, value in connection.config.items() if name != "timeout"}
+
+
 class BaseStep(Input):
+    is_automatic: ClassVar[bool] = False
+    """Whether Spellbook carries it out."""
+
     key: Key
+    kind: str
     title: Line
     asset: Line
     after: list[Key] = Field([], max_length=MOST_STEPS, description="Steps to be done first.")
     gates: list[Line] = Field([], max_length=20, description="Checks that must pass first.")
     approvers: list[Line] = Field([], max_length=20, description="Besides the catalog's.")
 
+    def named_asset(self) -> Asset:
+        with at_field("asset"):
+            return asset_by_name(self.asset)
+
+    def claimed_assets(self) -> list[Asset]:
+        """What it touches, as far as can be told without calling anything."""
+        return [self.named_asset()]
+
+    def rehearse(self) -> Rehearsal | None:
+        """Try it without effect. This calls out, so it never runs inside a transaction."""
+        return None
+
+    def plan(self, rehearsal: Rehearsal | None) -> Plan:
+        """Reads only the catalog, so it can be done again at every decision and start."""
+        raise NotImplementedError
+
+    def substance(self) -> dict[str, Any]:
+        """Whoever changes any of this becomes an author of the step."""
+        written = self.model_dump(mode="json", exclude={"title", "approvers", "asset"})
+        return written | {"after": sorted(set(self.after)), "gates": sorted(set(self.gates))}
+
+
+class PersonsStep(BaseStep):
     def work(self) -> dict[str, str]:
         """What is to be done, as the approver reads it."""
         raise NotImplementedError
@@ -34,7 +81,6 @@ class BaseStep(Input):
     def undo_recipe(self) -> Undo:
         raise NotImplementedError
 
-    def substance(self) -> dict[str, Any]:
-        """Whoever changes any of this becomes an author of the step."""
-        written = self.model_dump(mode="json", exclude={"title", "approvers", "asset"})
-        return written | {"after": sorted(set(self.after)), "gates": sorted(set(self.gates))}
+    def plan(self, rehearsal: Rehearsal | None) -> Plan:
+        asset = self.named_asset()
+        return Plan([asset], self.work(), self.undo_recipe(), f"{self.kind}:{asset}")

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import Hunk, PatchedFile, PatchSet
 
-from approvals.kinds.base import BaseStep
+from approvals.kinds.base import PersonsStep
 from core.text import Link, OptionalLine, OptionalText, shorten, storable
 from receipts.proof.records import Undo
 
@@ -98,7 +98,7 @@ def _reverse_hunk(hunk: Hunk) -> Iterator[str]:
     yield from (*removed, *added)
 
 
-class DiffStep(BaseStep):
+class DiffStep(PersonsStep):
     """A person merges it."""
 
     kind: Literal["diff"]

@@ -2,14 +2,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from approvals.kinds.base import BaseStep
+from approvals.kinds.base import PersonsStep
 from core.text import OptionalText
 from receipts.proof.records import Undo
 
 RELEASE = "Release the hold, so that it runs again."
 
 
-class HoldStep(BaseStep):
+class HoldStep(PersonsStep):
     """The owner of a delivery or process pauses it until the incident ends."""
 
     kind: Literal["hold"]

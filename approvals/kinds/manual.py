@@ -2,12 +2,12 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from approvals.kinds.base import BaseStep
+from approvals.kinds.base import PersonsStep
 from core.text import OptionalLine, OptionalText, Text
 from receipts.proof.records import Undo
 
 
-class ManualStep(BaseStep):
+class ManualStep(PersonsStep):
     """A person does it in their own system, and reports it done."""
 
     kind: Literal["manual"]

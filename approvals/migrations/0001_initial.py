@@ -86,16 +86,19 @@ class Migration(migrations.Migration):
                             ("stalled", "Stalled"),
                             ("running", "Under way"),
                             ("failed", "Step failed"),
+                            ("unknown", "Outcome unknown"),
                             ("verifying", "Verifying"),
                             ("verification_failed", "Verification failed"),
                             ("verified", "Verified"),
                             ("withdrawn", "Withdrawn"),
                             ("closed", "Closed"),
+                            ("done", "Done"),
                         ],
                         default="pending",
                     ),
                 ),
                 ("is_active", models.BooleanField(default=True)),
+                ("is_undoing", models.BooleanField(default=False)),
                 ("due_at", models.DateTimeField(auto_now_add=True)),
                 ("settings_seen", models.PositiveIntegerField(default=0)),
                 (
@@ -104,6 +107,15 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="proposals",
                         to="incidents.incident",
+                    ),
+                ),
+                (
+                    "undoes",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="undos",
+                        to="approvals.proposal",
                     ),
                 ),
             ],
@@ -170,6 +182,14 @@ class Migration(migrations.Migration):
                 ("remind_at", models.DateTimeField(null=True)),
                 ("expires_at", models.DateTimeField(null=True)),
                 ("valid_until", models.DateTimeField(null=True)),
+                (
+                    "asset",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="catalog.asset",
+                    ),
+                ),
                 (
                     "party",
                     models.ForeignKey(
@@ -251,7 +271,9 @@ class Migration(migrations.Migration):
                 ("key", models.TextField()),
                 ("kind", models.TextField()),
                 ("title", models.TextField()),
+                ("change_class", models.TextField(db_index=True)),
                 ("written", models.JSONField()),
+                ("frozen_rehearsal", models.JSONField(null=True)),
                 ("frozen", models.JSONField()),
                 ("digest", models.TextField()),
                 ("frozen_authors", models.JSONField()),
@@ -263,6 +285,7 @@ class Migration(migrations.Migration):
                         choices=[
                             ("waiting", "Waiting"),
                             ("running", "Running"),
+                            ("unknown", "Unknown"),
                             ("done", "Done"),
                             ("failed", "Failed"),
                             ("cancelled", "Cancelled"),
@@ -271,6 +294,20 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("held_up_by", models.TextField(blank=True)),
+                ("is_unasked", models.BooleanField(default=False)),
+                ("is_ready", models.BooleanField(default=False)),
+                (
+                    "domains_then",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, size=None
+                    ),
+                ),
+                ("attempt", models.TextField(blank=True)),
+                ("progress", models.TextField(blank=True)),
+                ("link", models.TextField(blank=True)),
+                ("undo_until", models.DateTimeField(null=True)),
+                ("is_undone", models.BooleanField(default=False)),
+                ("failed_verification", models.BooleanField(default=False)),
                 ("started_at", models.DateTimeField(null=True)),
                 ("ended_at", models.DateTimeField(null=True)),
                 ("ended_by", models.TextField(blank=True)),
@@ -280,10 +317,11 @@ class Migration(migrations.Migration):
                     "asset",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT,
-                        related_name="steps",
+                        related_name="+",
                         to="catalog.asset",
                     ),
                 ),
+                ("assets", models.ManyToManyField(related_name="steps", to="catalog.asset")),
                 (
                     "assignee",
                     models.ForeignKey(
@@ -301,6 +339,15 @@ class Migration(migrations.Migration):
                         to="approvals.proposal",
                     ),
                 ),
+                (
+                    "undoes",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="approvals.step",
+                    ),
+                ),
             ],
         ),
         migrations.AddField(
@@ -312,12 +359,104 @@ class Migration(migrations.Migration):
                 to="approvals.step",
             ),
         ),
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("expires_at", models.DateTimeField()),
+                ("due_at", models.DateTimeField()),
+                ("error", models.TextField(blank=True)),
+                ("is_overdue", models.BooleanField(default=False)),
+                ("revoked_at", models.DateTimeField(null=True)),
+                (
+                    "step",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="grant",
+                        to="approvals.step",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Stop",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("reason", models.TextField()),
+                ("pulled_by", models.TextField()),
+                ("pulled_at", models.DateTimeField()),
+                ("lifted_at", models.DateTimeField(null=True)),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("lifted_at", None)),
+                        fields=("lifted_at",),
+                        name="one_stop_on",
+                        nulls_distinct=False,
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="OpenClass",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("opened_by", models.JSONField()),
+                ("opened_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "domain",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="open_classes",
+                        to="catalog.domain",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("name"), models.F("domain"), name="class_opened_once"
+                    )
+                ],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="proposal",
+            index=models.Index(
+                condition=models.Q(("is_active", True)), fields=["due_at"], name="proposal_due"
+            ),
+        ),
         migrations.AddConstraint(
             model_name="proposal",
             constraint=models.UniqueConstraint(
                 models.F("incident"),
                 condition=models.Q(("is_active", True)),
                 name="one_active_proposal",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="proposal",
+            constraint=models.UniqueConstraint(
+                models.F("undoes"),
+                condition=models.Q(("is_undoing", True)),
+                name="one_undo_at_once",
             ),
         ),
         migrations.AddConstraint(
@@ -350,7 +489,27 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="step",
             index=models.Index(
-                condition=models.Q(("status", "running")), fields=["asset"], name="step_running"
+                condition=models.Q(("status__in", ["running", "unknown"])),
+                fields=["id"],
+                name="step_under_way",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="step",
+            index=models.Index(
+                condition=models.Q(("is_ready", True)), fields=["id"], name="step_ready"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="step",
+            index=models.Index(
+                condition=models.Q(("is_unasked", True)), fields=["started_at"], name="step_unasked"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="grant",
+            index=models.Index(
+                condition=models.Q(("revoked_at", None)), fields=["due_at"], name="grant_due"
             ),
         ),
     ]

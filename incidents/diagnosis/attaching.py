@@ -8,8 +8,8 @@ from catalog.models import Change, Level
 from core.sweeps import for_each
 from incidents.diagnosis.precedents import precedents
 from incidents.diagnosis.ranking import rank
-from incidents.models import Incident, Phase
-from incidents.selectors import lock_incident
+from incidents.models import Phase
+from incidents.selectors import lock_incident, open_alarms
 from receipts import log
 from receipts.proof import events
 from receipts.proof.records import Symptom
@@ -19,10 +19,7 @@ def diagnose_incidents() -> None:
     # Evidence can arrive late. Once a fix is proposed, new changes are more likely that fix.
     newer = Change.objects.filter(pk__gt=OuterRef("changes_seen"))
     due = Q(needs_diagnosis=True) | Q(Exists(newer), phase=Phase.NEEDS_FIX)
-    for_each(
-        Incident.objects.filter(due, status=Incident.Status.OPEN).values_list("pk", flat=True),
-        diagnose,
-    )
+    for_each(open_alarms().filter(due).values_list("pk", flat=True), diagnose)
 
 
 @transaction.atomic
@@ -41,3 +38,5 @@ def diagnose(incident_id: int) -> None:
     last = story.last(events.Diagnosed)
     if last is None or last.event != event:
         log.append(incident.log_subject, WORKER.frozen(), event)
+        incident.awaits_playbook = True
+        incident.save(update_fields=["awaits_playbook"])

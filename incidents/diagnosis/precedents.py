@@ -20,7 +20,8 @@ def precedents(incident: Incident, symptoms: list[Symptom], causes: list[Cause])
     # Shapes as common as nulls would match half of all history by themselves.
     telling = shapes & {"masked", "missing_segment"}
     alike = Q(assets__overlap=list(assets)) | Q(shapes__overlap=list(telling))
-    recent = Receipt.objects.filter(alike, outcome="verified").defer("file").order_by("-pk")[:200]
+    recent = Receipt.objects.filter(alike, kind="incident", outcome="verified")
+    recent = recent.defer("file").order_by("-pk")[:200]
 
     def likeness(receipt: Receipt) -> int:
         return 2 * bool(shapes.intersection(receipt.shapes)) + min(

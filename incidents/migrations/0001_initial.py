@@ -58,6 +58,18 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                (
+                    "kind",
+                    models.TextField(
+                        choices=[
+                            ("incident", "Incident"),
+                            ("change", "Planned change"),
+                            ("undo", "Undo"),
+                            ("emergency", "Emergency"),
+                        ],
+                        default="incident",
+                    ),
+                ),
                 ("title", models.TextField()),
                 ("description", models.TextField(blank=True)),
                 (
@@ -88,12 +100,19 @@ class Migration(migrations.Migration):
                             ("stalled", "Stalled"),
                             ("fixing", "Fix under way"),
                             ("step_failed", "Step failed"),
+                            ("step_unknown", "Outcome unknown"),
+                            ("access_live", "Access granted"),
                             ("verifying", "Verifying"),
                             ("verification_failed", "Verification failed"),
                             ("verified", "Verified"),
                             ("recovered", "Recovered"),
                             ("unverified", "Closed unverified"),
                             ("merged", "Merged"),
+                            ("completed", "Carried out"),
+                            ("undone", "Undone"),
+                            ("withdrawn", "Withdrawn"),
+                            ("reviewed", "Reviewed"),
+                            ("disputed", "Disputed"),
                         ],
                         default="needs_fix",
                     ),
@@ -104,6 +123,8 @@ class Migration(migrations.Migration):
                 ("signalled_at", models.DateTimeField(null=True)),
                 ("needs_diagnosis", models.BooleanField(default=True)),
                 ("changes_seen", models.BigIntegerField(default=0)),
+                ("awaits_playbook", models.BooleanField(default=False)),
+                ("fixed_by_hand_at", models.DateTimeField(null=True)),
                 ("verifying_since", models.DateTimeField(null=True)),
                 ("ended_at", models.DateTimeField(null=True)),
                 (
@@ -248,6 +269,16 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="incident",
             index=models.Index(fields=["phase", "-id"], name="incident_by_phase"),
+        ),
+        migrations.AddIndex(
+            model_name="incident",
+            index=models.Index(fields=["kind", "-id"], name="incident_by_kind"),
+        ),
+        migrations.AddIndex(
+            model_name="incident",
+            index=models.Index(
+                condition=models.Q(("awaits_playbook", True)), fields=["id"], name="awaits_playbook"
+            ),
         ),
         migrations.AddIndex(
             model_name="checkrun",

@@ -42,13 +42,17 @@ def _write(delivery: Delivery) -> tuple[str, str, dict[str, Any]] | None:
     """Return the subject, template and context, or None if there is no longer anything to say."""
     if delivery.kind == Kind.TEST:
         return "A test from Spellbook", "test", {"url": absolute("/")}
+    if delivery.kind == Kind.STOP:
+        told = wording.stop_news(delivery)
+        return told.headline, "stop", {"news": told}
     incident = wording.incident_of(delivery)
     context: dict[str, Any] = {"summary": Summary.of(incident)}
     if delivery.kind in (Kind.ASK, Kind.REMINDER):
         part = Part.pending_for(delivery, only_untold=delivery.kind == Kind.ASK)
         if not part.requests:
             return None
-        verb = "Approve" if delivery.kind == Kind.ASK else "Reminder, approve"
+        verb = "Review" if part.is_review else "Approve"
+        verb = verb if delivery.kind == Kind.ASK else f"Reminder, {verb.lower()}"
         steps = [(step, wording.undo(step)) for step in part.steps]
         return f"{verb}: {part.ask}? ({incident})", "ask", context | {"part": part, "steps": steps}
     if delivery.kind == Kind.TASK and (step := wording.step_to_do(delivery)):

@@ -5,6 +5,7 @@ from typing import Any
 from django.utils import timezone
 
 from accounts.models import Person
+from approvals.access import live_grants
 from core.links import absolute
 from core.text import shorten
 from integrations import wording
@@ -12,12 +13,17 @@ from integrations.errors import TryLater, Undeliverable
 from integrations.models import Delivery, Page
 from integrations.pagerduty import webhooks
 from integrations.pagerduty.client import PagerDuty
-from integrations.pagerduty.planning import OPENED, is_urgent
+from integrations.pagerduty.planning import LOOP, OPENED, OVERDUE, is_urgent
 from integrations.wording import Summary
 from receipts.proof.encoding import digest
 
 Kind = Delivery.Kind
 _SEVERITIES = {"low": "info", "medium": "warning", "high": "error", "critical": "critical"}
+_PREFIXES = {
+    OPENED: "",
+    LOOP: "Repairs keep repeating, so a person must look. ",
+    OVERDUE: "Access is overdue to be revoked. ",
+}
 # Events are taken asynchronously. One that made no incident by now was suppressed.
 LOOK_FOR_INCIDENT = timedelta(minutes=5)
 
@@ -33,6 +39,9 @@ def send(delivery: Delivery) -> bool:
         return _trigger(pagerduty, page)
     if not page.summary:
         return False  # It was over before anyone was paged.
+    if page.reason == OVERDUE:  # The revocation resolves it, with or without a receipt.
+        pagerduty.send_event("resolve", page.dedup_key)
+        return True
     receipt = wording.receipt_for(page.incident)
     if delivery.kind == Kind.RESOLVE:
         pagerduty.send_event("resolve", page.dedup_key)
@@ -44,7 +53,9 @@ def send(delivery: Delivery) -> bool:
 
 def _trigger(pagerduty: PagerDuty, page: Page) -> bool:
     incident = page.incident
-    is_still_true = incident.is_open and page.reason in (OPENED, incident.phase)
+    is_still_true = incident.is_open and page.reason in (OPENED, LOOP, incident.phase)
+    if page.reason == OVERDUE:
+        is_still_true = live_grants().filter(step=int(page.dedup_key.rpartition("-")[2])).exists()
     event = _event(page, Summary.of(incident))
     has_a_successor = is_urgent(incident) and not page.is_urgent
     if not is_still_true or has_a_successor or digest(event) == page.digest:
@@ -70,7 +81,7 @@ def _was_resolved_there(pagerduty: PagerDuty, page: Page) -> bool:
 
 def _event(page: Page, summary: Summary) -> dict[str, Any]:
     incident = page.incident
-    prefix = "" if page.reason == OPENED else f"{incident.get_phase_display()}. "
+    prefix = _PREFIXES.get(page.reason, f"{incident.get_phase_display()}. ")
     details = {
         "measured": summary.measured[:20],
         "description": incident.description,

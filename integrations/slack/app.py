@@ -1,5 +1,6 @@
 """The Bolt app, which serves both HTTP and Socket Mode."""
 
+import html
 import logging
 import re
 
@@ -16,6 +17,7 @@ from slack_sdk.signature import SignatureVerifier
 from core import secrets
 from integrations.errors import Undeliverable
 from integrations.models import Service
+from integrations.slack import blocks
 from integrations.slack.clicks import BUTTONS, Click, Payload
 from integrations.slack.client import Slack
 
@@ -59,6 +61,12 @@ def build_app(slack: Slack) -> App:
             ack(response_action="errors", errors={"reason": refusal})
         else:
             ack()
+
+    @app.command(re.compile(".*"))
+    def on_command(ack: Ack, body: Payload) -> None:
+        who = {"user": {"id": body.get("user_id")}, "team": {"id": body.get("team_id")}}
+        said = Click(slack, who).run(Click.command, html.unescape(body.get("text", "")))
+        ack(text=blocks.escape(said), blocks=[blocks.section(said)])
 
     return app
 

@@ -16,6 +16,7 @@ from integrations.slack.blocks import Block, Card
 from integrations.wording import News, Part, Summary
 from receipts import log
 from receipts.timeline import Line
+from receipts.work import CODE, work_facts
 
 # A step takes up to 5 of a message's 50 blocks, and a request 80 of a button's 2,000 characters.
 MOST_STEPS_SHOWN = 6
@@ -27,6 +28,8 @@ MOST_CHARACTERS = 8000
 def only_in_browser(requests: list[Request]) -> str:
     """Why these cannot be approved from Slack, or nothing. The click is judged by this too."""
     steps = list(dict.fromkeys(each.seat.step for each in requests))
+    if any(step.proposal.incident.kind == Incident.Kind.EMERGENCY for step in steps):
+        return "This was done by hand, without approval. Review it in the browser."
     if any(step.is_irreversible for step in steps):
         return "This cannot be undone, so it is approved only in the browser."
     if not _fit_together(steps) or not all(map(_fits, steps)):
@@ -41,16 +44,21 @@ def _fit_together(steps: list[Step]) -> bool:
 
 
 def _fits(step: Step) -> bool:
-    if not step.content.work.keys() <= {"instructions", "link", "diff"}:
-        return False  # There is more to it than a card shows.
-    diff = step.content.work.get("diff")
     texts = [_instructions(step), _undo(step), _conditions(step)]
     is_whole = all(b.length(text) <= b.SECTION_LIMIT for text in texts)
-    return is_whole and (diff is None or b.as_code(diff) is not None)
+    return is_whole and b.as_code(_code(step)) is not None
+
+
+def _code(step: Step) -> str:
+    return "".join(step.content.work.get(name, "") for name in CODE)
 
 
 def _instructions(step: Step) -> str:
-    return "\n".join(filter(None, map(step.content.work.get, ("instructions", "link"))))
+    """Everything in its work that is not code."""
+    own = [step.content.work.get(name, "") for name in ("instructions", "link")]
+    facts = [f"{label}: {value}" for label, value in work_facts(step.content)]
+    rehearsal = [f"Rehearsed: {step.rehearsal.summary}"] if step.rehearsal else []
+    return "\n".join(filter(None, [*own, *facts, *rehearsal]))
 
 
 def _undo(step: Step) -> str:
@@ -59,8 +67,9 @@ def _undo(step: Step) -> str:
 
 def _conditions(step: Step) -> str:
     content = step.content
+    touched = listing(target.asset for target in content.targets)
     tables = [f"table {target.table}" for target in content.targets if target.table]
-    said = [", ".join([f"{step.kind.capitalize()} step on {step.asset}", *tables])]
+    said = [", ".join([f"{step.kind.capitalize()} step on {touched}", *tables])]
     if content.after:
         earlier = step.proposal.steps.filter(digest__in=content.after.values())
         said.append(f"after {listing(f'“{each.title}”' for each in earlier.order_by('pk'))}")
@@ -76,8 +85,8 @@ def _work(step: Step) -> Iterator[Block]:
     yield b.section(_conditions(step))
     if instructions := _instructions(step):
         yield b.section(instructions)
-    if diff := step.content.work.get("diff"):
-        yield b.ours(b.as_code(diff) or "_The diff is on the review page._")
+    if code := _code(step):
+        yield b.ours(b.as_code(code) or "_The change is on the review page._")
     yield b.section(_undo(step))
 
 
@@ -107,7 +116,7 @@ def ask(part: Part) -> Card:
         return Card(ended, [*blocks, b.actions(*buttons)], is_final=part.is_settled)
 
     blocks = [
-        b.header(f"Approve: {part.ask}?"),
+        b.header(f"Review: {part.ask}" if part.is_review else f"Approve: {part.ask}?"),
         b.small(summary.headline),
         *_why_it_matters(summary),
     ]
@@ -123,7 +132,8 @@ def ask(part: Part) -> Card:
         blocks.append(b.ours(f"*{reason}*"))
     else:
         buttons.insert(0, b.button("approve", "Approve", _naming(pending), "primary"))
-    notification = f"Your approval is needed for {summary.incident}: {part.ask}"
+    wanted = "review" if part.is_review else "approval"
+    notification = f"Your {wanted} is needed for {summary.incident}: {part.ask}"
     return Card(notification, [*blocks, b.actions(*buttons)], is_final=False)
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from accounts.actors import Actor
 from accounts.models import Person
-from approvals import decisions, delegation, holds, selectors
+from approvals import decisions, delegation, holds, selectors, stop
 from approvals.models import Hold, Proposal, Request, Step
 from conductor.reports import report_step
 from core.errors import Conflict, Forbidden, Invalid, SpellbookError
@@ -131,6 +131,15 @@ class Click:
             raise Invalid(_NOT_OURS)
         holds.release_hold(actor, hold)
         return ""
+
+    def command(self, actor: Actor, text: str) -> str:
+        verb, _, reason = " ".join(text.split()).partition(" ")
+        if verb.lower() == "stop":
+            stop.pull(actor, reason)
+            return "The stop is on. No step starts until an admin lifts it, in the browser."
+        now = stop.current()
+        state = f"{now.pulled_by} pulled the stop: {now.reason}" if now else "The stop is off."
+        return f"{state}\nTo stop every step from starting, type: /spellbook stop YOUR REASON"
 
     def test(self, actor: Actor, value: str) -> str:
         return f"The buttons work, and Spellbook knows you as {actor.person}."

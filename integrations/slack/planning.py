@@ -25,7 +25,7 @@ def plan(incident: Incident, told: Told[events.Event]) -> None:
     if isinstance(told.event, events.SignalReceived):
         earlier = Entry.objects.filter(subject=told.entry.subject, number__lt=told.entry.number)
         is_news = earlier.filter(event=told.entry.event).count() < timeline.MOST_SIGNALS_TOLD
-    if is_news and incident.channel():
+    if is_news and incident.is_urgent_work and incident.channel():
         enqueue(slack, Kind.THREAD, incident, entry=told.entry.number)
     if not isinstance(told.event, _CHANGES_NO_MESSAGE):
         refresh(incident)

@@ -27,6 +27,9 @@ def send(delivery: Delivery) -> bool:
             return _thread(slack, delivery)
         case Kind.NOTICE:
             return _notice(slack, delivery)
+        case Kind.STOP:
+            to = delivery.about.get("channel") or _destination(delivery)
+            return bool(_post(slack, to, cards.news(wording.stop_news(delivery))))
     if not wording.recipient(delivery).is_active:
         return False
     match delivery.kind:

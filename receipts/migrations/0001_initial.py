@@ -50,6 +50,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("subject", models.TextField(db_index=True)),
+                ("kind", models.TextField()),
                 ("title", models.TextField()),
                 ("outcome", models.TextField()),
                 ("cause", models.TextField()),

@@ -9,16 +9,19 @@ from pydantic import AwareDatetime
 
 from receipts.proof.records import (
     Acting,
+    CaseKind,
     Cause,
     CheckDefinition,
     Downstream,
     Measurement,
+    Merge,
     Outcome,
     Precedent,
     Record,
     Seat,
     StepFacts,
     Symptom,
+    Unasked,
     Who,
 )
 
@@ -126,7 +129,43 @@ class SchemaAccepted(Event, name="setting.schema_accepted"):
     columns: dict[str, str]
 
 
+class StopPulled(Event, name="stop.pulled"):
+    reason: str
+
+
+class StopLifted(Event, name="stop.lifted"):
+    note: str
+
+
+class ClassEvent(Event):
+    domain: str
+    change_class: str
+    reason: str
+
+
+class ClassOpened(ClassEvent, name="class.opened"):
+    pass
+
+
+class ClassClosed(ClassEvent, name="class.closed"):
+    pass
+
+
+class Original(Record):
+    """What an undo takes back."""
+
+    kind: CaseKind
+    incident: int
+    proposal: int
+    receipt: str
+    """The SHA-256 of its receipt's file, if it had ended."""
+
+
 class IncidentOpened(Event, name="incident.opened"):
+    kind: CaseKind = "incident"
+    undoes: Original | None = None
+    happened_at: AwareDatetime | None = None
+    """When the work that an emergency records was done."""
     title: str
     asset: str
     domain: str
@@ -292,13 +331,80 @@ class StepStarted(Event, name="step.started"):
     """The approvers, each found still eligible at this moment."""
     gates: list[Measurement]
     handed_to: list[Who]
+    attempt: str = ""
+    """The idempotency key of a step that Spellbook runs."""
+    unasked: Unasked | None = None
+    settings_version: int = 0
+    """The number of the last settings entry before it started. Stops and classes are among them."""
 
 
-class StepEnded(Event, name="step.ended"):
+class StepEvent(Event):
     step: int
     title: str
-    status: Literal["done", "failed", "cancelled"]
     note: str
+
+
+class StepEnded(StepEvent, name="step.ended"):
+    status: Literal["done", "failed", "cancelled"]
+    link: str = ""
+    undo_until: AwareDatetime | None = None
+    merge: Merge | None = None
+
+
+class StepLaunched(StepEvent, name="step.launched"):
+    run: str
+    link: str
+
+
+class StepUnknown(StepEvent, name="step.unknown"):
+    pass
+
+
+class CancelAsked(StepEvent, name="step.cancel_asked"):
+    pass
+
+
+class StepNoted(StepEvent, name="step.noted"):
+    pass
+
+
+class UnaskedLimitReached(StepEvent, name="step.limit_reached"):
+    pass
+
+
+class RevocationAsked(StepEvent, name="grant.revocation_asked"):
+    pass
+
+
+class RevocationOverdue(StepEvent, name="grant.overdue"):
+    pass
+
+
+class Revoked(StepEvent, name="grant.revoked"):
+    pass
+
+
+class UndoProposed(Event, name="undo.proposed"):
+    undo: int
+
+
+class UndoEnded(Event, name="undo.ended"):
+    undo: int
+    steps: list[int]
+    """Those that it took back."""
+
+
+class FixedByHand(Event, name="incident.fixed_by_hand"):
+    """An emergency was recorded against this incident. Nobody approved it beforehand."""
+
+    emergency: int
+    title: str
+    happened_at: AwareDatetime
+
+
+class PlaybookRefused(Event, name="playbook.refused"):
+    playbook: str
+    reason: str
 
 
 class HoldEvent(Event):

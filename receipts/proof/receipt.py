@@ -27,6 +27,7 @@ class Payload(Record):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     subject: str
+    kind: str
     title: str
     outcome: str
     cause: str
@@ -48,6 +49,7 @@ def summary(story: Story) -> dict[str, str]:
         raise NotVerified("The entries do not hold an incident's opening and its ending.")
     return {
         "subject": opened.entry.subject,
+        "kind": opened.event.kind,
         "title": opened.event.title,
         "outcome": ended.event.outcome,
         "cause": story.cause.event.cause if story.cause else "",

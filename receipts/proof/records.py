@@ -8,7 +8,23 @@ from receipts.proof.encoding import digest
 
 Entrance = Literal["browser", "slack", "api", "mcp", "command", "worker", "webhook"]
 CheckStatus = Literal["passed", "failed", "error", "no_data", "learning"]
-Outcome = Literal["verified", "recovered", "unverified", "undone"]
+Outcome = Literal[
+    "verified",
+    "recovered",
+    "unverified",
+    "undone",
+    "completed",
+    "withdrawn",
+    "reviewed",
+    "disputed",
+]
+CaseKind = Literal["incident", "change", "undo", "emergency"]
+_PREFIXES = {"incident": "INC", "change": "CHG", "undo": "UNDO", "emergency": "EMG"}
+
+
+def reference(kind: str, number: int) -> str:
+    """What people call an incident, a planned change, an undo or an emergency."""
+    return f"{_PREFIXES[kind]}-{number}"
 
 
 class Record(BaseModel):
@@ -113,7 +129,16 @@ class Precedent(Record):
 
 
 class Undo(Record):
-    kind: Literal["instructions", "release", "reverse_diff", "irreversible"]
+    kind: Literal[
+        "instructions",
+        "release",
+        "reverse_diff",
+        "job",
+        "rerunnable",
+        "row_images",
+        "revoke",
+        "irreversible",
+    ]
     text: str
 
 
@@ -135,6 +160,31 @@ class StepContent(Digestible):
     gates: list[CheckDefinition]
     after: dict[str, str]
     """The digest of each step that this one comes after, by key."""
+    runs_on: dict[str, Any] | None = None
+    """The connection through which Spellbook carries it out. None if a person does."""
+
+
+class Rehearsal(Record):
+    """What Spellbook found by trying a step without effect. It is an estimate."""
+
+    summary: str
+    at: AwareDatetime
+    connection: dict[str, Any]
+    found: dict[str, str] = {}
+
+
+class Unasked(Record):
+    """Why a step started with nobody asked."""
+
+    opened_by: list[Who]
+    """Who opened its class, in each of its domains."""
+
+
+class Merge(Record):
+    link: str
+    by: str
+    diff: str
+    """The digest of the diff that was merged."""
 
 
 class StepFacts(Record):
@@ -144,7 +194,10 @@ class StepFacts(Record):
     content: StepContent
     authors: list[Who]
     level: int
+    """The lowest among its domains."""
+    domains: list[str] = []
     change_class: str
+    rehearsal: str = ""
 
 
 class Seat(Record):

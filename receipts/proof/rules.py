@@ -8,10 +8,12 @@ from collections.abc import Sequence
 
 from receipts.proof import events
 from receipts.proof.encoding import NotVerified
-from receipts.proof.records import CheckDefinition, Measurement, StepFacts, Who
+from receipts.proof.records import CheckDefinition, Measurement, StepFacts, Unasked, Who
 from receipts.proof.story import StepStory, Story
 
-AGENTS_PROPOSE_FROM_LEVEL = 2
+AGENTS_PROPOSE_FROM_LEVEL = STEPS_RUN_FROM_LEVEL = 2
+UNASKED_FROM_LEVEL, PLAYBOOKS_UNASKED_FROM_LEVEL = 3, 4
+_RUN_BY_SPELLBOOK = ("job", "sql", "restore", "grant", "schema")
 
 
 class RuleBroken(Exception):
@@ -51,16 +53,49 @@ def _judge(story: Story, entry: events.Entry, event: events.Event) -> None:
             _judge_start(story, entry, event)
         case events.StepEnded():
             _judge_step_end(story, entry, event)
+        case events.StepEvent():
+            _require(event.step in story.steps, 6, f"“{event.title}” was not recorded beforehand")
+        case events.UndoEnded():
+            done = {step.facts.id for step in story.steps.values() if step.status == "done"}
+            _require(done.issuperset(event.steps), 6, "a step was undone that had not been done")
+        case events.FixedByHand():
+            _require(_is_person(entry), 1, "someone other than a person recorded an emergency")
+        case events.IncidentEnded():
+            _judge_ending(story, entry, event)
         case events.SplitOff():
             _require(_is_person(entry), 1, "checks were split off by someone other than a person")
             _require(not story.started_steps(), 9, "checks were split off after a step had started")
-        case events.IncidentEnded(outcome="unverified", merged_into=int()):
+
+
+def _judge_ending(story: Story, entry: events.Entry, event: events.IncidentEnded) -> None:
+    claim, planned = f"the outcome is {event.outcome}, but", story.planned_steps()
+    for step in story.started_steps():
+        is_open = step.facts.content.kind in _RUN_BY_SPELLBOOK and not step.ended
+        _require(not is_open, 11, f"{claim} “{step.facts.title}” was still {step.status}")
+    match story.kind, event.outcome:
+        case "incident", "unverified" if event.merged_into:
             _require(entry.actor.kind != "agent", 1, "an agent merged the incident away")
-        case events.IncidentEnded(outcome="unverified"):
+        case "incident" | "change" | "undo", "unverified":
             _require(_is_person(entry), 1, "the incident was closed by someone other than a person")
             _require(event.reason, 9, "the incident was closed without proof and without a reason")
-        case events.IncidentEnded():
+        case "incident" | "change", "verified" | "recovered":
             _judge_proof(story, event)
+        case "change" | "undo", "withdrawn":
+            _require(story.last(events.Withdrawn) and not planned, 10, f"{claim} it was not")
+        case "change", "completed":
+            _require(not story.required_checks(), 9, f"{claim} its checks were not run")
+            is_over = all(step.ended for step in planned) and "done" in {s.status for s in planned}
+            _require(is_over, 10, f"{claim} its steps were not carried out")
+        case "undo", "undone":
+            is_done = {step.status for step in planned} == {"done"}
+            _require(is_done, 10, f"{claim} its steps were not carried out")
+        case "emergency", "reviewed":
+            _require(planned and all(map(_is_approved, planned)), 2, f"{claim} nobody reviewed it")
+        case "emergency", "disputed":
+            decisions = {told.event.decision for told in story.all(events.Decided)}
+            _require("denied" in decisions, 2, f"{claim} nobody disputed it")
+        case _:
+            raise RuleBroken(9, f"{claim} no {story.kind} can end so")
 
 
 def _is_person(entry: events.Entry) -> bool:
@@ -76,25 +111,31 @@ def _judge_proposed_step(story: Story, entry: events.Entry, facts: StepFacts) ->
         kept = all(author.among(facts.authors) for author in known.facts.authors)
         _require(kept, 2, f"{name} lost one of its authors")
         return
-    if entry.actor.kind == "agent":
+    is_known = _written_before(story, facts, by_spellbook=entry.actor.kind == "system")
+    if entry.actor.kind != "person":
         allowed = facts.level >= AGENTS_PROPOSE_FROM_LEVEL
-        _require(allowed or _written_before(story, facts), 7, f"an agent proposed {name} below L2")
+        who = "an agent" if entry.actor.kind == "agent" else "a playbook"
+        _require(allowed or is_known, 7, f"{who} proposed {name} below L2")
     writers: list[Who] = [entry.actor, *filter(None, [entry.actor.acts_for])]
     named = all(writer.among(facts.authors) for writer in writers)
-    _require(named or _written_before(story, facts), 2, f"the writer of {name} is not its author")
+    _require(named or is_known, 2, f"the writer of {name} is not its author")
 
 
-def _written_before(story: Story, facts: StepFacts) -> bool:
+def _written_before(story: Story, facts: StepFacts, *, by_spellbook: bool) -> bool:
     """A step gets a new digest, but no new author, when only what it depends on has changed."""
     return any(
-        _as_written(old) == _as_written(facts)
+        _as_written(old, by_spellbook) == _as_written(facts, by_spellbook)
         and all(author.among(facts.authors) for author in old.authors)
         for old in (step.facts for step in story.steps.values())
     )
 
 
-def _as_written(facts: StepFacts) -> object:
+def _as_written(facts: StepFacts, by_spellbook: bool) -> object:
     content = facts.content
+    if content.kind in _RUN_BY_SPELLBOOK:
+        # Its targets and undo come from the settings, as does a job's listing.
+        work = content.work.get("job") if by_spellbook and content.kind == "job" else content.work
+        return content.key, content.kind, work
     return (
         content.model_dump(include={"key", "kind", "work", "assignee", "undo"}),
         [target.asset for target in content.targets],
@@ -128,10 +169,17 @@ def _judge_decision(story: Story, entry: events.Entry, event: events.Decided) ->
 
 def _judge_start(story: Story, entry: events.Entry, event: events.StepStarted) -> None:
     step, name = _planned(story, event.step), f"“{event.step.title}”"
-    plan = [story.steps[facts.id] for facts in story.plan.event.steps] if story.plan else []
+    plan = story.planned_steps()
+    _require(story.kind != "emergency", 11, f"{name} started, though it had been done by hand")
     _require(any(step is planned for planned in plan), 4, f"{name} was not in the current revision")
     _require(step.status == "waiting", 11, f"{name} started when it was already {step.status}")
-    _require(event.seats, 3, f"{name} started without an approval")
+    if step.facts.content.kind in _RUN_BY_SPELLBOOK:
+        _require(event.step.level >= STEPS_RUN_FROM_LEVEL, 7, f"Spellbook ran {name} below L2")
+        _require(event.attempt, 11, f"{name} started without an attempt id")
+    if event.unasked:
+        _judge_unasked(story, step, event.step, event.unasked)
+    else:
+        _require(event.seats, 3, f"{name} started without an approval")
     for seat, party in (step.seats | {each.id: each.party for each in event.seats}).items():
         approval = step.approvals.get(seat)
         if approval is None:
@@ -142,9 +190,7 @@ def _judge_start(story: Story, entry: events.Entry, event: events.StepStarted) -
         _require(not approver.among(step.facts.authors), 2, f"{approver} is an author of {name}")
     if step.facts.content.kind != "hold":
         for other in plan:
-            approved = other.started or (
-                other.seats and other.seats.keys() == other.approvals.keys()
-            )
+            approved = other.started or _is_approved(other) or _could_run_unasked(other)
             _require(approved, 4, f"{name} started before “{other.facts.title}” was approved")
     done = {other.facts.digest for other in plan if other.status == "done"}
     for key, earlier in step.facts.content.after.items():
@@ -153,14 +199,45 @@ def _judge_start(story: Story, entry: events.Entry, event: events.StepStarted) -
         _require(_passes(gate, event.gates), 4, f"{name} started before {gate.name} had passed")
 
 
+def _is_approved(step: StepStory) -> bool:
+    return bool(step.seats) and step.seats.keys() == step.approvals.keys()
+
+
+def _could_run_unasked(step: StepStory) -> bool:
+    content = step.facts.content
+    is_reversible = content.undo.kind in ("job", "rerunnable", "row_images")
+    return content.kind in ("job", "sql") and is_reversible and not step.was_asked
+
+
+def _judge_unasked(story: Story, step: StepStory, now: StepFacts, unasked: Unasked) -> None:
+    claim = f"“{now.title}” ran unasked"
+    _require(_could_run_unasked(step), 6, f"{claim}, which such a step never may")
+    _require(story.kind != "undo", 7, f"{claim} as part of an undo")
+    is_a_playbooks = all(author.kind == "system" for author in step.facts.authors)
+    needed = PLAYBOOKS_UNASKED_FROM_LEVEL if is_a_playbooks else UNASKED_FROM_LEVEL
+    _require(now.level >= needed, 7, f"{claim} at L{now.level}")
+    is_open = [who.kind for who in unasked.opened_by] == ["person"] * max(len(now.domains), 1)
+    _require(is_open, 7, f"{claim}, though no person had opened its class in each of its domains")
+
+
 def _judge_step_end(story: Story, entry: events.Entry, event: events.StepEnded) -> None:
     step, name = story.steps.get(event.step), f"“{event.title}”"
     if step is None:
         raise RuleBroken(6, f"{name} and its undo were not recorded beforehand")
     _require(not step.ended, 11, f"{name} ended twice")
-    if event.status != "cancelled":
-        _require(step.started, 3, f"{name} was carried out without being approved and started")
-        _require(_is_person(entry), 1, f"{name} was reported by someone other than a person")
+    kind, by_spellbook = step.facts.content.kind, entry.actor.kind == "system"
+    if event.status == "cancelled":
+        is_running = step.started and kind in _RUN_BY_SPELLBOOK
+        _require(not is_running, 11, f"{name} was cancelled without learning its outcome")
+        return
+    _require(step.started, 3, f"{name} was carried out without being approved and started")
+    if kind in _RUN_BY_SPELLBOOK:
+        was_settled = step.unknown and _is_person(entry)
+        _require(by_spellbook or was_settled, 11, f"{name} was reported while Spellbook ran it")
+    else:
+        was_merged = kind == "diff" and by_spellbook and event.merge and event.status == "done"
+        is_reported = was_merged or _is_person(entry)
+        _require(is_reported, 1, f"{name} was reported by someone other than a person")
 
 
 def _passes(definition: CheckDefinition, measurements: list[Measurement]) -> bool:
@@ -184,6 +261,9 @@ def _judge_proof(story: Story, event: events.IncidentEnded) -> None:
         for run in measurements:
             afterwards = run.started_at >= step.ended.entry.at
             _require(afterwards, 9, f"{claim} {run.check} began before the last step ended")
+    for by_hand in story.all(events.FixedByHand):
+        afterwards = all(run.started_at >= by_hand.event.happened_at for run in measurements)
+        _require(afterwards, 9, f"{claim} a check began before “{by_hand.event.title}” was done")
     _require(
         story.passing_would_prove_something(), 9, f"{claim} nothing was done and nothing had failed"
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from receipts.proof import events
-from receipts.proof.records import Acting, Cause, CheckDefinition, Measurement, StepFacts
+from receipts.proof.records import Acting, CaseKind, Cause, CheckDefinition, Measurement, StepFacts
 
 AnyEvent = TypeVar("AnyEvent", bound=events.Event, covariant=True)
 
@@ -26,12 +26,18 @@ class StepStory:
     approvals: dict[int, Told[events.Decided]] = field(default_factory=dict)
     """The approvals that still stand, by seat."""
     started: Told[events.StepStarted] | None = None
+    unknown: Told[events.StepUnknown] | None = None
     ended: Told[events.StepEnded] | None = None
+    revoked: Told[events.Revoked] | None = None
+    was_asked: bool = False
+    undone_by: int | None = None
 
     @property
     def status(self) -> str:
         if self.ended:
             return self.ended.event.status
+        if self.unknown:
+            return "unknown"
         return "running" if self.started else "waiting"
 
 
@@ -78,6 +84,7 @@ class Story:
                 self.steps[event.step.id].approvals[event.seat.id] = Told(entry, event)
             case events.Asked() | events.Stalled():
                 self.steps[event.step.id].seats[event.seat.id] = event.seat.party
+                self.steps[event.step.id].was_asked = True
             case events.ApprovalVoided() | events.SeatClosed():
                 self.steps[event.step.id].seats.pop(event.seat.id, None)
                 self.steps[event.step.id].approvals.pop(event.seat.id, None)
@@ -88,6 +95,21 @@ class Story:
                 self.proof = self.required_checks()
             case events.StepEnded():
                 self.steps[event.step].ended = Told(entry, event)
+            case events.StepUnknown():
+                self.steps[event.step].unknown = Told(entry, event)
+            case events.Revoked():
+                self.steps[event.step].revoked = Told(entry, event)
+            case events.UndoEnded():
+                for undone in event.steps:
+                    self.steps[undone].undone_by = event.undo
+
+    @property
+    def kind(self) -> CaseKind:
+        opening = self.told[0].event if self.told else None
+        return opening.kind if isinstance(opening, events.IncidentOpened) else "incident"
+
+    def planned_steps(self) -> list[StepStory]:
+        return [self.steps[facts.id] for facts in self.plan.event.steps] if self.plan else []
 
     def _ran(self, revision: events.Proposed) -> bool:
         return any(self.steps[step.id].started for step in revision.steps)
@@ -109,14 +131,14 @@ class Story:
         return diagnosis.event.causes[0] if diagnosis and diagnosis.event.causes else None
 
     def was_fixed(self) -> bool:
-        """A hold repairs nothing."""
-        return any(
-            s.status == "done" and s.facts.content.kind != "hold" for s in self.steps.values()
-        )
+        """A hold repairs nothing, and neither does a step that was taken back."""
+        standing = [s for s in self.steps.values() if s.status == "done" and not s.undone_by]
+        by_steps = any(step.facts.content.kind != "hold" for step in standing)
+        return by_steps or bool(self.all(events.FixedByHand))
 
     def passing_would_prove_something(self) -> bool:
         """With nothing done, checks that never failed say nothing about what was reported."""
-        planned = [self.steps[facts.id] for facts in self.plan.event.steps] if self.plan else []
+        planned = self.planned_steps()
         was_carried_out = bool(planned) and all(step.status == "done" for step in planned)
         failed = {name for name, run in self.before.items() if run.status == "failed"}
         return self.was_fixed() or was_carried_out or not failed.isdisjoint(self.required_checks())
@@ -124,8 +146,9 @@ class Story:
     def claimant(self) -> Acting | None:
         """Who stated the cause. A revision that Spellbook made itself only repeats them."""
         upto = self.cause.entry.number if self.cause else 0
-        senders = [t.entry.actor for t in self.all(events.Proposed) if t.entry.number <= upto]
-        return next((actor for actor in reversed(senders) if actor.kind != "system"), None)
+        sent = [told for told in self.all(events.Proposed) if told.entry.number <= upto]
+        own = [t for t in sent if t.entry.actor.kind != "system" or t.event.revision == 1]
+        return own[-1].entry.actor if own else None
 
     def all(self, kind: type[AnyEvent]) -> list[Told[AnyEvent]]:
         return [Told(t.entry, t.event) for t in self.told if isinstance(t.event, kind)]

@@ -16,6 +16,7 @@ from accounts.models import Scope
 from core.errors import Invalid
 from core.links import absolute
 from core.locks import lock
+from core.text import printable
 from spellbook import bearer
 from spellbook.models import IdempotentReply
 
@@ -74,6 +75,27 @@ def idempotent(status: int) -> Callable[[Callable[..., BaseModel]], Callable[...
 
             key = request.headers.get("Idempotency-Key")
             return JsonResponse(_once(request, key, run) if key else run(), status=status)
+
+        return wrapper
+
+    return decorate
+
+
+Finish = Callable[[], BaseModel]
+
+
+def idempotent_after_rehearsal(
+    status: int,
+) -> Callable[[Callable[..., Finish]], Callable[..., JsonResponse]]:
+    """As `idempotent`, for a view that calls out first, and returns what is left to commit."""
+
+    def decorate(view: Callable[..., Finish]) -> Callable[..., JsonResponse]:
+        @wraps(view)
+        def wrapper(request: ApiRequest, **arguments: Any) -> JsonResponse:
+            key, agent = request.headers.get("Idempotency-Key", ""), request.auth.who().id
+            first = IdempotentReply.objects.filter(agent=agent, key=printable(key))
+            finish = None if key and first.exists() else view(request, **arguments)
+            return idempotent(status)(lambda _: (finish or view(request, **arguments))())(request)
 
         return wrapper
 

@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
+from approvals.selectors import latest_receipt
 from approvals.upkeep import active_proposal
 from catalog.models import Severity
 from conductor.verification import check_again
@@ -28,6 +29,7 @@ router = Router(tags=["incidents"])
 
 class IncidentOut(BaseModel):
     id: int
+    kind: Incident.Kind
     title: str
     description: str = Field(description="As whoever opened it claims.")
     asset: str
@@ -76,6 +78,7 @@ class IncidentFilter(Paging):
     q: str = ""
     status: Incident.Status | None = None
     domain: str = ""
+    kind: Incident.Kind = Incident.Kind.INCIDENT
 
 
 class Comment(Input):
@@ -84,7 +87,7 @@ class Comment(Input):
 
 @router.get("/incidents", response=Page[IncidentOut])
 def list_incidents(request: ApiRequest, query: Query[IncidentFilter]) -> Page[IncidentOut]:
-    found = search_incidents(query.q, query.status or "", query.domain)
+    found = search_incidents(query.q, query.status or "", query.domain, kinds=[query.kind])
     return paged(request, found, query, IncidentOut.of)
 
 
@@ -116,13 +119,13 @@ def run_checks_again(request: ApiRequest, id: int) -> IncidentDetail:
 
 @router.get("/incidents/{int:id}/receipt", response=dict)
 def get_receipt(request: ApiRequest, id: int) -> HttpResponse:
-    """The latest signed receipt, a DSSE envelope."""
+    """The latest signed receipt, a DSSE envelope. After an undo, that is the undo's."""
     file = bytes(sealed_receipt(incident_by_id(id)).file)
     return HttpResponse(file, content_type="application/json")
 
 
 def sealed_receipt(incident: Incident) -> Receipt:
-    if receipt := log.latest_receipt(incident.log_subject):
+    if receipt := latest_receipt(incident):
         return receipt
     when = "when it ends" if incident.is_open else "in a few seconds"
     raise NotFound(f"{incident} has no receipt yet. One is sealed {when}.")

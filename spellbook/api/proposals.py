@@ -1,18 +1,19 @@
 from datetime import datetime
 
 from ninja import Body, Router
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from approvals import proposals
+from approvals import planned, proposals
 from approvals.drafts import ProposalDraft
 from approvals.models import Proposal, Request, Step
 from approvals.selectors import proposal_by_id, requests
+from approvals.undoing import UndoDraft, prepare_undo, propose_undo
 from core.links import absolute
 from core.schemas import Input
 from core.text import OptionalText
 from incidents.selectors import incident_by_id
 from receipts.proof.records import Undo
-from spellbook.api.conventions import ApiRequest, idempotent
+from spellbook.api.conventions import ApiRequest, Finish, idempotent, idempotent_after_rehearsal
 
 router = Router(tags=["proposals"])
 
@@ -32,6 +33,7 @@ class StepOut(BaseModel):
     kind: str
     title: str
     asset: str
+    assets: list[str]
     after: list[str]
     status: Step.Status
     digest: str
@@ -39,12 +41,19 @@ class StepOut(BaseModel):
     work: dict[str, str]
     undo: Undo
     note: str
+    rehearsal: str = Field(description="What trying it without effect showed. An estimate.")
+    change_class: str
+    unasked: bool = Field(description="Its class is open, so nobody is asked about it.")
+    link: str = Field(description="The run, in its own system.")
+    undo_until: datetime | None
+    undone: bool
     requests: list[RequestOut]
 
 
 class ProposalOut(BaseModel):
     id: int
     incident: int
+    undoes: int | None = Field(description="The proposal that this one takes back.")
     status: Proposal.Status
     url: str
     revision: int
@@ -64,6 +73,7 @@ def _present(proposal: Proposal) -> ProposalOut:
     return ProposalOut(
         id=proposal.pk,
         incident=proposal.incident_id,
+        undoes=proposal.undoes_id,
         status=Proposal.Status(proposal.status),
         url=absolute(proposal.get_absolute_url()),
         revision=revision.number,
@@ -86,7 +96,14 @@ def _present_step(step: Step) -> StepOut:
         authors=[author.email or author.name for author in step.authors],
         work=step.content.work,
         undo=step.content.undo,
-        note=step.note or step.held_up_by,
+        note=step.note or step.held_up_by or step.progress,
+        assets=[asset.name for asset in step.touched],
+        rehearsal=step.rehearsal.summary if step.rehearsal else "",
+        change_class=step.change_class,
+        unasked=step.is_unasked,
+        link=step.link,
+        undo_until=step.undo_until,
+        undone=step.is_undone,
         requests=[
             RequestOut(
                 id=each.pk,
@@ -103,9 +120,30 @@ def _present_step(step: Step) -> StepOut:
 
 
 @router.post("/incidents/{int:id}/proposals", response={201: ProposalOut})
-@idempotent(201)
-def propose(request: ApiRequest, id: int, draft: ProposalDraft) -> ProposalOut:
-    return _present(proposals.propose(request.auth, incident_by_id(id), draft))
+@idempotent_after_rehearsal(201)
+def propose(request: ApiRequest, id: int, draft: ProposalDraft) -> Finish:
+    incident, prepared = incident_by_id(id), proposals.prepare(request.auth, draft)
+    return lambda: _present(proposals.propose(request.auth, incident, draft, prepared))
+
+
+@router.post("/planned-changes", response={201: ProposalOut})
+@idempotent_after_rehearsal(201)
+def propose_change(request: ApiRequest, draft: planned.ChangeDraft) -> Finish:
+    """An access request, a backfill or the like. It is no incident, and pages nobody."""
+    prepared = proposals.prepare(request.auth, draft)
+    return lambda: _present(planned.propose_change(request.auth, draft, prepared))
+
+
+@router.post("/proposals/{int:id}/undo", response={201: ProposalOut})
+@idempotent_after_rehearsal(201)
+def undo(request: ApiRequest, id: int, body: Body[UndoDraft] = UndoDraft()) -> Finish:  # noqa: B008
+    """Propose taking its done steps back. Grants are revoked at once, since that needs no approval.
+
+    Where there are only grants, the reply is the proposal itself.
+    """
+    proposal = proposal_by_id(id)
+    prepared = prepare_undo(request.auth, proposal, body)
+    return lambda: _present(propose_undo(request.auth, proposal, body, prepared))
 
 
 @router.get("/proposals/{int:id}", response=ProposalOut)

@@ -12,7 +12,7 @@ from ninja.errors import HttpError, ValidationError
 
 from core.errors import SpellbookError
 from core.schemas import InvalidFields, problems_from
-from spellbook.api import assets, checks, imports, incidents, proposals
+from spellbook.api import assets, checks, conducting, imports, incidents, proposals
 from spellbook.api.conventions import BearerToken
 from spellbook.api.problems import problem
 
@@ -27,7 +27,7 @@ api = NinjaAPI(
     docs_url=None,  # Its page loads scripts from a CDN. /openapi.json is served.
     urls_namespace="api",
 )
-for module in (incidents, proposals, assets, checks, imports):
+for module in (incidents, proposals, conducting, assets, checks, imports):
     api.add_router("", module.router)
 
 

@@ -8,12 +8,16 @@ from importlib.resources import files
 from core.errors import SpellbookError
 from core.files import read_text
 from core.text import counted
-from receipts.proof import keys, receipt
+from receipts.proof import events, keys, receipt
 from receipts.proof.encoding import NotVerified
 from spellbook.runtime.home import Home
 
 _KEY_LIMIT = 64 * 1024
 _MEANINGS = {
+    "completed": "a planned change was carried out, and named no check",
+    "withdrawn": "it was withdrawn before it was carried out in full",
+    "reviewed": "a second person reviewed it afterwards",
+    "disputed": "a second person objected to it afterwards",
     "verified": "checks that ran after the fix passed",
     "recovered": "the checks came back with no fix",
     "unverified": "a person closed the incident WITHOUT proof",
@@ -40,7 +44,9 @@ def slack_manifest(arguments: Namespace) -> None:
                 "or use --socket-mode."
             )
         manifest["settings"]["socket_mode_enabled"] = False
-        manifest["settings"]["interactivity"]["request_url"] = f"{address}/integrations/slack/"
+        endpoint = f"{address}/integrations/slack/"
+        manifest["settings"]["interactivity"]["request_url"] = endpoint
+        manifest["features"]["slash_commands"][0]["url"] = endpoint
     print(json.dumps(manifest, indent=2))
 
 
@@ -53,6 +59,10 @@ def verify(arguments: Namespace) -> None:
     payload, steps = found.payload, found.story.started_steps()
     print(f"The receipt is valid: {payload.subject}, “{payload.title}”")
     print(f"  Outcome    {payload.outcome} ({_MEANINGS[payload.outcome]})")
+    if payload.kind == "emergency" or found.story.all(events.FixedByHand):
+        print("  Exception  work was done by hand, and was not approved beforehand")
+    if unasked := [step for step in steps if step.started and step.started.event.unasked]:
+        print(f"  Exception  {counted(len(unasked), 'step')} ran unasked, in an open class")
     print(f"  Signature  by key {keys.fingerprint(public)}")
     print(
         f"  Entries    1 to {len(payload.entries)}, all in {found.head.origin} at {found.head.size}"

@@ -98,6 +98,12 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     sync = command("sync", "spellbook.cli.syncing:sync", summary)
     sync.add_argument("name", nargs="?", help="one connection (default all)")
 
+    summary = "Stop every step from starting, until an admin lifts it in the browser"
+    stop = command("stop", "spellbook.cli.stop:stop", summary)
+    stop.add_argument(
+        "reason", nargs="*", help="why; with none, it only says whether the stop is on"
+    )
+
     summary = "Try every connection, and list what needs attention"
     command("doctor", "spellbook.cli.doctor:doctor", summary)
 

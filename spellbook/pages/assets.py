@@ -11,7 +11,8 @@ from catalog.selectors import assets, search_assets
 from catalog.specs import ChangeSpec
 from catalog.sync.states import states
 from core.schemas import parse
-from incidents.models import CheckRun, Incident
+from incidents.models import CheckRun
+from incidents.selectors import open_alarms
 from spellbook.pages.asset_checks import check_actions, check_context
 from spellbook.pages.drawing import draw
 from spellbook.pages.handling import (
@@ -28,7 +29,7 @@ from spellbook.pages.handling import (
 @require_safe
 def asset_list(request: PageRequest) -> HttpResponse:
     page = Paged.of(request, search_assets(request.GET.get("q", "")))
-    troubled = Incident.objects.filter(asset__in=page.rows, status=Incident.Status.OPEN)
+    troubled = open_alarms().filter(asset__in=page.rows)
     context = {
         "page": page,
         "troubled": set(troubled.values_list("asset", flat=True)),

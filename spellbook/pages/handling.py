@@ -14,11 +14,14 @@ from django.shortcuts import redirect
 from accounts.actors import Actor
 from accounts.models import Person
 from accounts.sign_in import actor_for_request
+from approvals import stop
+from approvals.models import Step
 from core.errors import Invalid, SpellbookError
 from core.text import storable
 from incidents.models import CheckRun, Incident
 from integrations.selectors import deliveries_version
 from receipts import log
+from receipts.proof.encoding import digest
 
 Action = Callable[[Actor], str]
 """Does one thing for the actor, and returns the sentence that confirms it."""
@@ -54,15 +57,18 @@ def posted(request: HttpRequest, name: str) -> str:
         raise Invalid(f"The {name} {error}") from None
 
 
-def posted_day(request: HttpRequest, name: str) -> datetime:
-    """The start of that day where the person is. The browser fills in its time zone."""
+def browsers_zone(request: HttpRequest) -> ZoneInfo:
     try:
-        zone = ZoneInfo(posted(request, "zone"))
+        return ZoneInfo(posted(request, "zone"))
     except (KeyError, ValueError, OSError):
-        zone = ZoneInfo("UTC")
+        return ZoneInfo("UTC")
+
+
+def posted_day(request: HttpRequest, name: str) -> datetime:
+    """The start of that day where the person is."""
     try:
         day = date.fromisoformat(posted(request, name))
-        return datetime.combine(day, time(), zone).astimezone(UTC)
+        return datetime.combine(day, time(), browsers_zone(request)).astimezone(UTC)
     except (ValueError, OverflowError):
         raise Invalid("Give the day as year-month-day.") from None
 
@@ -82,10 +88,12 @@ def incident_version(incident: Incident) -> str:
     """Changes whenever a page about the incident would. Read it before what the page shows."""
     runs = CheckRun.objects.filter(name__in=incident.proof.values("name"))
     receipt = None if incident.is_open else log.latest_receipt(incident.log_subject)
-    held_up = incident.proposals.filter(steps__held_up_by__gt="").count()
+    steps = Step.objects.filter(proposal__incident=incident, is_current=True).order_by("pk")
+    unlogged = steps.values_list("held_up_by", "progress", "grant__error")
+    held_up = digest([incident.phase, *map(list, unlogged)])[:12]
     measured = runs_version(runs) if incident.is_open else bool(receipt)
     sent = deliveries_version(incident.deliveries.all())
-    return f"{log.length(incident.log_subject)}-{held_up}-{measured}-{sent}"
+    return f"{log.length(incident.log_subject)}-{held_up}-{measured}-{sent}-{bool(stop.current())}"
 
 
 def is_unchanged(request: HttpRequest, version: str) -> bool:

@@ -7,14 +7,14 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from accounts.models import Person
-from approvals import selectors
+from approvals import selectors, stop
 from approvals.models import Request
 from catalog.models import Asset
 from catalog.selectors import is_theirs
 from core.text import counted, listing
 from incidents.checks.selectors import broken_checks
 from incidents.models import Incident, Phase
-from incidents.selectors import incidents
+from incidents.selectors import search_incidents
 from integrations.alerts.selectors import recovered_too_early, unplaced
 from integrations.models import Delivery
 from receipts.proof.encoding import digest
@@ -43,7 +43,8 @@ def needs(person: Person) -> list[Item]:
     items = [_ask(requests) for requests in asks.values()]
     for step in selectors.steps_to_do(person):
         url, incident = step.proposal.get_absolute_url(), step.proposal.incident
-        items.append(Item("Carry out", "running", step.title, url, incident))
+        verb = "Settle" if step.is_automatic else "Carry out"
+        items.append(Item(verb, step.status, step.title, url, incident))
     for hold in selectors.holds_to_release(person):
         title, url = f"Release the hold on {hold.asset}", hold.incident.get_absolute_url()
         items.append(Item("Release", "release_due", title, url, hold.incident))
@@ -53,13 +54,16 @@ def needs(person: Person) -> list[Item]:
             Item(verb, proposal.status, incident.title, proposal.get_absolute_url(), incident)
         )
     mine = is_theirs(person, "asset")
-    for incident in incidents().filter(mine, phase=Phase.NEEDS_FIX).distinct()[:MOST_OF_A_KIND]:
+    for incident in (
+        search_incidents().filter(mine, phase=Phase.NEEDS_FIX).distinct()[:MOST_OF_A_KIND]
+    ):
         url = incident.get_absolute_url()
         items.append(Item("Needs a fix", incident.phase, incident.title, url, incident))
     for check in broken_checks().filter(mine).distinct()[:MOST_OF_A_KIND]:
         title = f"{check.name} is not measuring {check.asset}"
         items.append(Item("Check is blind", "error", title, check.asset.get_absolute_url()))
-    for incident in incidents().filter(mine, phase=Phase.VERIFYING).distinct()[:MOST_OF_A_KIND]:
+    verifying = search_incidents().filter(mine, phase=Phase.VERIFYING)
+    for incident in verifying.distinct()[:MOST_OF_A_KIND]:
         if recovered_too_early(incident):
             url = incident.get_absolute_url()
             items.append(Item("Proof came early", "no_data", incident.title, url, incident))
@@ -76,7 +80,8 @@ def _ask(requests: list[Request]) -> Item:
     first = requests[0]
     title = listing(request.seat.step.title for request in requests)
     incident = first.seat.step.proposal.incident
-    return Item("Approve", "pending", title, first.get_absolute_url(), incident, first.expires_at)
+    verb = "Review" if incident.kind == Incident.Kind.EMERGENCY else "Approve"
+    return Item(verb, "pending", title, first.get_absolute_url(), incident, first.expires_at)
 
 
 @require_safe
@@ -89,6 +94,7 @@ def inbox(request: PageRequest) -> HttpResponse:
     items = needs(request.user)
     expired = list(selectors.recently_expired(request.user)[:20])
     version = digest([[i.verb, i.url, i.title] for i in items] + [r.pk for r in expired])[:16]
+    version += f"-{bool(stop.current())}"
     if is_unchanged(request, version):
         return nothing_new()
     context = {

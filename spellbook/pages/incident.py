@@ -3,15 +3,17 @@
 from typing import Any
 
 from django.http import HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from accounts.actors import Actor
 from approvals import holds
 from approvals.selectors import open_requests
 from approvals.upkeep import active_proposal
+from catalog.models import Level
 from catalog.selectors import asset_by_name
 from conductor.merging import merge
+from conductor.playbooks.built_in import drafted_steps
 from incidents.diagnosis.suggesting import suggest_check
 from incidents.merging import split
 from incidents.models import Incident, Phase
@@ -35,6 +37,8 @@ from spellbook.pages.incidents import close_as_posted
 @require_http_methods(["GET", "POST"])
 def incident_page(request: PageRequest, pk: int) -> HttpResponse:
     incident = incident_by_id(pk)
+    if not incident.is_alarm and request.method == "GET":
+        return redirect(incident.proposals.get())  # Its one proposal is all there is to it.
 
     def close(actor: Actor) -> str:
         close_as_posted(request, actor, [incident.pk])
@@ -76,10 +80,12 @@ def _incident_context(request: PageRequest, incident: Incident) -> dict[str, Any
     drawing = draw(incident.asset)
     affected = [node.asset for node in drawing.nodes] + [each.asset for each in drawing.undrawn]
     my_parties = set(request.user.parties.values_list("pk", flat=True))
+    is_unplanned = incident.phase == Phase.NEEDS_FIX and context["domain"].level >= Level.OBSERVE
     return context | {
         "proposal": proposal,
         "steps": proposal.current_steps() if proposal else [],
         "awaited": [each.approver_name for each in open_requests(proposal)] if proposal else [],
+        "drafted": drafted_steps(incident) if is_unplanned else [],
         "drawing": drawing,
         "charts": charts_for(
             [c.definition for c in context["checks"] if c.is_series][:4], incident.ended_at

@@ -6,7 +6,8 @@ from django.shortcuts import get_object_or_404
 
 from accounts.actors import Actor
 from approvals import holds
-from approvals.models import Hold
+from approvals.models import Hold, Proposal
+from approvals.undoing import undoable
 from conductor.verification import check_again
 from incidents import actions
 from incidents.checks.selectors import proof_states
@@ -63,6 +64,8 @@ def shared_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
         "checks_not_passed": [check for check in checks if not check.passed],
         "recovered_too_early": recovered_too_early(incident),
         "receipt": receipt,
+        "undoable": undoable(incident),
+        "undos": Proposal.objects.filter(undoes__incident=incident).select_related("incident"),
         "holds": [(hold, holds.keepers(hold)) for hold in standing],
         "is_live": receipt is None or bool(standing),
     }

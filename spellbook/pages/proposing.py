@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods
 
 from accounts.actors import Actor
 from accounts.sign_in import actor_for_request
-from approvals import proposals
+from approvals import planned, proposals
 from approvals.drafts import ProposalDraft
 from approvals.kinds import KINDS
 from approvals.kinds.base import MOST_STEPS
@@ -18,6 +18,11 @@ from approvals.models import Proposal, Step
 from approvals.revisions import current_draft
 from approvals.selectors import proposal_by_id
 from catalog import lineage
+from catalog.models import Job
+from catalog.parameters import Parameter
+from catalog.selectors import jobs
+from conductor.playbooks.built_in import drafted_steps
+from connectors.grants import PRIVILEGES
 from core.errors import SpellbookError
 from core.schemas import InvalidFields, Problem, parse
 from core.text import printable
@@ -36,8 +41,23 @@ MOST_CHECKS_OFFERED = 300
 @require_http_methods(["GET", "POST"])
 def propose(request: PageRequest, pk: int) -> HttpResponse:
     incident = incident_by_id(pk)
-    blank = {"cause": "", "evidence": [], "checks": [], "steps": [_new_step(incident, [])]}
+    steps = [_new_step(incident, [])]
+    if "drafted" in request.GET:
+        steps = _around(steps[0], [step.model_dump() for step in drafted_steps(incident)])
+    blank = {"cause": "", "evidence": [], "checks": [], "steps": steps}
     return _edit(request, incident, blank, [], lambda a, d: proposals.propose(a, incident, d))
+
+
+def _around(fix: Values, drafted: list[Values]) -> list[Values]:
+    """The holds, then the fix that only a person can write, then the rebuilds."""
+    rebuilds = [s | {"after": s["after"] or [fix["key"]]} for s in drafted if s["kind"] == "job"]
+    return [*(step for step in drafted if step["kind"] == "hold"), fix, *rebuilds]
+
+
+@require_http_methods(["GET", "POST"])
+def plan_change(request: PageRequest) -> HttpResponse:
+    blank = {"cause": "", "evidence": [], "checks": [], "steps": [_new_step(None, [])]}
+    return _edit(request, None, blank, [], planned.propose_change, planned.ChangeDraft)
 
 
 @require_http_methods(["GET", "POST"])
@@ -52,10 +72,11 @@ def revise(request: PageRequest, pk: int) -> HttpResponse:
 
 def _edit(
     request: PageRequest,
-    incident: Incident,
+    incident: Incident | None,
     values: Values,
     existing: list[Step],
-    submit: Callable[[Actor, ProposalDraft], Proposal],
+    submit: Callable[[Actor, Any], Proposal],
+    schema: type[ProposalDraft] = ProposalDraft,
 ) -> HttpResponse:
     actor = actor_for_request(request)
     actor.require_contributor("propose")
@@ -63,24 +84,31 @@ def _edit(
     status, action = 200, request.POST.get("action", "")
     if request.method == "POST":
         values = _read_form(request.POST, {step.key: step for step in existing})
+        if incident is None:
+            values["title"] = request.POST.get("title", "")
         if action == "add_step":
             values["steps"] = [*values["steps"], _new_step(incident, values["steps"], existing)]
         elif action.startswith("remove:"):
             _remove_step(values, action.removeprefix("remove:"))
         else:
             try:
-                return redirect(submit(actor, parse(ProposalDraft, _as_draft(values))))
+                return redirect(submit(actor, parse(schema, _as_draft(values))))
             except InvalidFields as error:
                 problems, status = error.problems, error.status
             except SpellbookError as error:
                 problems, status = [Problem((), str(error))], error.status
     started = {step.key for step in existing if step.is_fixed}
+    listed = list(jobs())
     context = {
         "incident": incident,
+        "is_fix": incident and incident.is_alarm,
+        "jobs": listed,
+        "privileges": PRIVILEGES,
         "values": values,
         "steps": [
             {
                 "values": step,
+                "parameters": _parameter_fields(step, listed, problems, at),
                 "errors": _errors(problems, "steps", at),
                 "started": step["key"] in started,
             }
@@ -96,14 +124,38 @@ def _edit(
     return render(request, "proposing/form.html", context, status=status)
 
 
+def _parameter_fields(step: Values, listed: list[Job], problems: list[Problem], at: int) -> Values:
+    """Every job's parameters, of which the page shows the chosen job's."""
+    errors = _errors(problems, "steps", at, "parameters")
+    fields: Values = {}
+    for job in listed:
+        given = step.get("parameters", {}) if step.get("job") == job.name else {}
+        fields[job.name] = [
+            {
+                "name": f"{job.pk}.{name}",
+                "label": name,
+                "hint": Parameter(**parameter).hint(),
+                "value": str(given.get(name, "")),
+                "error": errors.get(name) if step.get("job") == job.name else "",
+            }
+            for name, parameter in job.parameters.items()
+        ]
+    return fields
+
+
 def _new_step(
-    incident: Incident, steps: list[Values], existing: list[Step] | None = None
+    incident: Incident | None, steps: list[Values], existing: list[Step] | None = None
 ) -> Values:
     # A removed step's key is not used again, or the new step would inherit its authors.
     taken = {step["key"] for step in steps} | {step.key for step in existing or []}
     key = next(f"step-{number}" for number in count(1) if f"step-{number}" not in taken)
     after = [step["key"] for step in steps[-1:]]
-    return {"key": key, "kind": "manual", "asset": incident.asset.name, "after": after}
+    return {
+        "key": key,
+        "kind": "manual",
+        "asset": incident.asset.name if incident else "",
+        "after": after,
+    }
 
 
 def _remove_step(values: Values, key: str) -> None:
@@ -125,6 +177,9 @@ def _read_form(form: QueryDict, existing: dict[str, Step]) -> Values:
             continue
         step: Values = {name: form.get(f"{key}.{name}", "") for name in _STEP_FIELDS}
         step |= {name: _lines(step[name]) for name in _ONE_A_LINE}
+        step["privileges"] = form.getlist(f"{key}.privileges")
+        step["row_limit"] = step["row_limit"].strip() or None
+        step["parameters"] = _read_parameters(form, key, old)
         # A browser rewrites line endings. That must not count as changing the diff.
         if old and step["diff"].splitlines() == old.written.get("diff", "").splitlines():
             step["diff"] = old.written.get("diff", "")
@@ -138,11 +193,22 @@ def _read_form(form: QueryDict, existing: dict[str, Step]) -> Values:
     }
 
 
+def _read_parameters(form: QueryDict, key: str, old: Step | None) -> Values:
+    job = jobs().filter(name=printable(form.get(f"{key}.job", ""))).first()
+    typed = {name: form.get(f"{key}.{job.pk}.{name}") for name in job.parameters} if job else {}
+    before = old.written.get("parameters", {}) if old else {}
+    # A form turns every value into text. That must not count as changing it.
+    return {
+        n: before[n] if str(before.get(n)) == text else text for n, text in typed.items() if text
+    }
+
+
 def _as_draft(values: Values) -> Values:
     """The form holds every kind's fields, so that switching kind loses nothing. Keep the chosen."""
 
     def chosen(step: Values) -> Values:
         kind = KINDS.get(step["kind"])
+        step = step | {"asset": ""} if step["kind"] == "job" else step
         return {name: step[name] for name in kind.model_fields if name in step} if kind else step
 
     return values | {"steps": [chosen(step) for step in values["steps"]]}
@@ -161,7 +227,10 @@ def _summary(problems: list[Problem]) -> str:
     return "Nothing was sent. Correct the marked fields."
 
 
-def _check_choices(incident: Incident, chosen: list[str]) -> Values:
+def _check_choices(incident: Incident | None, chosen: list[str]) -> Values:
+    if incident is None:
+        others = checks().exclude(name__in=chosen)[:MOST_CHECKS_OFFERED]
+        return {"near_checks": checks().filter(name__in=chosen), "other_checks": others}
     binding = set(incident.proof.filter(is_binding=True).values_list("name", flat=True))
     around = [*lineage.upstream(incident.asset), *lineage.downstream(incident.asset)]
     near = checks().filter(asset__in=[incident.asset, *(each.asset for each in around)])

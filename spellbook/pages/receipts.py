@@ -1,17 +1,21 @@
 """A receipt's page is drawn from the signed file, after verifying it, and never from live rows."""
 
-from typing import Any
+from typing import Any, get_args
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
+from approvals.models import Proposal
+from approvals.undoing import undoable
+from incidents.selectors import incident_by_id
 from receipts import log, timeline
 from receipts.models import Receipt
 from receipts.proof import events, keys
 from receipts.proof.encoding import NotVerified
 from receipts.proof.receipt import VerifiedReceipt, verify
+from receipts.proof.records import Outcome
 from receipts.signing import signing_key
 from spellbook.pages.handling import Paged, PageRequest
 
@@ -21,7 +25,7 @@ def receipt_list(request: PageRequest) -> HttpResponse:
     found = log.search_receipts(request.GET.get("q", ""), request.GET.get("outcome", ""))
     context = {
         "page": Paged.of(request, found),
-        "outcomes": ["verified", "recovered", "unverified"],
+        "outcomes": get_args(Outcome),
     }
     return render(request, "receipts/list.html", context)
 
@@ -36,6 +40,10 @@ def receipt_page(request: PageRequest, pk: int) -> HttpResponse:
         return render(request, "receipts/invalid.html", context | {"reason": error})
     later = log.story(receipt.subject).told[len(verified.story.told) :]
     context |= _telling(verified) | {"later": timeline.lines(later)}
+    # What can be done about it now is no part of the record, so this much comes from live rows.
+    incident = incident_by_id(receipt.subject_id)
+    context["undoable"] = undoable(incident)
+    context["undos"] = Proposal.objects.filter(undoes__incident=incident).select_related("incident")
     return render(request, "receipts/receipt.html", context)
 
 
@@ -58,6 +66,9 @@ def _telling(verified: VerifiedReceipt) -> dict[str, Any]:
         "steps": steps,
         "not_run": [step for step in planned if not step.started],
         "approvers": [each.entry.actor for step in steps for each in step.approvals.values()],
+        "unasked": [step for step in steps if step.started and step.started.event.unasked],
+        "by_hand": story.all(events.FixedByHand),
+        "reviews": story.all(events.Decided),
         "denials": [told for told in story.all(events.Decided) if told.event.decision == "denied"],
         "proof": [
             (name, story.before.get(name), after.get(name)) for name in story.required_checks()

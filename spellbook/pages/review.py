@@ -8,7 +8,7 @@ from django.views.decorators.http import require_http_methods
 
 from accounts.actors import Actor
 from accounts.selectors import person_by_email
-from approvals import decisions, delegation, proposals, selectors
+from approvals import access, decisions, delegation, proposals, selectors
 from approvals.models import Proposal, Request
 from conductor.reports import report_step
 from spellbook.pages.handling import (
@@ -23,6 +23,7 @@ from spellbook.pages.handling import (
 )
 from spellbook.pages.incident_parts import shared_actions, shared_context
 from spellbook.pages.review_state import Review
+from spellbook.pages.stopping import cancel_as_posted
 
 _DIGEST = "digest-"
 
@@ -58,17 +59,21 @@ def _review(request: PageRequest, proposal: Proposal, asked: Request | None) -> 
 
 
 def _actions(request: PageRequest, proposal: Proposal) -> dict[str, Action]:
+    is_review = proposal.incident.kind == "emergency"
+
     def shown() -> dict[int, str]:
         fields = [name for name in request.POST if name.startswith(_DIGEST)]
         return {as_id(name.removeprefix(_DIGEST)): posted(request, name) for name in fields}
 
     def approve(actor: Actor) -> str:
         if decisions.decide(actor, proposal, shown(), "approved"):
-            return "Your approval is on the record."
+            return f"Your {'review' if is_review else 'approval'} is on the record."
         return "You had already approved this."
 
     def deny(actor: Actor) -> str:
         decisions.decide(actor, proposal, shown(), "denied", posted(request, "reason"))
+        if is_review:
+            return "Your objection is on the record."
         return "Denied. The proposal is back with its author."
 
     def report(actor: Actor, status: Literal["done", "failed"]) -> str:
@@ -89,6 +94,11 @@ def _actions(request: PageRequest, proposal: Proposal) -> dict[str, Action]:
         delegation.ask_again(actor, proposal)
         return "The approvers are being asked again."
 
+    def revoke(actor: Actor) -> str:
+        step = get_object_or_404(proposal.steps, pk=as_id(posted(request, "step")))
+        access.revoke_early(actor, step, posted(request, "reason"))
+        return "The access is being revoked."
+
     def withdraw(actor: Actor) -> str:
         proposals.withdraw(actor, proposal, posted(request, "reason"))
         return "The proposal is withdrawn."
@@ -102,4 +112,6 @@ def _actions(request: PageRequest, proposal: Proposal) -> dict[str, Action]:
         "take_back": take_back,
         "ask_again": ask_again,
         "withdraw": withdraw,
+        "cancel": lambda actor: cancel_as_posted(request, actor),
+        "revoke": revoke,
     }

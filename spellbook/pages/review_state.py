@@ -8,9 +8,12 @@ from functools import cached_property
 from accounts.actors import Actor
 from accounts.models import Party, Person
 from approvals import deadlines, delegation, eligibility, proposals, selectors
+from approvals.access import live_grants
 from approvals.decisions import why_closed
-from approvals.models import Proposal, Request, Revision, Seat, Step
+from approvals.models import Grant, Proposal, Request, Revision, Seat, Step
 from catalog.models import Asset
+from conductor.execution import can_cancel
+from incidents.models import Incident
 from integrations.models import Delivery
 from integrations.selectors import deliveries_for
 
@@ -28,6 +31,10 @@ class StepRow:
         """A status for the colour, and the words."""
         if self.step.status == Step.Status.RUNNING:
             return "running", "In progress"
+        if self.step.is_undone:
+            return "undone", "Undone"
+        if self.step.is_unasked and self.step.status == Step.Status.WAITING:
+            return "unasked", "Runs unasked"
         if self.step.status != Step.Status.WAITING:
             return self.step.status, self.step.get_status_display()
         seats = {each.seat.status for each in self.requests} - {Seat.Status.VOID}
@@ -90,7 +97,41 @@ class Review:
 
     @property
     def irreversible(self) -> list[Step]:
-        return [step for step in self.steps_to_decide if step.is_irreversible]
+        return [
+            s for s in self.steps_to_decide if s.is_irreversible and not self.is_of_an_emergency
+        ]
+
+    @property
+    def is_of_an_emergency(self) -> bool:
+        return self.proposal.incident.kind == Incident.Kind.EMERGENCY
+
+    @cached_property
+    def runs(self) -> list[tuple[Step, bool]]:
+        """What Spellbook has under way, and whether each can be cancelled."""
+        return [(s, can_cancel(s)) for s in self.steps if s.is_automatic and s.is_under_way]
+
+    @property
+    def has_unasked(self) -> bool:
+        return any(step.is_unasked for step in self.steps)
+
+    @property
+    def to_settle(self) -> list[Step]:
+        unknown = [step for step, _ in self.runs if step.status == Step.Status.UNKNOWN]
+        return [step for step in unknown if eligibility.may_report(self.person, step)]
+
+    @property
+    def settlers(self) -> list[Person]:
+        unknown = [step for step, _ in self.runs if step.status == Step.Status.UNKNOWN]
+        return [person for step in unknown for person in eligibility.doers(step)]
+
+    @property
+    def grants(self) -> list[Grant]:
+        given = [step for step in self.steps if step.kind == "grant" and step.ended_at]
+        return list(live_grants().filter(step__in=given))
+
+    @property
+    def _with_people(self) -> list[Step]:
+        return [s for s in self.steps if s.status == Step.Status.RUNNING and not s.is_automatic]
 
     @property
     def reasons(self) -> list[str]:
@@ -106,12 +147,12 @@ class Review:
 
     @cached_property
     def next_use(self) -> tuple[datetime, Asset] | None:
-        return deadlines.next_use(self.proposal.incident.asset, *(s.asset for s in self.steps))
+        incident, touched = self.proposal.incident, (a for s in self.steps for a in s.touched)
+        return deadlines.next_use(incident.asset, *touched) if incident.is_urgent_work else None
 
     @cached_property
     def to_do(self) -> list[Step]:
-        running = [step for step in self.steps if step.status == Step.Status.RUNNING]
-        mine = [step for step in running if eligibility.may_report(self.person, step)]
+        mine = [step for step in self._with_people if eligibility.may_report(self.person, step)]
         return [] if self.is_anothers else mine
 
     @cached_property
@@ -149,8 +190,7 @@ class Review:
 
     @property
     def working(self) -> list[Person]:
-        running = [step for step in self.steps if step.status == Step.Status.RUNNING]
-        return [person for step in running for person in eligibility.doers(step)]
+        return [person for step in self._with_people for person in eligibility.doers(step)]
 
     @property
     def may_withdraw(self) -> bool:
@@ -183,6 +223,7 @@ def _as_lines(step: Step) -> list[str]:
         "undo": "the reverse diff" if content.undo.kind == "reverse_diff" else content.undo.text,
         "irreversible": "yes" if step.is_irreversible else "",
         "assignee": content.assignee,
+        "runs on": str(content.runs_on or ""),
         "target": "\n".join(f"{t.asset} {t.table} {t.connection or ''}" for t in content.targets),
         "waits for checks": ", ".join(gate.name for gate in content.gates),
         "after": "\n".join(f"{key} (version {d[:8]})" for key, d in sorted(content.after.items())),

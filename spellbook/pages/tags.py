@@ -11,9 +11,12 @@ from django.utils.safestring import SafeString
 from accounts import sign_in, sso
 from accounts.models import Person
 from accounts.specs import SingleSignOnSpec
+from approvals import stop
 from core import text
 from core.durations import format_duration
 from receipts import timeline
+from receipts.proof.records import reference
+from receipts.work import work_facts
 from spellbook.pages import inbox
 from spellbook.pages.icons import PATHS
 
@@ -21,15 +24,18 @@ register = template.Library()
 register.filter(timeline.actor_name)
 register.filter(timeline.failures)
 register.simple_tag(sso.provider, name="sso_provider")
+register.filter(work_facts)
+register.simple_tag(reference)
+register.simple_tag(stop.current, name="current_stop")
 
 # Words always go with the colour. Anything not listed is grey: unknown never looks safe.
 _TONES = {
-    "good": {"passed", "verified", "recovered", "approved", "done", "released"},
+    "good": {"passed", "verified", "recovered", "approved", "done", "released", "completed"},
     "bad": {"failed", "denied", "returned", "stalled", "step_failed", "verification_failed"}
-    | {"needs_fix", "critical"},
+    | {"needs_fix", "critical", "unknown", "step_unknown", "disputed"},
     "warn": {"pending", "awaiting_approval", "open", "expired", "error", "no_data", "unverified"}
-    | {"held", "release_due", "high"},
-    "busy": {"running", "fixing", "verifying"},
+    | {"held", "release_due", "high", "undone", "reviewed", "unasked"},
+    "busy": {"running", "fixing", "verifying", "access_live"},
 }
 _TONE_ICONS = {"good": "check", "bad": "cross", "warn": "alert", "busy": "clock", "plain": "dot"}
 
@@ -85,6 +91,11 @@ def duration(span: timedelta) -> str:
 @register.filter
 def names(people: list[Any], conjunction: str = "and") -> str:
     return text.listing(map(str, people), conjunction)
+
+
+@register.filter
+def kind_name(kind: str) -> str:
+    return "SQL" if kind == "sql" else kind.capitalize()
 
 
 @register.filter

@@ -16,7 +16,9 @@ from accounts.actors import Actor
 from accounts.specs import AgentSpec, PersonSpec, SingleSignOnSpec
 from catalog import setup as catalog
 from catalog.imports import ownership, recording
+from catalog.jobs import JobSpec, save_job, save_undo
 from catalog.specs import AssetSpec, DomainSpec, OwnershipSpec
+from conductor.playbooks.setup import PlaybookSpec, save_playbook
 from connectors.base import Connector
 from connectors.registry import CONNECTORS
 from core import secrets
@@ -58,6 +60,8 @@ class SettingsFile(Input):
     checks: list[CheckSpec] = []
     metrics: list[Metric] = []
     alerts: list[AlertRuleSpec] = []
+    jobs: list[JobSpec] = []
+    playbooks: list[PlaybookSpec] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -87,6 +91,9 @@ _PASSES: list[tuple[str, Callable[[Actor, Any], object]]] = [
     ("checks", checks.save_check),
     ("metrics", checks.save_check),
     ("alerts", save_alert_rule),
+    ("jobs", save_job),
+    ("jobs", save_undo),
+    ("playbooks", save_playbook),
     ("assets", lambda _, spec: checks.require_connection_for_checks(spec.name)),
 ]
 

@@ -127,7 +127,7 @@ def test_an_agent_reads_the_catalog_records_a_change_and_runs_a_check(world, api
         ("POST", "/incidents", "[" * 100_000, 400, "Cannot parse"),
         ("POST", "/incidents", " " * (2**21 + 1), 413, "larger than 2 MB"),
         ("POST", "/incidents/1/proposals", draft(manual(undo=7)), 422, "steps[0].undo: "),
-        ("POST", "/incidents/1/proposals", draft(manual(kind="sql")), 422, "manual, hold, diff"),
+        ("POST", "/incidents/1/proposals", draft(manual(kind="shell")), 422, "manual, hold, diff"),
         (
             "POST",
             "/changes",

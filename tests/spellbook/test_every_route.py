@@ -36,6 +36,9 @@ SCOPES = {
     ("POST", "/incidents/{id}/proposals"): {"propose"},
     ("PUT", "/proposals/{id}"): {"propose"},
     ("POST", "/proposals/{id}/withdraw"): {"propose"},
+    ("POST", "/proposals/{id}/undo"): {"propose"},
+    ("POST", "/planned-changes"): {"propose"},
+    ("POST", "/stop"): {"propose", "ingest"},
 }
 # Pages that share no action with the rest, by how their address starts.
 OWN_ACTIONS = {
@@ -73,6 +76,11 @@ ACTIONS = [
     "mute",
     "unmute",
     "assign",
+    "lift",
+    "cancel",
+    "revoke",
+    "open_class",
+    "close_class",
 ]
 
 
@@ -96,6 +104,7 @@ def ids(world):
             "hold": Hold.objects.get().pk,
             "asset": "payouts",
             "check": "has-rows",
+            "stop": 1,
             "into": proposal.incident_id,
             "incidents": proposal.incident_id,
             "to": email("lead"),
@@ -106,7 +115,7 @@ def ids(world):
 
 
 def filled(route, ids):
-    path = route.lstrip("/")
+    path = route.lstrip("/").replace("domains/<path:name>", "domains/shop")
     return "/" + re.sub(r"<int:pk>|\{id\}", lambda _: str(ids.get(path.split("/")[0], 1)), path)
 
 
@@ -125,6 +134,9 @@ def api_calls(ids):
         "/check-runs": {"check": "has-rows"},
         "/incidents/{id}/comments": {"text": "Hello"},
         "/proposals/{id}/withdraw": {},
+        "/proposals/{id}/undo": {},
+        "/planned-changes": draft(title="Backfill"),
+        "/stop": {"reason": "Something is off."},
     }
     for route, methods in api.get_openapi_schema(path_prefix="/")["paths"].items():
         for method in map(str.upper, methods):
@@ -150,7 +162,8 @@ def test_every_page_needs_a_signed_in_person(world, ids, caller):
 def test_an_auditor_reads_everything_and_changes_nothing(world, ids):
     auditor, before = world.browser("auditor"), (Entry.objects.count(), CheckRun.objects.count())
     for path in private_pages(ids):
-        is_for_writing = path.endswith(("/new/", "/propose/", "/revise/"))
+        is_for_writing = path.endswith(("/new/", "/propose/", "/revise/", "/undo/"))
+        is_for_writing |= path in ("/changes/access/", "/changes/emergency/")
         is_for_admins = path.startswith(("/connections/", "/assets/import/"))
         assert auditor.get(path).status_code == (403 if is_for_writing or is_for_admins else 200), (
             path

@@ -195,7 +195,7 @@ DOMAINS = Section(
     ("domain",),
     fields=(
         *("name", "autonomy", "answer_within", "escalate_to", "approval_lasts"),
-        *("channel", "page", "page_from"),
+        *("undo_lasts", "unasked_per_hour", "channel", "page", "page_from"),
     ),
     choices={"page": _PAGERDUTY, "autonomy": lambda: ((f"L{n}", s) for n, s in Level.choices)},
     rows=Domain.objects.all,

@@ -1,0 +1,36 @@
+"""Ending a grant early. That needs no approval, and goes on under the stop."""
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from accounts.actors import Actor
+from accounts.models import Scope
+from approvals import steps
+from approvals.models import Grant, Step
+from core.errors import Conflict
+from core.text import clean_text
+from incidents.selectors import lock_incident
+from receipts.proof import events
+
+
+def live_grants() -> QuerySet[Grant]:
+    live = Grant.objects.filter(revoked_at=None).select_related("step__proposal__incident")
+    return live.order_by("expires_at")
+
+
+@transaction.atomic
+def revoke_early(actor: Actor, step: Step, reason: str = "") -> None:
+    actor.require_contributor("revoke access", Scope.PROPOSE)
+    reason = clean_text(reason, "The reason", required=False)
+    lock_incident(step.proposal.incident_id)
+    if not Grant.objects.filter(step=step).exists():
+        raise Conflict(f"“{step.title}” has granted nothing.")
+    end_early(actor, step, reason)
+
+
+def end_early(actor: Actor, step: Step, reason: str) -> None:
+    """The caller holds the incident's lock."""
+    now = timezone.now()
+    if live_grants().filter(step=step, expires_at__gt=now).update(expires_at=now, due_at=now):
+        steps.record(actor, step, events.RevocationAsked, reason)

@@ -1,0 +1,58 @@
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from approvals.kinds import warehouse
+from approvals.kinds.base import BaseStep, Plan
+from connectors import grants, sql_changes
+from core.durations import Duration, format_duration
+from core.text import Line, listing
+from receipts.proof.records import Rehearsal, Undo
+
+LONGEST = timedelta(days=90)
+Privilege = Literal["select", "insert", "update", "delete"]
+
+
+def _time_boxed(lasts: timedelta) -> timedelta:
+    if lasts > LONGEST:
+        raise ValueError(f"must be at most {format_duration(LONGEST)}.")
+    return lasts
+
+
+class GrantStep(BaseStep):
+    """Spellbook gives a PostgreSQL role access to the table `asset`, and revokes it on time."""
+
+    is_automatic = True
+    kind: Literal["grant"]
+    role: Line = Field(description="The PostgreSQL role that gets the access.")
+    privileges: list[Privilege] = Field(["select"], min_length=1, max_length=4)
+    lasts: Annotated[Duration, AfterValidator(_time_boxed)] = Field(description="Such as 4h.")
+
+    def rehearse(self) -> Rehearsal:
+        asset = self.named_asset()
+        connection, config = warehouse.writable(asset)
+        with warehouse.rehearsing("asset"):
+            table = sql_changes.locate(config, asset.table_name)
+        with warehouse.rehearsing("role"):
+            access = grants.Access(self.role, [table], sorted(set(self.privileges)))
+            found = grants.preview(config, access)
+        adds = f"It would give {self.role} {listing(found.adds) or 'nothing new'}."
+        has = f" It already has {listing(found.has_already)}." if found.has_already else ""
+        return warehouse.rehearsed(connection, adds + has, table=table)
+
+    def plan(self, rehearsal: Rehearsal | None) -> Plan:
+        asset = self.named_asset()
+        connection, _ = warehouse.writable(asset)
+        table = warehouse.findings(rehearsal, connection)["table"]
+        lasts = format_duration(self.lasts)
+        work = {
+            "role": self.role,
+            "privileges": ", ".join(sorted(set(self.privileges))),
+            "table": table,
+            "lasts": lasts,
+        }
+        text = f"Spellbook revokes it after {lasts}. Anyone can have it revoked sooner."
+        assets = warehouse.assets_of(connection, table)
+        undo = Undo(kind="revoke", text=text)
+        return Plan(assets, work, undo, f"grant:{connection.name}/{table}", connection)

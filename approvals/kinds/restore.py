@@ -1,0 +1,50 @@
+from typing import Any, Literal
+
+from approvals.kinds import warehouse
+from approvals.kinds.base import BaseStep, Plan, frozen_connection
+from catalog.models import Connection
+from connectors import sql_changes
+from connectors.postgres import PostgresConnection
+from core.errors import Invalid
+from receipts.proof.records import Rehearsal, Undo
+
+
+class RestoreStep(BaseStep):
+    """Puts back the rows that a `sql` step changed. Only an undo makes one."""
+
+    is_automatic = True
+    kind: Literal["restore"]
+    of_attempt: str
+    table: str
+    ran_on: dict[str, Any]
+
+    def _connection(self) -> Connection:
+        connection = Connection.objects.get(name=self.ran_on["name"])
+        if frozen_connection(connection) != self.ran_on:
+            raise Invalid(
+                f"The connection “{connection.name}” has changed since the step ran, so it may "
+                "be another database. Set it back to undo this."
+            )
+        return connection
+
+    def rehearse(self) -> Rehearsal:
+        connection = self._connection()
+        with warehouse.rehearsing("table"):
+            config = PostgresConnection(**connection.config)
+            counts = sql_changes.rehearse_restore(config, self.of_attempt)
+        summary = f"It would {warehouse.in_words(counts, warehouse.WOULD)} in {self.table}."
+        return warehouse.rehearsed(connection, summary)
+
+    def plan(self, rehearsal: Rehearsal | None) -> Plan:
+        connection = self._connection()
+        instructions = (
+            f"Put back the rows of {self.table} as they were before the statement ran. "
+            "If any has been written since, nothing is changed."
+        )
+        return Plan(
+            warehouse.assets_of(connection, self.table),
+            {"instructions": instructions, "of_attempt": self.of_attempt},
+            Undo(kind="instructions", text="Propose the statement again."),
+            f"restore:{connection.name}/{self.table}",
+            connection,
+        )

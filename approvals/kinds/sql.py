@@ -1,0 +1,67 @@
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from approvals.kinds import warehouse
+from approvals.kinds.base import BaseStep, Plan
+from connectors import sql_changes
+from core.durations import format_duration
+from core.errors import Invalid
+from core.schemas import at_field
+from core.text import Text, counted
+from receipts.proof.records import Rehearsal, Undo
+
+
+def _one_statement(text: str) -> str:
+    sql_changes.parse_statement(text)
+    return text
+
+
+class SqlStep(BaseStep):
+    """Spellbook runs one INSERT, UPDATE, DELETE or MERGE on the connection of `asset`."""
+
+    is_automatic = True
+    kind: Literal["sql"]
+    statement: Annotated[Text, AfterValidator(_one_statement)]
+    row_limit: int | None = Field(
+        None,
+        ge=1,
+        le=10**9,
+        description="Above this it rolls back. By default, a tenth more than in the rehearsal.",
+    )
+
+    def rehearse(self) -> Rehearsal:
+        connection, config = warehouse.writable(self.named_asset())
+        with warehouse.rehearsing("statement"):
+            found = sql_changes.rehearse(config, sql_changes.parse_statement(self.statement))
+        rows = found.counts.total
+        with at_field("row_limit"):
+            if self.row_limit and rows > self.row_limit:
+                raise Invalid(f"The rehearsal touched {counted(rows, 'row')}, which is more.")
+        return warehouse.rehearsed(
+            connection,
+            f"It would {warehouse.in_words(found.counts, warehouse.WOULD)} in {found.table}.",
+            table=found.table,
+            row_limit=str(self.row_limit or rows + rows // 10),
+            key=", ".join(found.key),
+            irreversible=found.irreversible,
+        )
+
+    def plan(self, rehearsal: Rehearsal | None) -> Plan:
+        connection, _ = warehouse.writable(self.named_asset())
+        with at_field("statement"):
+            found = warehouse.findings(rehearsal, connection)
+            assets = warehouse.assets_of(connection, found["table"])
+        if not found["irreversible"]:
+            lasts = format_duration(assets[0].governing_domain.undo_lasts)
+            text = (
+                f"Spellbook puts back exactly the rows that it changed, by {found['key']}, unless "
+                f"one has been written since. Their images stay in the warehouse for {lasts}."
+            )
+            undo = Undo(kind="row_images", text=text)
+        else:
+            undo = Undo(kind="irreversible", text=f"That is because {found['irreversible']}.")
+        work = {"statement": self.statement} | {
+            name: found[name] for name in ("table", "row_limit")
+        }
+        return Plan(assets, work, undo, f"sql:{connection.name}/{found['table']}", connection)

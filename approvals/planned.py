@@ -1,0 +1,100 @@
+"""Work that is no incident: planned changes, and emergencies recorded after the fact."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+from pydantic import AwareDatetime, Field
+
+from accounts import settings_log
+from accounts.actors import Actor
+from accounts.models import Scope
+from approvals import proposals
+from approvals.drafts import Draft, ProposalDraft
+from approvals.kinds.manual import ManualStep
+from approvals.models import Proposal
+from approvals.rehearsals import Rehearsals
+from catalog.models import Severity
+from catalog.selectors import asset_by_name
+from core.errors import Invalid
+from core.schemas import Input, at_field
+from core.text import Line, OptionalText, Text
+from incidents.actions import create_incident
+from incidents.selectors import incident_by_id, lock_open_incident
+from receipts import log
+from receipts.proof import events
+
+_CLOCK_DRIFT = timedelta(minutes=5)
+
+
+class ChangeDraft(ProposalDraft):
+    """An access request, a backfill or the like. Its `cause` says why it is wanted."""
+
+    title: Line
+
+
+def propose_change(
+    actor: Actor, draft: ChangeDraft, prepared: Rehearsals | None = None
+) -> Proposal:
+    actor.require_contributor("propose", Scope.PROPOSE)
+    rehearsals = proposals.prepare(actor, draft) if prepared is None else prepared
+    with transaction.atomic():
+        settings_log.hold_still()
+        position, first = draft.in_order()[0]
+        with at_field("steps", position):
+            asset = first.plan(rehearsals.get(first.key)).assets[0]
+        change = create_incident(actor, asset, draft.title, Severity.LOW, kind="change")
+        content = Draft(**{name: getattr(draft, name) for name in Draft.model_fields})
+        return proposals.submit(actor, change.proposals.create(), content, rehearsals)
+
+
+class EmergencyDraft(Input):
+    title: Line
+    asset: Line
+    done: Text = Field(description="What was done.")
+    reason: Text = Field(description="Why it could not wait for approval.")
+    undo: OptionalText = Field("", description="How to take it back, if it can be.")
+    happened_at: AwareDatetime | None = None
+    incident: int | None = Field(
+        None, gt=0, lt=2**63, description="The open incident that it fixed."
+    )
+
+
+@transaction.atomic
+def record_emergency(actor: Actor, draft: EmergencyDraft) -> Proposal:
+    """Nothing runs. Whoever would have had to approve it is asked to review it."""
+    actor.require_person("record an emergency")
+    with at_field("asset"):
+        asset = asset_by_name(draft.asset)
+    now = timezone.now()
+    with at_field("happened_at"):
+        if draft.happened_at and draft.happened_at > now + _CLOCK_DRIFT:
+            raise Invalid("is in the future. For work not yet done, propose a planned change.")
+        if draft.happened_at and draft.happened_at.year < 1970:
+            raise Invalid("is before 1970.")
+    with at_field("incident"):
+        fixed = lock_open_incident(incident_by_id(draft.incident).pk) if draft.incident else None
+        if fixed and not fixed.is_alarm:
+            raise Invalid(f"{fixed} is not an incident.")
+    settings_log.hold_still()
+    at = min(draft.happened_at or now, now)
+    record = create_incident(
+        actor, asset, draft.title, Severity.LOW, kind="emergency", happened_at=at
+    )
+    step = ManualStep(
+        key="done",
+        kind="manual",
+        title=draft.title,
+        asset=asset.name,
+        instructions=draft.done,
+        undo=draft.undo,
+        irreversible="" if draft.undo else "No undo was recorded.",
+    )
+    content = Draft(cause=draft.reason, steps=[step])
+    proposal = proposals.submit(actor, record.proposals.create(), content, {})
+    if fixed:
+        event = events.FixedByHand(emergency=record.pk, title=draft.title, happened_at=at)
+        log.append(fixed.log_subject, actor.frozen(), event)
+        fixed.fixed_by_hand_at = max(at, fixed.fixed_by_hand_at or at)
+        fixed.save(update_fields=["fixed_by_hand_at"])
+    return proposal

@@ -1,0 +1,63 @@
+"""How each class of step has gone, over everything that has ended and so has a receipt."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, Max, Q
+
+from approvals.autonomy import OPENABLE_KINDS
+from approvals.models import OpenClass, Step
+from catalog.models import DEFAULT_DOMAIN, Domain
+from catalog.selectors import jobs
+from incidents.models import Phase
+
+
+@dataclass
+class ClassRecord:
+    name: str
+    runs: int = 0
+    verified: int = 0
+    failed: int = 0
+    not_verified: int = 0
+    """Runs after which a verification failed, whatever came of it later."""
+    undone: int = 0
+    unasked: int = 0
+    latest_incident: int | None = None
+    opened: OpenClass | None = None
+    is_irreversible: bool = False
+
+    @property
+    def label(self) -> str:
+        kind, _, what = self.name.partition(":")
+        return f"The job {what}" if kind == "job" else f"SQL on {what.rpartition('/')[2]}"
+
+
+def class_records(domain: Domain) -> list[ClassRecord]:
+    """Every class that has a receipt here, every listed job, and every open class."""
+    unassigned = Q(writes__domain=None) if domain.name == DEFAULT_DOMAIN else Q()
+    listed = jobs().filter(Q(writes__domain__name=domain.name) | unassigned).distinct()
+    records = {
+        f"job:{job}": ClassRecord(f"job:{job}", is_irreversible=bool(job.irreversible))
+        for job in listed
+    }
+    ran = Step.objects.filter(kind__in=OPENABLE_KINDS, domains_then__contains=[domain.name])
+    stands = Q(status=Step.Status.DONE, is_undone=False, failed_verification=False)
+    tallies = (
+        ran.exclude(proposal__incident__ended_at=None)
+        .values("change_class")
+        .annotate(
+            runs=Count("pk"),
+            verified=Count("pk", filter=stands & Q(proposal__incident__phase=Phase.VERIFIED)),
+            failed=Count("pk", filter=Q(status=Step.Status.FAILED)),
+            not_verified=Count("pk", filter=Q(failed_verification=True)),
+            undone=Count("pk", filter=Q(is_undone=True)),
+            unasked=Count("pk", filter=Q(is_unasked=True)),
+            latest_incident=Max("proposal__incident"),
+        )
+    )
+    for tally in tallies:
+        name = tally["change_class"]
+        counts = {key: value for key, value in tally.items() if key != "change_class"}
+        vars(records.setdefault(name, ClassRecord(name))).update(counts)
+    for opened in OpenClass.objects.filter(domain__name=domain.name):
+        records.setdefault(opened.name, ClassRecord(opened.name)).opened = opened
+    return sorted(records.values(), key=lambda record: (record.opened is None, record.name))

@@ -1,0 +1,193 @@
+"""Rule 11: a step takes effect at most once.
+
+Only the worker whose transaction started a step ever calls `start` for it. Whoever comes later,
+for whatever reason, can only look.
+"""
+
+import logging
+import socket
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.db import OperationalError, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from accounts.actors import WORKER, Actor
+from approvals import steps, upkeep
+from approvals.models import Step
+from conductor import dispatch, reports
+from conductor.models import Execution
+from conductor.runners import RUNNERS
+from conductor.runners.base import Runner
+from connectors.jobs.base import Run
+from core.errors import Conflict, SpellbookError
+from core.leases import LEASE, renewing
+from core.text import LINE_LIMIT, TEXT_LIMIT, clean_text, printable, shorten
+from receipts.proof import events
+
+logger = logging.getLogger(__name__)
+# A run is polled after a tenth of its age, within these.
+SOONEST_LOOK, LATEST_LOOK = timedelta(seconds=1), timedelta(seconds=30)
+UNKNOWN_AFTER_SILENCE = timedelta(minutes=2)
+
+
+def _ready() -> QuerySet[Step]:
+    return Step.objects.filter(is_ready=True)
+
+
+def _due() -> QuerySet[Execution]:
+    return Execution.objects.filter(lease_until__lte=timezone.now())
+
+
+def waiting_count() -> int:
+    return _ready().count() + _due().count()
+
+
+def work_on_one() -> bool:
+    """Start a ready step, or look at one that is due. Return False if there was neither."""
+    for step in _ready().select_related("proposal").order_by("?")[:20]:
+        if runner := claim(step):
+            start(runner)
+            return True
+    if runner := _claim_a_look():
+        _record(runner, _call(runner, lambda: _look(runner)))
+    return runner is not None
+
+
+@transaction.atomic
+def claim(step: Step) -> Runner | None:
+    """Pass every guard again, and commit the start with its attempt id."""
+    proposal = upkeep.lock_proposal(step.proposal)
+    if not proposal.steps.filter(pk=step.pk, is_ready=True, status=Step.Status.WAITING).exists():
+        return None
+    upkeep.reconcile(proposal)
+    dispatch.start_ready_steps(proposal, claiming=step.pk)
+    step = proposal.steps.get(pk=step.pk)
+    if step.status != Step.Status.RUNNING:
+        return None
+    execution = Execution(
+        step=step, machine=socket.gethostname(), lease_until=timezone.now() + LEASE
+    )
+    runner = RUNNERS[step.kind](execution)
+    runner.prepare()
+    step.save()
+    execution.save()
+    return runner
+
+
+def start(runner: Runner) -> None:
+    _record(runner, _call(runner, runner.start))
+
+
+@transaction.atomic
+def _claim_a_look() -> Runner | None:
+    due = _due().select_for_update(skip_locked=True, of=["self"]).order_by("lease_until")
+    execution = due.select_related("step__proposal__incident").first()
+    if execution is None:
+        return None
+    # Once a person has settled it, there is nothing left to ask.
+    execution.lease_until = timezone.now() + LEASE if execution.step.is_under_way else None
+    execution.save(update_fields=["lease_until"])
+    return RUNNERS[execution.step.kind](execution) if execution.lease_until else None
+
+
+def _look(runner: Runner) -> Run:
+    execution = runner.execution
+    if execution.cancel_asked_by and execution.run_id and not execution.is_cancel_sent:
+        try:
+            runner.cancel()
+            Execution.objects.filter(pk=execution.pk).update(is_cancel_sent=True)
+        except SpellbookError as error:
+            reports.note_on_step(runner.step, f"It could not be cancelled. {error}")
+    return runner.look()
+
+
+def _call(runner: Runner, call: Callable[[], Run]) -> Run | str:
+    """Return how the run stands, or why that could not be learned."""
+    with renewing(Execution.objects.filter(pk=runner.execution.pk).exclude(lease_until=None)):
+        try:
+            return call()
+        except SpellbookError as error:
+            return str(error)
+        except OperationalError:
+            raise
+        except Exception as error:
+            # Its text could quote a row, so only its type is kept (rule 13).
+            logger.error("Step %s raised %s", runner.step.pk, type(error).__name__)
+            return f"Spellbook met an unexpected {type(error).__name__}."
+
+
+@transaction.atomic
+def _record(runner: Runner, answer: Run | str) -> None:
+    step = upkeep.lock_proposal(runner.step.proposal).steps.get(pk=runner.step.pk)
+    execution, now = step.execution, timezone.now()
+    if not step.is_under_way:
+        if isinstance(answer, Run) and answer.status not in (step.status, "unknown"):
+            reports.note_on_step(step, f"Its own system says {answer.status}. {answer.summary}")
+        return
+    execution.silent_since = None if isinstance(answer, Run) else execution.silent_since or now
+    run = (
+        answer
+        if isinstance(answer, Run)
+        else _silence(answer, now - (execution.silent_since or now))
+    )
+    summary = shorten(printable(run.summary), TEXT_LIMIT)
+    if run.id and not execution.run_id:
+        execution.run_id, step.link = run.id, run.link
+        steps.record(
+            WORKER, step, events.StepLaunched, run=shorten(run.id, LINE_LIMIT), link=run.link
+        )
+    pause = min(max((now - (step.started_at or now)) / 10, SOONEST_LOOK), LATEST_LOOK)
+    execution.lease_until = now + pause
+    if run.status == "done" or run.status == "failed":
+        execution.lease_until = None
+        if run.status == "failed" and execution.cancel_asked_by:
+            summary = f"{execution.cancel_asked_by} asked to cancel it. {summary}"
+        reports.finish(WORKER, step, run.status, summary)
+    else:
+        _note_progress(step, summary, is_unknown=run.status == "unknown")
+    execution.save(update_fields=["run_id", "silent_since", "lease_until"])
+
+
+def _silence(reason: str, lasted: timedelta) -> Run:
+    if lasted < UNKNOWN_AFTER_SILENCE:
+        return Run("running", f"Spellbook is finding out how it went. {reason}")
+    return Run("unknown", f"Spellbook cannot find out how it went. {reason}")
+
+
+def _note_progress(step: Step, summary: str, *, is_unknown: bool) -> None:
+    """An unknown step stays so until it is known to have ended, or a person settles it."""
+    step.progress = summary
+    is_news = is_unknown and step.status != Step.Status.UNKNOWN
+    if is_news:
+        step.status = Step.Status.UNKNOWN
+        steps.record(WORKER, step, events.StepUnknown, summary)
+    step.save(update_fields=["progress", "link", "status"])
+    if is_news:
+        upkeep.reconcile(step.proposal)
+
+
+def can_cancel(step: Step) -> bool:
+    if not step.is_automatic or not step.is_under_way:
+        return False
+    return not step.execution.cancel_asked_by and RUNNERS[step.kind](step.execution).can_cancel()
+
+
+@transaction.atomic
+def cancel_run(actor: Actor, step: Step, reason: str = "") -> None:
+    """Ask the other system to end the run. The step ends only when that system says so."""
+    person = actor.require_person("cancel a run")
+    reason = clean_text(reason, "The reason", required=False)
+    step = upkeep.lock_proposal(step.proposal).steps.get(pk=step.pk)
+    if not step.is_automatic or not step.is_under_way:
+        raise Conflict(f"Spellbook is not running “{step.title}”.")
+    if step.execution.cancel_asked_by:
+        return
+    if not can_cancel(step):
+        raise Conflict(f"“{step.title}” runs where Spellbook cannot cancel it. End it there.")
+    steps.record(actor, step, events.CancelAsked, reason)
+    execution = Execution.objects.filter(step=step)
+    execution.update(cancel_asked_by=person.name)
+    # Without a run id, its worker may still be starting it, and must keep its lease.
+    execution.exclude(run_id="").update(lease_until=timezone.now())

@@ -1,0 +1,1 @@
+"""Playbooks turn a diagnosis into a proposal."""

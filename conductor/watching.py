@@ -1,0 +1,27 @@
+"""At L4, assets are checked as soon as a change lands on them or upstream."""
+
+from django.db import transaction
+from django.db.models import Q
+
+from catalog import lineage
+from catalog.models import DEFAULT_DOMAIN, Change, Domain, Level
+from incidents.checks.queue import request_runs
+from incidents.checks.selectors import checks, freeze
+from incidents.models import CheckRun
+
+BATCH = 1000
+
+
+@transaction.atomic
+def check_below_changes() -> None:
+    new = Change.objects.filter(is_new=True).select_for_update(skip_locked=True)
+    changed = dict(new.values_list("pk", "asset")[:BATCH])
+    if not changed:
+        return
+    Change.objects.filter(pk__in=changed).update(is_new=False)
+    names = set(Domain.objects.filter(level=Level.AUTONOMOUS).values_list("name", flat=True))
+    if names:
+        unassigned = Q(asset__domain=None) if DEFAULT_DOMAIN in names else Q()
+        watched = checks().filter(Q(asset__domain__name__in=names) | unassigned)
+        reached = watched.filter(asset__in=lineage.at_or_below(set(changed.values())))
+        request_runs(map(freeze, reached), CheckRun.Purpose.MONITOR)

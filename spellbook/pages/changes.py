@@ -1,0 +1,130 @@
+"""Planned changes, undos and emergencies: their list, and the short forms that begin them."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_safe
+
+from accounts.actors import Actor
+from accounts.sign_in import actor_for_request
+from approvals import planned
+from approvals.access import live_grants
+from approvals.models import Proposal
+from approvals.selectors import proposal_by_id
+from approvals.undo_steps import done_steps, usually_undone, why_not
+from approvals.undoing import UndoDraft, propose_undo
+from connectors.grants import PRIVILEGES
+from core.errors import Invalid, SpellbookError
+from core.schemas import InvalidFields, at_field, parse
+from core.text import LINE_LIMIT, shorten
+from incidents.models import Incident
+from incidents.selectors import open_alarms, search_incidents
+from spellbook.pages.handling import Paged, PageRequest, browsers_zone
+from spellbook.pages.incidents import asset_names
+
+_KINDS = [(kind.value, kind.label) for kind in Incident.Kind if kind != Incident.Kind.INCIDENT]
+MOST_LISTED = 100
+
+
+@require_safe
+def change_list(request: PageRequest) -> HttpResponse:
+    asked = request.GET
+    kinds = [kind for kind, _ in _KINDS if asked.get("kind", "") in ("", kind)]
+    context = {
+        "page": Paged.of(request, search_incidents(asked.get("q", ""), kinds=kinds)),
+        "kinds": _KINDS,
+        "grants": live_grants().filter(step__ended_at__isnull=False)[:MOST_LISTED],
+    }
+    return render(request, "changes/list.html", context)
+
+
+def _form(
+    request: PageRequest,
+    template: str,
+    context: dict[str, Any],
+    submit: Callable[[Actor], Proposal],
+) -> HttpResponse:
+    actor = actor_for_request(request)
+    actor.require_contributor("propose")
+    errors, error, status = {}, "", 200
+    if request.method == "POST":
+        try:
+            return redirect(submit(actor))
+        except InvalidFields as refusal:
+            # These forms are flat, so a problem belongs to the last field that its place names.
+            errors = {
+                [part for part in ("", *each.location) if isinstance(part, str)][-1]: each.message
+                for each in refusal.problems
+            }
+            unplaced = [text for name, text in errors.items() if name not in request.POST]
+            error = " ".join(unplaced) or "Nothing was sent. Correct the marked fields."
+            status = refusal.status
+        except SpellbookError as refusal:
+            error, status = str(refusal), refusal.status
+    context |= {"values": request.POST or request.GET, "errors": errors, "error": error}
+    return render(request, template, context, status=status)
+
+
+@require_http_methods(["GET", "POST"])
+def request_access(request: PageRequest) -> HttpResponse:
+    def submit(actor: Actor) -> Proposal:
+        given = {name: request.POST.get(name, "") for name in ("asset", "role", "lasts")}
+        privileges = request.POST.getlist("privileges")
+        verb = "read" if privileges == ["select"] else "change"
+        title = f"Let {given['role']} {verb} {given['asset']} for {given['lasts']}"
+        title = shorten(title, LINE_LIMIT)
+        step = given | {"key": "grant", "kind": "grant", "title": title, "privileges": privileges}
+        draft = {"title": title, "cause": request.POST.get("cause", ""), "steps": [step]}
+        return planned.propose_change(actor, parse(planned.ChangeDraft, draft))
+
+    ticked = request.POST.getlist("privileges") if request.POST else ["select"]
+    privileges = [(name, name in ticked) for name in PRIVILEGES]
+    context = {"asset_names": asset_names(), "privileges": privileges}
+    return _form(request, "changes/access.html", context, submit)
+
+
+@require_http_methods(["GET", "POST"])
+def record_emergency(request: PageRequest) -> HttpResponse:
+    def submit(actor: Actor) -> Proposal:
+        given: dict[str, object] = {
+            name: request.POST.get(name, "")
+            for name in ("title", "asset", "done", "reason", "undo")
+        }
+        given["incident"] = request.POST.get("incident") or None
+        if when := request.POST.get("happened_at"):
+            with at_field("happened_at"):
+                try:
+                    moment = datetime.fromisoformat(when)
+                except ValueError:
+                    raise Invalid("must be a date and a time.") from None
+            given["happened_at"] = moment.replace(tzinfo=moment.tzinfo or browsers_zone(request))
+        return planned.record_emergency(actor, parse(planned.EmergencyDraft, given))
+
+    context = {
+        "asset_names": asset_names(),
+        "incidents": open_alarms().order_by("-pk")[:MOST_LISTED],
+    }
+    return _form(request, "changes/emergency.html", context, submit)
+
+
+@require_http_methods(["GET", "POST"])
+def undo(request: PageRequest, pk: int) -> HttpResponse:
+    proposal = proposal_by_id(pk)
+
+    def submit(actor: Actor) -> Proposal:
+        asked = {"reason": request.POST.get("reason", ""), "steps": request.POST.getlist("steps")}
+        if not asked["steps"]:
+            raise Invalid("Tick at least one step to undo.")
+        return propose_undo(actor, proposal, parse(UndoDraft, asked))
+
+    usual = [step.key for step in usually_undone(proposal)]
+    ticked = request.POST.getlist("steps") if request.POST else usual
+    context = {
+        "proposal": proposal,
+        "rows": [(step, why_not(step), step.key in ticked) for step in done_steps(proposal)],
+        "is_possible": bool(usual),
+    }
+    return _form(request, "changes/undo.html", context, submit)
