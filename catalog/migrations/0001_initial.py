@@ -207,6 +207,8 @@ class Migration(migrations.Migration):
                 ),
                 ("answer_within", models.DurationField(default=datetime.timedelta(seconds=3600))),
                 ("approval_lasts", models.DurationField(default=datetime.timedelta(days=1))),
+                ("undo_lasts", models.DurationField(default=datetime.timedelta(days=14))),
+                ("unasked_per_hour", models.PositiveIntegerField(default=5)),
                 (
                     "chain",
                     django.contrib.postgres.fields.ArrayField(
@@ -309,6 +311,43 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Job",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField(unique=True)),
+                ("description", models.TextField(blank=True)),
+                ("runs", models.TextField()),
+                ("parameters", models.JSONField(default=dict)),
+                ("is_rerunnable", models.BooleanField(default=False)),
+                ("irreversible", models.TextField(blank=True)),
+                ("timeout", models.DurationField()),
+                ("is_retired", models.BooleanField(default=False)),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="jobs",
+                        to="catalog.connection",
+                    ),
+                ),
+                (
+                    "undo",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="catalog.job",
+                    ),
+                ),
+                ("writes", models.ManyToManyField(related_name="jobs", to="catalog.asset")),
+            ],
+        ),
+        migrations.CreateModel(
             name="OwnershipRule",
             fields=[
                 (
@@ -374,6 +413,7 @@ class Migration(migrations.Migration):
                 ("happened_at", models.DateTimeField()),
                 ("happened_after", models.DateTimeField(null=True)),
                 ("recorded_by", models.TextField()),
+                ("is_new", models.BooleanField(db_default=True, default=True)),
                 (
                     "asset",
                     models.ForeignKey(
@@ -384,7 +424,12 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "indexes": [models.Index(fields=["asset", "-happened_at"], name="change_by_asset")],
+                "indexes": [
+                    models.Index(fields=["asset", "-happened_at"], name="change_by_asset"),
+                    models.Index(
+                        condition=models.Q(("is_new", True)), fields=["id"], name="change_is_new"
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(

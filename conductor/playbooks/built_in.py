@@ -41,7 +41,9 @@ def holds(incident: Incident) -> list[HoldStep]:
     ]
 
 
-def rebuild(incident: Incident, after: Iterable[str] = (), besides: Iterable[str] = ()) -> list[JobStep]:
+def rebuild(
+    incident: Incident, after: Iterable[str] = (), besides: Iterable[str] = ()
+) -> list[JobStep]:
     """The rerunnable jobs that write what was skipped or damaged, in lineage order."""
     skipped = Asset.objects.filter(name__in=log.story(incident.log_subject).skipped())
     damaged = lineage.at_or_below({incident.asset_id, *(asset.pk for asset in skipped)})
@@ -70,9 +72,7 @@ def rebuild(incident: Incident, after: Iterable[str] = (), besides: Iterable[str
     return steps
 
 
-def _cover(
-    writes: dict[Job, set[int]], damaged: set[int], named: set[str]
-) -> list[Job]:
+def _cover(writes: dict[Job, set[int]], damaged: set[int], named: set[str]) -> list[Job]:
     """Few jobs, touching little else. Those `named` are already steps."""
     covered = {pk for job in writes if job.name in named for pk in writes[job]}
     chosen = []

@@ -269,6 +269,7 @@ class Migration(migrations.Migration):
                             ("case", "Comment on a case"),
                             ("confirm", "Confirming a recovery"),
                             ("pull_request", "Reading a pull request"),
+                            ("stop", "News of the stop"),
                             ("test", "Test"),
                         ]
                     ),
@@ -379,6 +380,7 @@ class Migration(migrations.Migration):
                             ("case", "Comment on a case"),
                             ("confirm", "Confirming a recovery"),
                             ("pull_request", "Reading a pull request"),
+                            ("stop", "News of the stop"),
                             ("test", "Test"),
                         ]
                     ),

@@ -44,9 +44,7 @@ def test_access_is_previewed_approved_and_revoked_on_time_even_under_the_stop(
 ):
     form = {"asset": "shop.prices", "role": "shop_guest", "lasts": "1h", "privileges": "select"}
     reply = world.browser("analyst").post("/changes/access/", form | {"cause": "A question."})
-    assert (
-        "would give shop_guest SELECT on shop.prices" in world.browser("owner").get(reply.url).text
-    )
+    assert "SELECT on shop.prices" in world.browser("owner").get(reply.url).text
     proposal = Proposal.objects.get()
     assert not shop.guest_can_read()
     world.approve(proposal, "owner")

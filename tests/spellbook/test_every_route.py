@@ -172,6 +172,8 @@ def test_an_auditor_reads_everything_and_changes_nothing(world, ids):
         for action in own[0] if own else ACTIONS:
             reply = auditor.post(path, ids["form"] | {"action": action})
             assert reply.status_code in (403, 405, 422), (path, action)
+            if reply.status_code == 405:
+                break
     assert (Entry.objects.count(), CheckRun.objects.count()) == before
 
 

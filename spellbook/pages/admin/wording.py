@@ -24,6 +24,8 @@ WORDS = {
     "autonomy": ("Autonomy", "What Spellbook and agents may do here."),
     "answer_within": ("Time to answer", "For each person asked. Such as 30m or 1h."),
     "approval_lasts": ("An approval lasts", "How long it waits for its step to start."),
+    "undo_lasts": ("SQL can be undone for", "How long row images stay in the warehouse."),
+    "unasked_per_hour": ("Unasked runs an hour", "At this limit a person is called."),
     "escalate_to": ("Escalate to", "Who is asked next, in order. One person or team on each line."),
     "channel": ("Slack channel", "Where its incidents are posted."),
     "page": ("Page through", "A PagerDuty connection."),
