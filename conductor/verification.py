@@ -43,7 +43,7 @@ def begin(actor: Actor, incident: Incident, proposal: Proposal | None) -> None:
     event = events.VerificationStarted(checks=[check.name for check in proof])
     entry = log.append(incident.log_subject, actor.frozen(), event)
     # Another machine's clock may be ahead of this one's.
-    incident.verifying_since = max(entry.at, _last_step_end(incident) or entry.at)
+    incident.verifying_since = max(entry.at, last_step_end(incident) or entry.at)
     incident.phase = Phase.VERIFYING
     incident.save(update_fields=["verifying_since", "phase"])
     if proposal:
@@ -51,7 +51,7 @@ def begin(actor: Actor, incident: Incident, proposal: Proposal | None) -> None:
     request_runs([check.definition for check in proof], CheckRun.Purpose.VERIFICATION, incident)
 
 
-def _last_step_end(incident: Incident) -> datetime | None:
+def last_step_end(incident: Incident) -> datetime | None:
     started = Step.objects.filter(proposal__incident=incident).exclude(started_at=None)
     ends = [started.aggregate(at=Max("ended_at"))["at"], incident.fixed_by_hand_at]
     return max(filter(None, ends), default=None)
@@ -68,7 +68,7 @@ def conclude(incident: Incident, proposal: Proposal | None) -> None:
         return
     proof = [check.definition for check in incident.proof.all()]
     # Another tool cannot be asked to run. Its next report after the last step is waited for.
-    last_end = _last_step_end(incident)
+    last_end = last_step_end(incident)
     since = max(filter(None, [incident.verifying_since, last_end]), default=None)
     found = latest_runs([each for each in proof if each.sources], since)
     found |= latest_runs([each for each in proof if not each.sources], last_end)

@@ -228,7 +228,6 @@ class PullRequest(models.Model):
     comment = models.BigIntegerField(null=True)
     comment_digest = models.TextField(blank=True)
     is_merge_recorded = models.BooleanField(default=False)
-    judged_steps = ArrayField(models.BigIntegerField(), default=list)
 
     class Meta:
         constraints = [

@@ -4,6 +4,7 @@ from typing import cast
 
 from django.db import transaction
 
+from conductor.verification import last_step_end
 from connectors.kibana import Kibana, KibanaConnection
 from core.links import absolute
 from core.locks import lock
@@ -13,7 +14,7 @@ from incidents.checks.selectors import check_by_name
 from incidents.merging import SIGNALS_LOCK
 from incidents.models import Incident
 from integrations import wording
-from integrations.alerts.selectors import alerts, last_step_end, recovered_too_early
+from integrations.alerts.selectors import alerts, recovered_too_early
 from integrations.errors import TryLater
 from integrations.models import Alert, Delivery, Firing
 from integrations.outbox import enqueue

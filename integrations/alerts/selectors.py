@@ -1,8 +1,6 @@
-from datetime import datetime
+from django.db.models import QuerySet
 
-from django.db.models import Max, QuerySet
-
-from approvals.models import Step
+from conductor.verification import last_step_end
 from incidents.checks.selectors import CheckState, proof_states
 from incidents.models import Incident, Phase
 from integrations.models import Alert
@@ -17,12 +15,6 @@ def alerts() -> QuerySet[Alert]:
 def unplaced() -> QuerySet[Alert]:
     """Those that have fired and match no asset, so that nobody was told."""
     return alerts().filter(has_fired=True, is_dismissed=False).exclude(problem="")
-
-
-def last_step_end(incident: Incident) -> datetime | None:
-    started = Step.objects.filter(proposal__incident=incident).exclude(started_at=None)
-    last: datetime | None = started.aggregate(at=Max("ended_at"))["at"]
-    return last
 
 
 def recovered_too_early(incident: Incident) -> list[CheckState]:

@@ -5,7 +5,6 @@ beside a line that it was approved beside. Line numbers, the amount of context a
 do not count. Whatever cannot be compared does not match.
 """
 
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby

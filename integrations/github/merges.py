@@ -2,14 +2,23 @@
 
 from datetime import datetime
 
+from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from accounts.actors import Actor
+from approvals.models import Step
 from catalog.imports.recording import recording
 from catalog.models import Change
+from conductor.reports import complete_merged_diff, note_on_step
 from connectors.github import File, GitHubConnection, Pull
+from incidents.models import Incident
+from incidents.selectors import lock_incident
 from integrations.github.impact import Impact
+from integrations.github.matching import differences
+from integrations.github.planning import pull_request_at
 from integrations.models import PullRequest
+from receipts.proof.encoding import digest
 
 GITHUB = Actor("worker", system_name="GitHub")
 
@@ -21,6 +30,11 @@ def record(
     branch = config.branch or pull.base.repo.default_branch
     if pull.base.ref == branch and not known.is_merge_recorded:
         _record_changes(known, pull, impact, merged_at)
+    for step in _steps_naming(pull, merged_at):
+        faults = differences(step.content.work["diff"], pull, files)
+        if pull.base.ref != branch:
+            faults.insert(0, f"It went into {pull.base.ref}, and not {branch}.")
+        _judge(step, pull, files, merged_at, faults)
 
 
 def _merger(pull: Pull) -> str:
@@ -45,3 +59,35 @@ def _record_changes(known: PullRequest, pull: Pull, impact: Impact, merged_at: d
             )
             for asset, file in impact.edited.items()
         ]
+
+
+def _steps_naming(pull: Pull, merged_at: datetime) -> list[Step]:
+    was_open = Q(proposal__incident__status=Incident.Status.OPEN) | Q(
+        proposal__incident__ended_at__gte=merged_at
+    )
+    steps = Step.objects.filter(was_open, kind="diff", is_current=True).order_by("pk")
+    ours = pull_request_at(pull.html_url)
+    return [step for step in steps if ours and pull_request_at(step.content.work["link"]) == ours]
+
+
+@transaction.atomic
+def _judge(
+    step: Step, pull: Pull, files: list[File], merged_at: datetime, faults: list[str]
+) -> None:
+    lock_incident(step.proposal.incident_id)
+    step = Step.objects.get(pk=step.pk)
+    # GitHub gives whole seconds.
+    if step.started_at is None or merged_at < step.started_at.replace(microsecond=0):
+        faults = ["That was before this step was approved and started.", *faults]
+    elif step.ended_at and step.ended_at < merged_at and step.status != Step.Status.DONE:
+        faults = [f"This step had already ended as {step.status}.", *faults]
+    if faults:
+        merged = f"{_merger(pull)} merged #{pull.number}, which does not complete this step."
+        note_on_step(step, " ".join([merged, *faults]))
+    else:
+        complete_merged_diff(
+            step,
+            link=step.content.work["link"],
+            merged_by=_merger(pull),
+            merged_diff_digest=digest([file.model_dump() for file in files]),
+        )

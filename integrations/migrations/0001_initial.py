@@ -225,12 +225,6 @@ class Migration(migrations.Migration):
                 ("comment_digest", models.TextField(blank=True)),
                 ("is_merge_recorded", models.BooleanField(default=False)),
                 (
-                    "judged_steps",
-                    django.contrib.postgres.fields.ArrayField(
-                        base_field=models.BigIntegerField(), default=list, size=None
-                    ),
-                ),
-                (
                     "service",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT,

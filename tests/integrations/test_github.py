@@ -178,6 +178,51 @@ def test_a_merge_and_the_manifest_that_follows_are_one_likely_cause(github, worl
     assert log.story(Incident.objects.get().log_subject).diagnosed_cause().confidence == "likely"
 
 
+def test_the_approved_diff_completes_its_step_when_merged(github, world, wait):
+    github.push(7, changed_file(PATH, "-- a\n" * 9 + OLD, "-- a\n" * 9 + NEW))
+    proposal = world.started(diff_step(f"{LINK.upper().replace('HTTPS', 'https')}/files#diff"))
+    wait(minutes=1)
+    world.warehouse.remove_duplicate()
+    github.merge(7)
+    github.tell("closed")
+    github.tell("closed")
+    assert world.receipt(proposal.incident).payload.outcome == "verified"
+    assert "engineer" in told(proposal)
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ("more", "It also changes run.sh."),
+        ("branch", "It went into experiment, and not main."),
+        ("early", "before this step was approved and started"),
+    ],
+)
+def test_any_other_merge_is_shown_and_logged_once_and_completes_nothing(
+    github, world, wait, fault, said
+):
+    more = [changed_file("run.sh", None, "true\n")] if fault == "more" else []
+    github.push(7, EDIT, *more, base="experiment" if fault == "branch" else "main")
+    if fault == "early":
+        github.merge(7)
+    wait(minutes=1)
+    proposal = world.started(diff_step())
+    if fault != "early":
+        github.merge(7)
+        github.tell("closed")
+        github.tell("closed")
+    assert (world.steps(proposal), told(proposal).count(said)) == ({"fix": "running"}, 1)
+    assert said in world.browser("owner").get(proposal.get_absolute_url()).text
+
+
+def test_a_pull_request_on_another_host_or_number_is_not_the_steps(github, world):
+    proposal = world.started(diff_step(LINK.replace("github.com", "git.example.com")))
+    github.push(7, EDIT)
+    github.merge(7)
+    github.tell("closed")
+    assert world.steps(proposal) == {"fix": "running"}
+
+
 APPROVED = unified(PATH, OLD, NEW)
 BUSY = f"diff --git a/{PATH} b/{PATH}\nindex 1..2 100644\n{APPROVED}"
 CUT = EDIT | {"patch": EDIT["patch"].partition("+and")[0]}
