@@ -6,8 +6,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint format requirements browser debian-browser
 
-run: .venv/installed  ## Set up, and open the freight demo
-	$(BIN)/python manage.py demo freight --open --install-servers $(if $(PORT),--port $(PORT))
+DEMO ?= freight
+
+run: .venv/installed  ## Set up, and open a demo: DEMO=freight, catalog or payments
+	$(BIN)/python manage.py demo $(DEMO) --open --install-servers $(if $(PORT),--port $(PORT))
 
 test: .venv/installed-dev browser  ## Run the tests. ARGS go to pytest
 	$(BIN)/python -m tests.install_servers

@@ -27,7 +27,7 @@ def wait_for(find: Callable[[], Found | None], what: str, seconds: float = 90) -
     while not (found := find()):
         if time.monotonic() > deadline:
             raise SpellbookError(f"Gave up waiting for {what} after {seconds:.0f} seconds.")
-        time.sleep(0.1)
+        time.sleep(0.2)
     return found
 
 

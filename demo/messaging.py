@@ -1,11 +1,10 @@
 """Connects a demo to the Slack and PagerDuty stand-ins, which run in the demo's own process."""
 
-import json
 import os
 from typing import Any
 
 from demo.stand_ins.pagerduty import PagerDutyStandIn
-from demo.stand_ins.server import post
+from demo.stand_ins.server import control
 from demo.stand_ins.slack import SlackStandIn
 
 CONNECTIONS = [
@@ -48,13 +47,8 @@ def start(settings: dict[str, Any], address: str) -> None:
 
 
 def in_slack(command: str, **data: str) -> Any:
-    return _control("DEMO_SLACK_URL", command, data)
+    return control(os.environ["DEMO_SLACK_URL"], command, data)
 
 
 def in_pagerduty(command: str, **data: str) -> Any:
-    return _control("DEMO_PAGERDUTY_URL", command, data)
-
-
-def _control(variable: str, command: str, data: dict[str, str]) -> Any:
-    url, headers = f"{os.environ[variable]}/control/{command}", {"Content-Type": "application/json"}
-    return json.loads(post(url, json.dumps(data).encode(), headers)[1])
+    return control(os.environ["DEMO_PAGERDUTY_URL"], command, data)

@@ -16,18 +16,20 @@ class Player:
     def __init__(self, scenario: Scenario, api: Api, say: Callable[[str], None]) -> None:
         self._scenario, self._api, self._say = scenario, api, say
         self._visitor = Visitor(api.address)
+        self._told: set[str] = set()
 
     def play(self, proposal: dict[str, Any], out: Path) -> None:
         """Write the receipt and its key to `out`. Raise unless the fix was verified."""
 
         def finished() -> dict[str, Any] | None:
             latest = self._api.get(f"/proposals/{proposal['id']}")
+            self._tell_of_runs(latest)
             if latest["status"] not in _UNDER_WAY:
                 return dict(latest)
             self._make_a_move(latest)
             return None
 
-        ended = wait_for(finished, "the fix to be verified", seconds=180)
+        ended = wait_for(finished, "the fix to be verified", seconds=420)
         if ended["status"] != "verified":
             raise SpellbookError(f"The fix was not verified: its proposal is {ended['status']}.")
         file = wait_for(lambda: self._api.receipt(ended["incident"]), "the receipt")
@@ -37,11 +39,20 @@ class Player:
         (out / "key.pem").write_bytes(key)
         for check in self._api.get(f"/incidents/{ended['incident']}")["checks"]:
             self._say(f"{check['name']}: {check['latest_run']['summary']}")
+        for sentence in self._scenario.aftermath(self._api, ended["incident"]):
+            self._say(sentence)
         outcome = receipt.verify(file, keys.read_public(key)).payload.outcome
         self._say(f"The receipt verifies, and its outcome is {outcome}: {out / 'receipt.json'}")
 
     def _become(self, email: str) -> None:
         self._visitor.press("/demo/", "email", email)
+
+    def _tell_of_runs(self, proposal: dict[str, Any]) -> None:
+        for step in proposal["steps"]:
+            is_news = step["key"] not in self._scenario.steps.keys() | self._told
+            if is_news and step["status"] in ("done", "failed"):
+                self._told.add(step["key"])
+                self._say(f"Spellbook ran “{step['title']}”: {step['status']}. {step['note']}")
 
     def _make_a_move(self, proposal: dict[str, Any]) -> None:
         for step in proposal["steps"]:
@@ -52,7 +63,7 @@ class Player:
                     self._say(f"{request['approver']} approved their part.")
                     return
         for step in proposal["steps"]:
-            if step["status"] == "running":
+            if step["status"] == "running" and step["key"] in self._scenario.steps:
                 owner, outside = step["requests"][0], self._scenario.steps[step["key"]]
                 self._become(owner["approver"])
                 self._visitor.press(owner["url"], "outside", f"step:{step['key']}")

@@ -7,18 +7,29 @@ from typing import Any
 
 from django.conf import settings
 
+from demo import warehouse
 from demo.clients import Api
 
 
 @dataclass(frozen=True)
 class OutsideAction:
-    """A button that stands in for an owner's own system, and really changes the warehouse."""
+    """A button that stands in for an owner's own system, and really changes something.
+
+    Both functions run in the demo's own process, beside the scenario's stand-ins.
+    """
 
     system: str
     label: str
-    sql: str
-    state_sql: str
-    """Selects one sentence on how that system stands now."""
+    do: Callable[[], object]
+    """Harmless when pressed twice."""
+    state: Callable[[], str]
+    """One sentence on how that system stands now."""
+
+
+def sql_action(system: str, label: str, sql: str, state_sql: str) -> OutsideAction:
+    return OutsideAction(
+        system, label, lambda: warehouse.run(sql), lambda: warehouse.ask(state_sql)
+    )
 
 
 @dataclass(frozen=True)
@@ -34,13 +45,22 @@ class Scenario:
     investigate: Callable[[Api, dict[str, Any]], dict[str, Any]]
     """Reads an incident through the API, and returns the proposal to send."""
     steps: dict[str, OutsideAction]
-    """By the key of the step that it carries out."""
+    """By the key of the step that it carries out. A step that Spellbook runs has none."""
     releases: dict[str, OutsideAction]
     """By the name of the held asset."""
     start_stand_ins: Callable[[], list[dict[str, Any]]] = list
     """Starts its own stand-ins once the warehouse is built, and returns their connections."""
     replay: Callable[[], None] = lambda: None
     """Plays the past, as with `demo.sources.synced`: after the settings, before the workers."""
+    set_off: Callable[[Api], None] = lambda api: None
+    """Raises any alarm that comes from outside, such as a webhook, once the checks are there."""
+    aftermath: Callable[[Api, int], list[str]] = lambda api, incident_id: []
+    """Waits for what follows the receipt, and returns sentences on it for `--play` to print."""
+
+    def button(self, value: str) -> OutsideAction | None:
+        """`value` is step:KEY or release:ASSET."""
+        kind, _, name = value.partition(":")
+        return (self.steps if kind == "step" else self.releases).get(name)
 
 
 def current() -> Scenario:

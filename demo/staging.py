@@ -6,7 +6,7 @@ from accounts.actors import COMMAND
 from accounts.models import Scope
 from accounts.selectors import agent_by_name
 from accounts.tokens import issue_token
-from demo import messaging, warehouse
+from demo import messaging, outside, warehouse
 from demo.clients import Api, wait_for
 from demo.scenario import Scenario
 from spellbook.settings_file.applying import apply_settings
@@ -16,6 +16,7 @@ def set_up(scenario: Scenario, address: str) -> str:
     """Build everything but the checks. Return the agent's token."""
     warehouse.create(scenario.warehouse_sql)
     messaging.start(scenario.settings(), address)
+    outside.start(scenario)
     apply_settings(COMMAND, {"connections": messaging.CONNECTIONS + scenario.start_stand_ins()})
     apply_settings(COMMAND, scenario.settings() | {"checks": []})
     scenario.replay()
@@ -23,10 +24,11 @@ def set_up(scenario: Scenario, address: str) -> str:
 
 
 def raise_the_alarm(scenario: Scenario, api: Api) -> dict[str, Any]:
-    """Let a scheduled check open the incident. Return the proposal that the agent then sends."""
+    """Let a check or an alert open the incident. Return the proposal that the agent then sends."""
     scenario.record_changes(api)
     # Only now, so that the changes are on record before the alarm, as they would have been.
     apply_settings(COMMAND, {"checks": scenario.settings()["checks"]})
+    scenario.set_off(api)
     incident = wait_for(lambda: api.get("/incidents")["items"], "a check to fail")[0]
     draft = scenario.investigate(api, incident)
     return dict(api.post(f"/incidents/{incident['id']}/proposals", draft))

@@ -7,8 +7,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from accounts.selectors import person_by_email
 from accounts.sign_in import actor_for_request, sign_in
-from core.errors import NotFound
-from demo import scenario, warehouse
+from demo import outside, scenario
 from spellbook.pages.handling import posted
 from spellbook.pages.inbox import needs
 
@@ -38,10 +37,5 @@ def switch_role(request: HttpRequest) -> HttpResponse:
 @require_POST
 def use_outside_system(request: HttpRequest) -> HttpResponse:
     actor_for_request(request).require_person("use an owner's system")
-    kind, _, name = posted(request, "outside").partition(":")
-    story = scenario.current()
-    action = (story.steps if kind == "step" else story.releases).get(name)
-    if action is None:
-        raise NotFound("The demo has no such button.")
-    warehouse.run(action.sql)
+    outside.press(posted(request, "outside"))
     return redirect(_back(request))

@@ -1,6 +1,6 @@
 """The buttons that stand in for Looker, Striim and dbt."""
 
-from demo.scenario import OutsideAction
+from demo.scenario import sql_action
 
 _DELIVERY = """
     SELECT CASE WHEN enabled THEN format('The delivery is on, to %s clerks.', recipients)
@@ -9,13 +9,13 @@ _DELIVERY = """
 """
 
 STEPS = {
-    "hold-delivery": OutsideAction(
+    "hold-delivery": sql_action(
         "Looker",
         "Pause the delivery",
         "UPDATE looker.scheduled_plans SET enabled = false",
         _DELIVERY,
     ),
-    "exempt-field": OutsideAction(
+    "exempt-field": sql_action(
         "Striim",
         "Exempt the field",
         "INSERT INTO striim.exempt_fields VALUES ('carrier_pro_id') ON CONFLICT DO NOTHING",
@@ -24,7 +24,7 @@ STEPS = {
         FROM striim.exempt_fields
         """,
     ),
-    "reload-rows": OutsideAction(
+    "reload-rows": sql_action(
         "Striim",
         "Reload the rows",
         """
@@ -38,7 +38,7 @@ STEPS = {
         FROM tms.shipments WHERE carrier_pro_id ~ '^x+$'
         """,
     ),
-    "add-test": OutsideAction(
+    "add-test": sql_action(
         "dbt",
         "Merge and rebuild",
         """
@@ -58,7 +58,7 @@ STEPS = {
 }
 
 RELEASES = {
-    "exceptions-delivery": OutsideAction(
+    "exceptions-delivery": sql_action(
         "Looker",
         "Resume the delivery",
         "UPDATE looker.scheduled_plans SET enabled = true",

@@ -42,6 +42,12 @@ def post(url: str, body: bytes, headers: dict[str, str]) -> tuple[int, bytes]:
         return error.code, error.read()
 
 
+def control(address: str, command: str, data: dict[str, str]) -> Any:
+    """Reach a stand-in's `control` from another process."""
+    url, headers = f"{address}/control/{command}", {"Content-Type": "application/json"}
+    return json.loads(post(url, json.dumps(data).encode(), headers)[1])
+
+
 class StandIn:
     def __init__(self) -> None:
         self.calls: deque[Call] = deque(maxlen=1000)

@@ -6,7 +6,7 @@ from django import template
 from accounts.models import Person
 from approvals import eligibility, selectors
 from approvals.models import Proposal, Step
-from demo import scenario, warehouse
+from demo import outside, scenario
 from demo.slack_markup import path_only, slack_text
 from spellbook.pages.inbox import needs
 
@@ -42,12 +42,12 @@ def demo_roles() -> list[dict[str, Any]]:
 
 @register.inclusion_tag("demo/outside.html", takes_context=True)
 def outside_system(context: template.Context, kind: str, name: str) -> dict[str, Any]:
-    story = scenario.current()
-    action = (story.steps if kind == "step" else story.releases).get(name)
+    button = f"{kind}:{name}"
+    action = scenario.current().button(button)
     return {
         "action": action,
-        "value": f"{kind}:{name}",
-        "state": warehouse.ask(action.state_sql) if action else "",
+        "value": button,
+        "state": outside.state(button) if action else "",
         "request": context["request"],
     }
 
