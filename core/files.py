@@ -1,6 +1,10 @@
-"""Reading the text files that people bring, however their editor saved them."""
+"""Reading text files however their editor saved them, and writing private ones whole."""
 
 import codecs
+import io
+import os
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from core.errors import Invalid
@@ -25,6 +29,22 @@ def read_text(path: Path, limit: int) -> str:
     return decode(data, str(path))
 
 
+def read_lines(path: Path, limit: int) -> Iterator[str]:
+    """For a file too large to hold. Blank lines are left out, and `limit` is on each line."""
+    try:
+        with path.open("rb") as file:
+            text = io.TextIOWrapper(file, _encoding(file.peek(4)))
+            while line := text.readline(limit + 1):
+                if len(line) > limit:
+                    raise Invalid(f"{path} has a line over the limit of {limit // 1024:,} KB.")
+                if line := line.strip():
+                    yield line
+    except OSError as error:
+        raise Invalid(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise Invalid(f"{path} is not UTF-8 text.") from None
+
+
 def decode(data: bytes, label: str) -> str:
     try:
         return data.decode(_encoding(data))
@@ -41,3 +61,36 @@ def _encoding(data: bytes) -> str:
     if b"\x00" in data[:2] and data[:2] != b"\x00\x00":
         return "utf-16-be" if data[0] == 0 else "utf-16-le"
     return "utf-8-sig"
+
+
+def create_private(path: Path, make: Callable[[], bytes]) -> None:
+    if path.exists():
+        return
+    draft = _draft(path.parent, make())
+    try:
+        path.hardlink_to(draft)  # Appears whole, and never replaces another process's key.
+    except FileExistsError:
+        pass
+    finally:
+        draft.unlink()
+
+
+def replace_private(path: Path, content: bytes) -> None:
+    path = path.resolve()
+    draft = _draft(path.parent, content)
+    if os.geteuid() == 0 and path.exists():  # Under sudo, its owner must still be able to read it.
+        os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def _draft(folder: Path, content: bytes) -> Path:
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    return Path(file.name)

@@ -1,6 +1,7 @@
 """Turns log entries into deliveries. The cursor commits with them, so none is lost or doubled."""
 
 from collections.abc import Callable
+from datetime import datetime
 
 from django.db import transaction
 
@@ -31,6 +32,11 @@ BATCH = 200
 def follow_log() -> None:
     while Leaf.objects.filter(index__gte=_position()).exists() and _follow_batch():
         pass
+
+
+def unfollowed_since() -> datetime | None:
+    waiting = Leaf.objects.filter(index__gte=_position()).order_by("index")
+    return waiting.values_list("entry__at", flat=True).first()
 
 
 def _position() -> int:

@@ -5,10 +5,11 @@ Delivery is at least once: a worker that dies between sending and recording send
 
 import logging
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import OperationalError, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Greatest
 from django.utils import timezone
 
 from connectors.errors import ConnectorError, RateLimited, Unreachable
@@ -57,6 +58,13 @@ def services_with_work() -> QuerySet[Service]:
         Q(paused_until=None) | Q(paused_until__lte=now),
         Exists(_due().filter(service=OuterRef("pk"))) | Exists(rotas),
     )
+
+
+def unserved_since() -> datetime | None:
+    """When the oldest message fell due that a free worker would be sending now."""
+    unserved = _due().filter(service__in=services_with_work())
+    due_at = unserved.annotate(since=Greatest("due_at", "service__paused_until")).order_by("since")
+    return due_at.values_list("since", flat=True).first()
 
 
 def serve_one() -> None:

@@ -1,6 +1,7 @@
 """The log and what is derived from it. The database refuses to change or remove any of it."""
 
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import BrinIndex
 from django.db import models
 from django.urls import reverse
 
@@ -19,6 +20,7 @@ class Entry(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint("subject", "number", name="entry_numbered_once")]
+        indexes = [models.Index(fields=["event", "id"], name="entry_by_event"), BrinIndex(fields=["at"], name="entry_by_time", autosummarize=True)]
 
     def read(self) -> events.Entry:
         return events.Entry.model_validate(read_json(bytes(self.body), "The entry"))

@@ -1,18 +1,24 @@
 """Places committed entries in the tree and signs a checkpoint."""
 
 import secrets
+from itertools import pairwise
 
 from django.conf import settings
 from django.db import transaction
 
-from core.locks import try_lock
-from receipts import tree
+from core.errors import SpellbookError
+from core.files import replace_private
+from core.locks import lock, try_lock
+from receipts import log, tree
 from receipts.models import Checkpoint, Entry, Leaf, Unplaced
-from receipts.proof import checkpoints, merkle
+from receipts.proof import checkpoints, events, keys, merkle
 from receipts.proof.encoding import NotVerified
-from receipts.signing import signing_key
+from receipts.proof.records import Acting
+from receipts.signing import public_keys, signing_key
 
 BATCH = 2000
+KEYS_SUBJECT = "keys"
+_SEQUENCER = Acting(kind="system", name="Spellbook", via="worker")
 
 
 def place_entries() -> None:
@@ -21,25 +27,48 @@ def place_entries() -> None:
 
 
 def latest_head() -> checkpoints.TreeHead | None:
-    checkpoint = Checkpoint.objects.order_by("-size").first()
+    checkpoint, trusted = Checkpoint.objects.order_by("-size").first(), public_keys()
     try:
-        return checkpoints.read(checkpoint.note, signing_key().public_key()) if checkpoint else None
+        return checkpoints.read(checkpoint.note, trusted) if checkpoint else None
     except NotVerified:
         raise NotVerified(
             f"This database's log was signed with another key than {settings.SIGNING_KEY_FILE}. "
-            "Put the original key there, or name it in SPELLBOOK_SIGNING_KEY_FILE."
+            "Put that key there, or name it in SPELLBOOK_SIGNING_KEY_FILE."
         ) from None
+
+
+def rotate_key(actor: Acting) -> None:
+    """Sign with a new key from now on. What the old one signed still verifies."""
+    with transaction.atomic():
+        lock("sequencer")
+        latest_head()
+        path = settings.SIGNING_KEY_FILE
+        try:
+            replace_private(path, keys.rotated(path.read_bytes()))
+        except OSError as error:
+            raise SpellbookError(f"Cannot replace {path}: {error.strerror}.") from None
+        _log_new_keys(actor)
+    place_entries()
+
+
+def _log_new_keys(actor: Acting) -> None:
+    """The key file leads and the log follows, so a crash between the two leaves no gap."""
+    names = [keys.fingerprint(key) for key in reversed(public_keys())]
+    if rotations := list(pairwise(names)):
+        for retired, new in rotations[log.length(KEYS_SUBJECT) :]:
+            log.append(KEYS_SUBJECT, actor, events.KeyRotated(retired=retired, new=new))
 
 
 @transaction.atomic
 def _place_batch() -> bool:
     if not try_lock("sequencer"):
         return False
+    previous = latest_head()
+    _log_new_keys(_SEQUENCER)
     # A subject's entries commit in the order of their ids, so they are placed in that order too.
     ids = list(Unplaced.objects.order_by("pk").values_list("pk", flat=True)[:BATCH])
     if not ids:
         return False
-    previous = latest_head()
     edge = tree.frontier(previous.size if previous else 0)
     if previous and edge.root() != previous.root:
         raise NotVerified("The stored tree no longer matches its last signed checkpoint.")

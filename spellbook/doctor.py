@@ -14,6 +14,7 @@ from core.text import counted, listing
 from incidents.checks.queue import claimable_runs
 from integrations import selectors
 from spellbook import probing
+from spellbook.health import PARTS
 from spellbook.models import Heartbeat
 
 MOST_NAMED = 10
@@ -96,11 +97,9 @@ def _chains() -> Iterator[Verdict]:
 
 
 def _workers() -> Verdict:
-    if not Heartbeat.is_beating("sweep"):
-        return Verdict(
-            "The workers are stalled or not running, so nothing is checked, sent or escalated.",
-            "Run `spellbook up`. If it is running, read the logs in SPELLBOOK_HOME.",
-        )
+    if stalled := next((part for part in PARTS.values() if not part.is_well()), None):
+        remedy = "Run `spellbook up`. If it is running, read the logs in SPELLBOOK_HOME."
+        return Verdict(stalled.otherwise, remedy)
     has_work = claimable_runs().exists() or tracing.waiting().exists()
     if has_work and not Heartbeat.is_beating("slow"):
         return Verdict(

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import dj_database_url
 
+from core.durations import parse_duration
 from core.errors import SpellbookError
 from spellbook.runtime.home import Home
 
@@ -32,6 +33,12 @@ _address = urlsplit(SPELLBOOK_URL)
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", _address.hostname]
 CSRF_TRUSTED_ORIGINS = [SPELLBOOK_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _address.scheme == "https"
+if _address.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT, SECURE_SSL_HOST = True, _address.netloc
+    SECURE_REDIRECT_EXEMPT = ["^healthz$", "^metrics$"]  # Probes come from behind the proxy.
+    SECURE_HSTS_SECONDS = 365 * 86400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 CSRF_COOKIE_HTTPONLY = True
 CSRF_FAILURE_VIEW = "spellbook.pages.errors.csrf_failure"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 2 * 1024 * 1024
@@ -62,6 +69,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "spellbook.metrics.timing",
     "spellbook.middleware.response_headers",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "spellbook.middleware.request_limits",
@@ -147,6 +155,10 @@ REQUESTS_PER_MINUTE = {
 EXPORT_SPANS = os.environ.get("OTEL_SDK_DISABLED", "").lower() != "true" and any(
     os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT")
 )
+try:
+    KEEP_RESULTS = parse_duration(os.environ.get("SPELLBOOK_KEEP_RESULTS") or "90d")
+except ValueError as error:
+    raise SpellbookError(f"SPELLBOOK_KEEP_RESULTS: {error}") from None
 
 WAKE_WORKERS = bool(os.environ.get("REDIS_URL"))
 SWEEP_SECONDS = 2
@@ -163,15 +175,30 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 CELERY_BEAT_SCHEDULE = {
-    "sweep": {"task": "spellbook.sweep", "schedule": SWEEP_SECONDS, "options": {"expires": 10}},
+    "sweep": {
+        "task": "spellbook.sweep",
+        "kwargs": {"is_scheduled": True},
+        "schedule": SWEEP_SECONDS,
+        "options": {"expires": 10},
+    },
     "tidy": {"task": "spellbook.tidy", "schedule": 3600},
 }
 
+_log_format = os.environ.get("SPELLBOOK_LOG_FORMAT") or "plain"
+if _log_format not in ("plain", "json"):
+    raise SpellbookError("SPELLBOOK_LOG_FORMAT is either plain or json.")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"},
+        "json": {"()": "spellbook.logs.JsonFormatter"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"level": "ERROR"}, "psycopg.pool": {"level": "ERROR"}},
+    "loggers": {
+        "django": {"level": "ERROR"},
+        "psycopg.pool": {"level": "ERROR"},
+        "uvicorn": {"propagate": True},  # In place of its own handler and format.
+    },
 }

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import timedelta
 
+from django.conf import settings
 from django.contrib.sessions.backends.db import SessionStore
 from django.utils import timezone
 
@@ -13,6 +14,7 @@ from conductor.sweep import advance_incidents
 from conductor.watching import check_below_changes
 from core.sweeps import for_each
 from incidents.checks.queue import queue_due_checks
+from incidents.checks.retention import forget_old_results
 from incidents.diagnosis.attaching import diagnose_incidents
 from incidents.signals import raise_signals
 from integrations.alerts.receiving import place_waiting_alerts
@@ -56,3 +58,4 @@ def tidy() -> None:
     forget_old_deliveries()
     forget_old_runs()
     forget_expired_images()
+    forget_old_results(settings.KEEP_RESULTS)

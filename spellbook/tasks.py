@@ -18,13 +18,16 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 
 
 @app.task(name=SWEEP_TASK)
-def sweep() -> None:
+def sweep(is_scheduled: bool = False) -> None:
     from conductor import execution, revoking
     from conductor.playbooks import running as playbooks
     from incidents.checks.queue import claimable_runs
     from integrations.sending import services_with_work
     from spellbook import probing, sweeping
+    from spellbook.models import Heartbeat
 
+    if is_scheduled:  # Sweeps that a commit asked for would hide a dead scheduler.
+        Heartbeat.beat("scheduler")
     sweeping.sweep()
     for _ in probing.due():
         visit_connection.apply_async(expires=10)

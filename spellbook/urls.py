@@ -8,16 +8,19 @@ from integrations.slack.app import slack_endpoint
 from spellbook.bearer import resource_metadata
 from spellbook.health import healthz
 from spellbook.mcp.endpoint import mcp_endpoint
+from spellbook.metrics import metrics
 from spellbook.pages import (
     account,
     assets,
     changes,
+    audit,
     connections,
     domains,
     importing,
     inbox,
     incident,
     incidents,
+    overview,
     proposing,
     receipts,
     review,
@@ -54,6 +57,11 @@ urlpatterns = [
     path("receipts/key.pem", receipts.public_key, name="public_key"),
     path("receipts/<int:pk>/", receipts.receipt_page, name="receipt"),
     path("receipts/<int:pk>/receipt.json", receipts.receipt_file, name="receipt_file"),
+    path("audit/", overview.overview, name="overview"),
+    path("audit/changes/", audit.change_list, name="changes"),
+    path("audit/changes.csv", audit.changes_file, name="changes_file"),
+    path("audit/log/", audit.log_page, name="log"),
+    path("audit/log.jsonl", audit.log_file, name="log_file"),
     path("account/", account.account, name="account"),
     path("account/two-step/", two_step.two_step, name="two_step"),
     *admin.urlpatterns,
@@ -74,6 +82,7 @@ urlpatterns = [
     path("mcp", mcp_endpoint, name="mcp"),
     path(_METADATA, resource_metadata, {"path": ""}, name="api_metadata"),
     path(f"{_METADATA}/mcp", resource_metadata, {"path": "/mcp"}, name="mcp_metadata"),
+    path("metrics", metrics, name="metrics"),
     path("healthz", healthz, name="healthz"),
 ]
 

@@ -26,8 +26,9 @@ from integrations.sending import serve_one, services_with_work
 from receipts import log
 from receipts.models import Receipt
 from receipts.proof.receipt import verify
-from receipts.signing import signing_key
+from receipts.signing import public_keys
 from spellbook import sweeping
+from spellbook.models import Heartbeat
 from spellbook.settings_file.applying import apply_settings
 from tests import snapshots
 
@@ -139,6 +140,7 @@ class World:
 
     def work(self):
         """Do what the workers would, until nothing is left."""
+        Heartbeat.beat("scheduler")
         for _ in range(40):
             sweeping.sweep()
             waiting = [claimable_runs(), services_with_work(), due_grants(), playbooks.waiting()]
@@ -218,8 +220,8 @@ class World:
 
     def receipt(self, incident):
         file = bytes(log.latest_receipt(incident.log_subject).file)
-        return verify(file, signing_key().public_key())
+        return verify(file, public_keys())
 
     def verify_every_receipt(self):
         for receipt in [] if self.expects_broken_receipts else Receipt.objects.all():
-            verify(bytes(receipt.file), signing_key().public_key())
+            verify(bytes(receipt.file), public_keys())

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+from core.text import printable
 from receipts.proof import keys
 from receipts.proof.encoding import NotVerified, from_base64, to_base64
 
@@ -24,16 +25,21 @@ def sign(head: TreeHead, key: Ed25519PrivateKey) -> str:
     return f"{text}\n— {head.origin} {to_base64(signature)}\n"
 
 
-def read(note: str, key: Ed25519PublicKey) -> TreeHead:
+def read(note: str, trusted: keys.Trusted) -> TreeHead:
+    return read_with_signer(note, trusted)[0]
+
+
+def read_with_signer(note: str, trusted: keys.Trusted) -> tuple[TreeHead, Ed25519PublicKey]:
     parts = _NOTE.fullmatch(note)
-    if not parts:
+    if not parts or printable(note) != note:
         raise NotVerified("The checkpoint is not a signed note.")
     text, origin, size, root, signatures = parts.groups()
     for name, encoded in re.findall(r"— (\S+) (\S+)\n", signatures):
         signature = from_base64(encoded, "The checkpoint's signature")
-        ours = name == origin and signature[:4] == _key_id(origin, key)
-        if ours and keys.signed(key, signature[4:], text.encode()):
-            return TreeHead(origin, int(size), from_base64(root, "The checkpoint's root"))
+        for key in keys.each(trusted):
+            ours = name == origin and signature[:4] == _key_id(origin, key)
+            if ours and keys.signed(key, signature[4:], text.encode()):
+                return TreeHead(origin, int(size), from_base64(root, "The checkpoint's root")), key
     raise NotVerified("The checkpoint was not signed by this key.")
 
 

@@ -2,6 +2,7 @@
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+from core.text import listing
 from receipts.proof import keys
 from receipts.proof.encoding import NotVerified, canonical, from_base64, read_json, to_base64
 
@@ -23,8 +24,8 @@ def wrap(payload: bytes, key: Ed25519PrivateKey) -> bytes:
     )
 
 
-def unwrap(file: bytes, key: Ed25519PublicKey) -> bytes:
-    """Return the payload if `key` signed it. The envelope may hold nothing unsigned besides."""
+def unwrap(file: bytes, trusted: keys.Trusted) -> tuple[bytes, Ed25519PublicKey]:
+    """Return the payload and who signed it. The envelope may hold nothing unsigned besides."""
     match read_json(file, "The file"):
         case {
             "payload": str(encoded),
@@ -37,12 +38,13 @@ def unwrap(file: bytes, key: Ed25519PublicKey) -> bytes:
             raise NotVerified("The file is not a receipt: that is a DSSE envelope, signed once.")
     if payload_type != PAYLOAD_TYPE:
         raise NotVerified(f"The payload's type is {payload_type[:80]!r}, not {PAYLOAD_TYPE}.")
-    if key_id != keys.fingerprint(key):
+    given = {keys.fingerprint(key): key for key in keys.each(trusted)}
+    if (key := given.get(key_id)) is None:
         raise NotVerified(
             f"The signature was made with another key: the receipt names {key_id[:40]!r}, "
-            f"and the key given is {keys.fingerprint(key)!r}."
+            f"and the key given is {listing(map(repr, given), 'or')}."
         )
     payload = from_base64(encoded, "The payload")
     if not keys.signed(key, from_base64(signature, "The signature"), _signed_bytes(payload)):
         raise NotVerified("The signature does not match: the receipt was changed after signing.")
-    return payload
+    return payload, key

@@ -88,6 +88,13 @@ class TokenRevoked(Event, name="token.revoked"):
     token: str
 
 
+class KeyRotated(Event, name="key.rotated"):
+    """Both are fingerprints. The retired key signs no later checkpoint."""
+
+    retired: str
+    new: str
+
+
 class ChangeRecorded(Event, name="change.recorded"):
     asset: str
     summary: str

@@ -1,12 +1,23 @@
 """Ed25519 keys as PEM."""
 
 import hashlib
+import re
+from collections.abc import Sequence
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from core.errors import Invalid
+
+FILE_LIMIT = 64 * 1024
+_PUBLIC_BLOCK = re.compile(rb"-----BEGIN PUBLIC KEY-----[^-]*-----END PUBLIC KEY-----")
+Trusted = Ed25519PublicKey | Sequence[Ed25519PublicKey]
+"""One key, or an installation's keys, newest first."""
+
+
+def each(trusted: Trusted) -> Sequence[Ed25519PublicKey]:
+    return trusted if isinstance(trusted, Sequence) else [trusted]
 
 
 def new_private_pem() -> bytes:
@@ -37,10 +48,23 @@ def read_public(pem: bytes) -> Ed25519PublicKey:
     return key
 
 
-def public_pem(key: Ed25519PublicKey) -> str:
-    return key.public_bytes(
-        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
-    ).decode()
+def read_trusted(pem: bytes) -> list[Ed25519PublicKey]:
+    return [read_public(block) for block in _PUBLIC_BLOCK.findall(pem) or [pem]]
+
+
+def public_halves(key_file: bytes) -> list[Ed25519PublicKey]:
+    """Of a private key, and of the retired keys that follow it in its file."""
+    return [read_private(key_file).public_key(), *map(read_public, _PUBLIC_BLOCK.findall(key_file))]
+
+
+def rotated(key_file: bytes) -> bytes:
+    """A key file with a new private key. The old one stays only as its public half."""
+    return new_private_pem() + public_pem(public_halves(key_file)).encode()
+
+
+def public_pem(trusted: Trusted) -> str:
+    form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    return "".join(key.public_bytes(*form).decode() for key in each(trusted))
 
 
 def fingerprint(key: Ed25519PublicKey) -> str:

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import ConfigDict, ValidationError
 
 from core.schemas import problems_from
-from receipts.proof import checkpoints, envelope, events, merkle, rules
+from receipts.proof import checkpoints, envelope, events, keys, merkle, rules
 from receipts.proof.encoding import NotVerified, canonical, from_base64, read_json
 from receipts.proof.records import Record
 from receipts.proof.story import Story
@@ -40,6 +40,7 @@ class VerifiedReceipt:
     payload: Payload
     head: checkpoints.TreeHead
     story: Story
+    signer: Ed25519PublicKey
 
 
 def summary(story: Story) -> dict[str, str]:
@@ -56,12 +57,13 @@ def summary(story: Story) -> dict[str, str]:
     }
 
 
-def verify(file: bytes, key: Ed25519PublicKey) -> VerifiedReceipt:
+def verify(file: bytes, trusted: keys.Trusted) -> VerifiedReceipt:
     """Check the signature, each inclusion proof, that no entry is missing, and the rules."""
-    content = read_json(envelope.unwrap(file, key), "The payload")
+    signed, signer = envelope.unwrap(file, trusted)
+    content = read_json(signed, "The payload")
     try:
         payload = Payload.model_validate(content)
-        head = checkpoints.read(payload.checkpoint, key)
+        head = checkpoints.read(payload.checkpoint, trusted)
         entries = [_included(proven, head) for proven in payload.entries]
         _check_whole(payload, entries)
         story = rules.replay(entries)
@@ -71,7 +73,7 @@ def verify(file: bytes, key: Ed25519PublicKey) -> VerifiedReceipt:
     for name, value in summary(story).items():
         if getattr(payload, name) != value:
             raise NotVerified(f"The receipt's {name} is not the one that its entries record.")
-    return VerifiedReceipt(payload, head, story)
+    return VerifiedReceipt(payload, head, story, signer)
 
 
 def _included(proven: ProvenEntry, head: checkpoints.TreeHead) -> events.Entry:

@@ -39,6 +39,32 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     summary = "Run the web server, the workers and the scheduler"
     server_options(command("up", "spellbook.cli.up:up", summary, needs_database=False))
 
+    def service(name: str, summary: str) -> argparse.ArgumentParser:
+        return command(name, f"spellbook.cli.services:{name}", summary, needs_database=False)
+
+    web = service("web", "Run the web server alone")
+    web.add_argument("--host", default="127.0.0.1", help="where to listen (default 127.0.0.1)")
+    web.add_argument("--port", type=_port, help=f"(default {DEFAULT_PORT})")
+    worker = service("worker", "Run one worker alone. Each queue needs at least one")
+    worker.add_argument("queue", choices=["quick", "slow"])
+    service("scheduler", "Run the scheduler alone")
+
+    for name, summary in (
+        ("backup", "Write the database and the keys to one file"),
+        ("restore", "Restore a backup into an empty database"),
+    ):
+        added = command(name, f"spellbook.cli.backups:{name}", summary, needs_database=False)
+        added.add_argument("file", type=Path)
+
+    summary = "Write the log, or an auditor's table of changes, to standard output"
+    export = command("export", "spellbook.cli.audit:export", summary)
+    export.add_argument("--csv", action="store_true", help="the table of changes")
+    export.add_argument("--since", default="", metavar="DATE", help="the first day, in UTC")
+    export.add_argument("--until", default="", metavar="DATE", help="the last day, with --csv")
+
+    summary = "Sign with a new key from now on"
+    command("rotate-key", "spellbook.cli.audit:rotate_key", summary)
+
     summary = "Run a worked incident in a home of its own"
     demo = command("demo", "demo.command:demo", summary, needs_database=False)
     demo.add_argument(
@@ -119,8 +145,16 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     )
     manifest.add_argument("--socket-mode", action="store_true", help="for no public address")
 
-    summary = "Verify a receipt, with no database and no network"
-    verify = command("verify", "spellbook.cli.offline:verify", summary, needs_database=False)
+    summary = "Verify a receipt or an exported log, with no database and no network"
+    verify = command("verify", "spellbook.cli.verifying:verify", summary, needs_database=False)
     verify.add_argument("file", type=Path)
     verify.add_argument("--key", type=Path, required=True, metavar="PEM", help="the public key")
+    verify.add_argument(
+        "--extends",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="EARLIER",
+        help="a checkpoint, receipt or export that the log must extend",
+    )
     return parser, list(commands.choices)

@@ -16,7 +16,7 @@ from receipts.proof import events, keys
 from receipts.proof.encoding import NotVerified
 from receipts.proof.receipt import VerifiedReceipt, verify
 from receipts.proof.records import Outcome
-from receipts.signing import signing_key
+from receipts.signing import public_keys
 from spellbook.pages.handling import Paged, PageRequest
 
 
@@ -32,10 +32,10 @@ def receipt_list(request: PageRequest) -> HttpResponse:
 
 @require_safe
 def receipt_page(request: PageRequest, pk: int) -> HttpResponse:
-    receipt, key = get_object_or_404(Receipt, pk=pk), signing_key().public_key()
-    context = {"receipt": receipt, "fingerprint": keys.fingerprint(key)}
+    receipt, trusted = get_object_or_404(Receipt, pk=pk), public_keys()
+    context = {"receipt": receipt, "fingerprint": keys.fingerprint(trusted[0])}
     try:
-        verified = verify(bytes(receipt.file), key)
+        verified = verify(bytes(receipt.file), trusted)
     except NotVerified as error:
         return render(request, "receipts/invalid.html", context | {"reason": error})
     later = log.story(receipt.subject).told[len(verified.story.told) :]
@@ -56,6 +56,7 @@ def _telling(verified: VerifiedReceipt) -> dict[str, Any]:
     planned = [story.steps[facts.id] for facts in story.cause.event.steps] if story.cause else []
     return {
         "verified": verified,
+        "fingerprint": keys.fingerprint(verified.signer),
         "opening": opening,
         "ending": ending,
         "took": ending.entry.at - opening.entry.at,
@@ -92,6 +93,4 @@ def receipt_file(request: PageRequest, pk: int) -> HttpResponse:
 
 @require_safe
 def public_key(request: PageRequest) -> HttpResponse:
-    return _download(
-        keys.public_pem(signing_key().public_key()), "application/x-pem-file", "key.pem"
-    )
+    return _download(keys.public_pem(public_keys()), "application/x-pem-file", "key.pem")

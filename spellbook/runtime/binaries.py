@@ -66,6 +66,15 @@ def postgres_folder(major: int | None, *, may_install: bool) -> Path:
     return _find_or_install(find, name, *packages, may_install=may_install)
 
 
+def postgres_client(name: str, major: int) -> Path:
+    """The oldest that is new enough, because a newer one can write what this server cannot read."""
+    programs = {folder / name for folder in _folders() if os.access(folder / name, os.X_OK)}
+    versions = sorted((_major_version(program), program) for program in programs)
+    if found := next((program for version, program in versions if version >= major), None):
+        return found
+    raise SpellbookError(f"This needs {name}, from PostgreSQL {major}'s client. Install that.")
+
+
 def redis_program(*, may_install: bool) -> Path:
     def find() -> Path | None:
         programs = (f / name for f in _folders() for name in ("redis-server", "valkey-server"))

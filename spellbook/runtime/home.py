@@ -4,13 +4,12 @@ import fcntl
 import json
 import os
 import secrets
-import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from core.errors import SpellbookError
+from core.files import create_private, replace_private
 from receipts.proof.keys import new_private_pem
 
 DEFAULT_PORT = 8000
@@ -56,13 +55,13 @@ class Home:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.logs.mkdir(mode=0o700, exist_ok=True)
-            _create_once(self.secret_key_file, lambda: secrets.token_urlsafe(50).encode())
+            create_private(self.secret_key_file, lambda: secrets.token_urlsafe(50).encode())
             if self.postgres.exists() and not self.signing_key_file.exists():
                 raise SpellbookError(
                     f"The signing key {self.signing_key_file} is missing, and this home's log "
                     "was signed with it. Restore it from your backup."
                 )
-            _create_once(self.signing_key_file, new_private_pem)
+            create_private(self.signing_key_file, new_private_pem)
         except OSError as error:
             raise SpellbookError(
                 f"Cannot use {self.path} as the home: {error.strerror}. "
@@ -93,29 +92,9 @@ class Home:
             return {}
 
     def write_state(self, **state: Any) -> None:
-        _private_file(self.path, json.dumps(state).encode()).replace(self.path / "state.json")
+        replace_private(self.path / "state.json", json.dumps(state).encode())
 
     def address(self) -> str:
         """Where people reach it: as configured, or else where `up` last listened."""
         port = self.read_state().get("port", DEFAULT_PORT)
         return (os.environ.get("SPELLBOOK_URL") or f"http://127.0.0.1:{port}").rstrip("/")
-
-
-def _private_file(folder: Path, content: bytes) -> Path:
-    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    return Path(file.name)
-
-
-def _create_once(path: Path, make: Callable[[], bytes]) -> None:
-    if path.exists():
-        return
-    draft = _private_file(path.parent, make())
-    try:
-        path.hardlink_to(draft)  # Appears whole, and never replaces another process's key.
-    except FileExistsError:
-        pass
-    finally:
-        draft.unlink()

@@ -19,6 +19,10 @@ from spellbook.runtime.supervisor import Program, Supervisor
 
 PATIENCE_SECONDS = 60
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Programs run from here, so that a user's own `core` or `catalog` folder is never imported.
+PACKAGES = Path(__file__).parents[2]
+_CELERY = [sys.executable, "-m", "celery", "--quiet", "--app", "spellbook.tasks"]
+SCHEDULER_COMMAND = [*_CELERY, "beat"]
 
 
 @contextmanager
@@ -140,26 +144,31 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _programs(port: int) -> list[Program]:
-    # From the package's own folder, so that a user's `core` or `catalog` is never imported.
-    options = {"cwd": Path(__file__).parents[2]}
-    celery = [sys.executable, "-m", "celery", "--quiet", "--app", "spellbook.tasks"]
-    worker = [*celery, "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"]
+def web_command(host: str, port: int) -> list[str]:
     web = [sys.executable, "-m", "uvicorn", "spellbook.asgi:application", "--port", str(port)]
+    # An access log would hold sign-in links.
+    return [*web, "--host", host, "--no-access-log", "--lifespan", "off"]
+
+
+def worker_command(queue: str) -> list[str]:
+    alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    return [*_CELERY, "worker", *alone, "--queues", queue, "--hostname", f"{queue}@%h"]
+
+
+def _programs(port: int) -> list[Program]:
     commands = {
-        # An access log would hold sign-in links.
-        "web": [*web, "--host", "127.0.0.1", "--no-access-log", "--lifespan", "off"],
-        "worker-quick": [*worker, "--queues", "quick", "--hostname", "quick@%h"],
-        "worker-slow": [*worker, "--queues", "slow", "--hostname", "slow@%h"],
-        "scheduler": [*celery, "beat"],
+        "web": web_command("127.0.0.1", port),
+        "worker-quick": worker_command("quick"),
+        "worker-slow": worker_command("slow"),
+        "scheduler": SCHEDULER_COMMAND,
     }
-    return [Program(name, command, options=options) for name, command in commands.items()]
+    return [Program(name, command, options={"cwd": PACKAGES}) for name, command in commands.items()]
 
 
 def _is_healthy(port: int) -> bool:
     try:
         with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as web:
-            web.request("GET", "/healthz")
+            web.request("GET", "/healthz?only=workers&only=scheduler")
             return web.getresponse().status == 200
     except (OSError, HTTPException):
         return False

@@ -22,6 +22,7 @@ PUBLIC |= {"integrations/slack/", "integrations/pagerduty/"}  # These take signa
 PUBLIC |= {"integrations/alerts/<path:name>/", "integrations/github/"}
 PUBLIC |= {"mcp", *(f".well-known/oauth-protected-resource{path}" for path in ("", "/mcp"))}
 PUBLIC |= {"sign-in/code/", "sign-in/sso/", "sign-in/sso/callback/"}
+PUBLIC |= {"metrics"}  # It takes a token instead.
 # What a token needs for each route. Adding a route without deciding this fails a test.
 SCOPES = {
     ("POST", "/incidents"): {"propose", "ingest"},

@@ -39,12 +39,13 @@ class Installation:
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
+    def spawn(self, *words, **options):
+        command = [*self.program, *map(str, words)]
+        return subprocess.Popen(command, env=self._environment(), cwd=self.folder, **options)
+
     def start(self, *words):
-        command = [*self.program, *words, "--port", str(self.port)]
         with self._output.open("w") as output:
-            self.process = subprocess.Popen(
-                command, env=self._environment(), cwd=self.folder, stdout=output, stderr=output
-            )
+            self.process = self.spawn(*words, "--port", self.port, stdout=output, stderr=output)
         wait_for(lambda: "is running" in self.said or self.process.poll() is not None, "start", 180)
         assert self.process.poll() is None, self.said
 

@@ -1,0 +1,146 @@
+"""An auditor's table: each step that ran, and each incident closed with no step and no proof."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import groupby
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.urls import reverse
+
+from core.links import absolute
+from core.periods import Period
+from core.spreadsheets import csv_row
+from receipts.models import Entry, Receipt
+from receipts.proof import events
+from receipts.proof.records import Who
+from receipts.proof.story import StepStory, Story, Told
+
+BATCH = 200
+COLUMNS = [
+    "incident", "incident_title", "domain", "step", "kind", "assets", "authors", "approvers",
+    "proposed_at", "approved_at", "started_at", "ended_at", "ended_by", "status", "undo", "outcome",
+    "exceptions", "reason", "digest", "receipt",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Change:
+    at: datetime
+    story: Story
+    step: StepStory | None
+    receipt: int | None
+
+    @property
+    def opening(self) -> Told[events.IncidentOpened]:
+        return self.story.all(events.IncidentOpened)[0]
+
+    @property
+    def ending(self) -> Told[events.IncidentEnded] | None:
+        return self.story.last(events.IncidentEnded)
+
+    @property
+    def incident(self) -> int:
+        return int(self.opening.entry.subject.rpartition("/")[2])
+
+    @property
+    def outcome(self) -> str:
+        if self.ending is None:
+            return "open"
+        return "merged" if self.ending.event.merged_into else self.ending.event.outcome
+
+    @property
+    def approvals(self) -> list[events.Entry]:
+        return [told.entry for told in self.step.approvals.values()] if self.step else []
+
+    @property
+    def assets(self) -> list[str]:
+        if self.step is None:
+            return [self.opening.event.asset]
+        return [target.asset for target in self.step.facts.content.targets]
+
+    @property
+    def exceptions(self) -> list[str]:
+        started = self.step and self.step.started
+        applying = {
+            "unverified": self.ending and self.ending.event.outcome == "unverified",
+            "emergency": self.opening.event.kind == "emergency",
+            "unasked": started and started.event.unasked,
+        }
+        return [name for name, applies in applying.items() if applies]
+
+
+def anchors(period: Period) -> QuerySet[Entry]:
+    """The entry that each row stands for, newest first."""
+    started = Entry.objects.filter(subject=OuterRef("subject"), event=events.StepStarted.event_name)
+    unproven = Q(event=events.IncidentEnded.event_name, receipt__outcome="unverified")
+    bare_ending = unproven & ~Exists(started)
+    found = Entry.objects.filter(Q(event=events.StepStarted.event_name) | bare_ending)
+    return found.filter(**period.lookups("at")).order_by("-pk")
+
+
+def changes_at(rows: list[Entry]) -> list[Change]:
+    subjects = {row.subject for row in rows}
+    entries = Entry.objects.filter(subject__in=subjects).order_by("subject", "number")
+    stories = {
+        subject: Story.of(entry.read() for entry in its)
+        for subject, its in groupby(entries, key=lambda entry: entry.subject)
+    }
+    receipts = dict(Receipt.objects.filter(subject__in=subjects).values_list("subject", "pk"))
+    changes = []
+    for row in rows:
+        story = stories[row.subject]
+        event = story.told[row.number - 1].event
+        step = story.steps[event.step.id] if isinstance(event, events.StepStarted) else None
+        changes.append(Change(row.at, story, step, receipts.get(row.subject)))
+    return changes
+
+
+def csv_chunks(period: Period) -> Iterator[str]:
+    """Oldest first, a batch at a time."""
+    yield csv_row(COLUMNS)
+    oldest_first, last = anchors(period).reverse(), 0
+    while rows := list(oldest_first.filter(pk__gt=last)[:BATCH]):
+        table = map(_cells, changes_at(rows))
+        yield "".join(csv_row(cells.get(name, "") for name in COLUMNS) for cells in table)
+        last = rows[-1].pk
+
+
+def _cells(change: Change) -> dict[str, str]:
+    opening, ending, step = change.opening.event, change.ending, change.step
+    cells = {
+        "incident": f"INC-{change.incident}",
+        "incident_title": opening.title,
+        "domain": opening.domain,
+        "assets": "; ".join(change.assets),
+        "outcome": change.outcome,
+        "exceptions": "; ".join(change.exceptions),
+        "reason": ending.event.reason if ending else "",
+        "receipt": absolute(reverse("receipt", args=[change.receipt])) if change.receipt else "",
+    }
+    if ended := step.ended if step else ending:
+        cells |= {"ended_at": _time(ended.entry.at), "ended_by": _people([ended.entry.actor])}
+    if step is None:
+        return cells
+    facts, proposals = step.facts, change.story.all(events.Proposed)
+    proposed = next(t for t in proposals if any(each.id == facts.id for each in t.event.steps))
+    return cells | {
+        "step": facts.title,
+        "kind": facts.content.kind,
+        "authors": _people(facts.authors),
+        "approvers": _people(each.actor for each in change.approvals),
+        "proposed_at": _time(proposed.entry.at),
+        "approved_at": "; ".join(_time(each.at) for each in change.approvals),
+        "started_at": _time(change.at),
+        "status": step.status,
+        "undo": facts.content.undo.kind,
+        "digest": facts.digest,
+    }
+
+
+def _people(people: Iterable[Who]) -> str:
+    return "; ".join(f"{who} ({who.email or who.kind})" for who in people)
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,126 @@
+"""The settings as they stood at each point, read from the log alone."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import AwareDatetime
+
+from receipts.proof import events
+from receipts.proof.records import Record, Who
+
+SETTINGS = "settings"
+DEFAULT_DOMAIN = "default"
+
+
+class Person(Record):
+    id: int = 0
+    name: str = ""
+    role: str = ""
+    active: bool = False
+    stand_in: str = ""
+    away_until: AwareDatetime | Literal[""] = ""
+
+
+class Team(Record):
+    members: list[str] = []
+
+
+class Domain(Record):
+    autonomy: Literal["L0", "L1", "L2", "L3", "L4"] = "L1"
+    escalate_to: list[str] = []
+
+
+class Asset(Record):
+    domain: str = ""
+    owner: str = ""
+    also_approves: list[str] = []
+
+
+_SECTIONS: dict[str, type[Record]] = {
+    "person": Person,
+    "team": Team,
+    "domain": Domain,
+    "asset": Asset,
+}
+
+
+class History:
+    """A version is the number of an entry on the settings' subject."""
+
+    def __init__(self) -> None:
+        self.version = 0
+        self.emails_by_name: dict[str, set[str]] = defaultdict(set)
+        self._values: dict[tuple[str, str], list[tuple[int, Any]]] = defaultdict(list)
+
+    def add(self, version: int, event: events.Event) -> None:
+        self.version = version
+        match event:
+            case events.SettingChanged(section="assets"):  # An import filled these in.
+                for name, filled in event.after.items():
+                    old = Settings(self, version).asset(name)
+                    given = Asset.model_validate(filled).model_dump(exclude_unset=True)
+                    self._set("asset", name, old.model_copy(update=given))
+            case events.SettingChanged(section=section) if section in _SECTIONS:
+                value = _SECTIONS[section].model_validate(event.after)
+                self._set(section, event.name.lower() if section == "team" else event.name, value)
+                if isinstance(value, Person):
+                    self.emails_by_name[value.name].add(event.name)
+            case events.StopPulled() | events.StopLifted():
+                self._set("stop", "", isinstance(event, events.StopPulled))
+            case events.ClassOpened() | events.ClassClosed():
+                self._set("class", event.change_class, isinstance(event, events.ClassOpened))
+
+    def _set(self, section: str, name: str, value: object) -> None:
+        self._values[section, name].append((self.version, value))
+
+    def value(self, section: str, name: str, version: int) -> Any:
+        values = self._values.get((section, name), [])
+        position = bisect_right(values, version, key=lambda each: each[0])
+        return values[position - 1][1] if position else None
+
+
+@dataclass(frozen=True)
+class Settings:
+    history: History
+    version: int
+
+    def _value(self, section: str, name: str) -> Any:
+        return self.history.value(section, name, self.version)
+
+    def person(self, email: str) -> Person:
+        return self._value("person", email) or Person()
+
+    def asset(self, name: str) -> Asset:
+        return self._value("asset", name) or Asset()
+
+    def domain_of(self, asset: str) -> Domain:
+        return self._value("domain", self.asset(asset).domain or DEFAULT_DOMAIN) or Domain()
+
+    def level(self, assets: list[str]) -> int:
+        return min((int(self.domain_of(asset).autonomy[1]) for asset in assets), default=0)
+
+    def can_act(self, who: Who) -> bool:
+        person = self.person(who.email)
+        return who.id == person.id and person.active and person.role != "auditor"
+
+    def members(self, handle: str) -> list[str]:
+        return [handle] if "@" in handle else (self._value("team", handle.lower()) or Team()).members
+
+    def party_name(self, handle: str) -> str:
+        """As a seat names it."""
+        return self.person(handle).name if "@" in handle else handle
+
+    def handles(self, party_name: str) -> list[str]:
+        """Everyone whom a seat could mean by that name."""
+        once = self.history.emails_by_name.get(party_name, ())
+        people = [email for email in once if self.person(email).name == party_name]
+        return people if "@" in party_name else [party_name, *people]
+
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self._value("stop", ""))
+
+    def is_open(self, change_class: str) -> bool:
+        return bool(self._value("class", change_class))

@@ -1,0 +1,104 @@
+"""Holds an incident's frozen copies against the settings' own history.
+
+A receipt has to take its entries' word for who was eligible. The whole log does not. The entries
+judged here were written under the settings' lock, so their order in the log is the true one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from receipts.proof import events
+from receipts.proof.encoding import NotVerified
+from receipts.proof.history import History, Settings
+from receipts.proof.records import StepFacts, Who
+from receipts.proof.rules import RuleBroken
+from receipts.proof.story import Story
+
+
+@dataclass
+class _Seat:
+    opened_at: datetime
+    chain: list[str]
+    """As it stood when the seat opened (rule 5)."""
+    asked: set[str] = field(default_factory=set)
+    handed_to: set[str] = field(default_factory=set)
+
+
+def judge(story: Story, versions: Sequence[int], history: History) -> None:
+    """`versions` has the settings' version at each entry of the story."""
+    seats: dict[int, _Seat] = {}
+    for told, version in zip(story.told, versions, strict=True):
+        entry, event, settings = told.entry, told.event, Settings(history, version)
+        try:
+            if isinstance(event, events.SeatEvent):
+                if event.seat.id not in seats:
+                    domains = map(settings.domain_of, _assets(event.step))
+                    chain = [handle for domain in domains for handle in domain.escalate_to]
+                    seats[event.seat.id] = _Seat(entry.at, chain)
+                _judge_seat(settings, seats[event.seat.id], entry.actor, event)
+            elif isinstance(event, events.Proposed):
+                for step in event.steps:
+                    _judge_level(settings, step)
+            elif isinstance(event, events.StepStarted):
+                _judge_start(settings, event)
+        except RuleBroken as broken:
+            raise NotVerified(
+                f"Entry {entry.number} breaks rule {broken.rule}: {broken.how}."
+            ) from None
+
+
+def _assets(step: StepFacts) -> list[str]:
+    return [target.asset for target in step.content.targets]
+
+
+def _judge_seat(settings: Settings, seat: _Seat, actor: Who, event: events.SeatEvent) -> None:
+    match event:
+        case events.Asked():
+            _require_eligible(settings, seat, event, event.asked)
+            seat.asked.update(person.email for person in event.asked)
+        case events.Decided():
+            _require_eligible(settings, seat, event, [actor])
+        case events.HandedOff() | events.TakenBack():
+            if actor.email not in seat.asked:
+                raise RuleBroken(3, f"{actor} moved a request that was never theirs")
+            seat.handed_to.add((event.to if isinstance(event, events.HandedOff) else actor).email)
+
+
+def _require_eligible(
+    settings: Settings, seat: _Seat, event: events.SeatEvent, people: list[Who]
+) -> None:
+    parties = [*settings.handles(event.seat.party), *seat.chain]
+    eligible = seat.handed_to.union(*map(settings.members, parties))
+    for person in list(map(settings.person, eligible)):
+        if person.away_until and person.away_until > seat.opened_at:
+            eligible.add(person.stand_in)
+    for who in people:
+        if who.email not in eligible or not settings.can_act(who):
+            raise RuleBroken(3, f"the settings did not let {who} approve “{event.step.title}”")
+
+
+def _judge_level(settings: Settings, step: StepFacts) -> None:
+    if step.level != (level := settings.level(_assets(step))):
+        raise RuleBroken(7, f"“{step.title}” records L{step.level}, and the settings had L{level}")
+
+
+def _judge_start(settings: Settings, event: events.StepStarted) -> None:
+    step, name = event.step, f"“{event.step.title}”"
+    if event.settings_version != settings.version:
+        raise RuleBroken(10, f"{name} saw other settings than the log has at that point")
+    if settings.is_stopped:
+        raise RuleBroken(8, f"{name} started under the stop")
+    _judge_level(settings, step)
+    if event.unasked:
+        if not settings.is_open(step.change_class):
+            raise RuleBroken(7, f"{name} ran unasked, and its class was not open")
+        return
+    seated = {seat.party.lower() for seat in event.seats}
+    for asset in map(settings.asset, _assets(step)):
+        for party in map(settings.party_name, filter(None, [asset.owner, *asset.also_approves])):
+            if party.lower() not in seated:
+                raise RuleBroken(3, f"{name} started without {party}, whom the settings named")
+    for approver in event.eligible:
+        if not settings.can_act(approver):
+            raise RuleBroken(4, f"{approver} could no longer approve {name}")

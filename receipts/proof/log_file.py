@@ -1,0 +1,183 @@
+"""The whole log as a file, and how it is verified.
+
+It is JSON Lines, and a stored format. The first line holds the checkpoint. Each later line is a
+leaf, in order: an entry's exact bytes, or as a string the hash of an entry that is withheld.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from pydantic import ValidationError
+
+from core.schemas import problems_from
+from core.text import printable
+from receipts.proof import checkpoints, events, keys, merkle, rules
+from receipts.proof.checkpoints import TreeHead
+from receipts.proof.encoding import NotVerified, canonical, from_base64, read_json, to_base64
+from receipts.proof.history import SETTINGS, History
+from receipts.proof.history_rules import judge
+
+FORMAT_FAMILY = "application/vnd.spellbook.log."
+FORMAT = f"{FORMAT_FAMILY}v1+jsonl"
+_ENDED = events.IncidentEnded.event_name
+_NEVER_AFTER_AN_ENDING = {_ENDED, events.StepStarted.event_name}
+
+
+def header(checkpoint: str) -> bytes:
+    return canonical({"checkpoint": checkpoint, "format": FORMAT})
+
+
+def withheld(leaf_hash: bytes) -> bytes:
+    return canonical(to_base64(leaf_hash))
+
+
+def is_header(line: str) -> bool:
+    try:
+        return str(json.loads(line)["format"]).startswith(FORMAT_FAMILY)
+    except (ValueError, RecursionError, KeyError, TypeError):
+        return False
+
+
+@dataclass(frozen=True)
+class VerifiedLog:
+    head: TreeHead
+    signer: Ed25519PublicKey
+    withheld: int
+    incidents: int
+    started_steps: int
+
+
+def read_header(line: str, trusted: keys.Trusted) -> tuple[TreeHead, Ed25519PublicKey]:
+    match read_json(line.encode(), "The first line"):
+        case {"format": str(named)} if named != FORMAT:
+            raise NotVerified(f"Its format is {named[:80]!r}. Verify it with a newer Spellbook.")
+        case {"format": str(), "checkpoint": str(note), **spare} if not spare:
+            return checkpoints.read_with_signer(note, trusted)
+    raise NotVerified("The first line must hold the format and the checkpoint, and nothing else.")
+
+
+def verify(
+    lines: Iterator[str], trusted: keys.Trusted, earlier: Sequence[TreeHead] = ()
+) -> VerifiedLog:
+    """Check the signature, the tree, that it extends each of `earlier`, and the rules."""
+    head, signer = read_header(next(lines, ""), trusted)
+    replay, fault = _Replay(keys.fingerprint(signer)), None
+    for line in _hashed(lines, head, earlier):
+        try:
+            if fault is None:
+                replay.add(line)
+        except NotVerified as error:
+            # Said only if the hashes hold. Otherwise it is the file that is wrong, not the log.
+            fault = error
+    if fault:
+        raise fault
+    replay.finish()
+    return VerifiedLog(head, signer, replay.withheld, replay.incidents, replay.started_steps)
+
+
+def _hashed(
+    lines: Iterable[str], head: TreeHead, earlier: Sequence[TreeHead]
+) -> Iterator[bytes | None]:
+    """Yield each entry, or None for one withheld. At the end, judge the tree that they make."""
+    edge, roots = merkle.Frontier(), dict.fromkeys((each.size for each in earlier), b"")
+    for text in lines:
+        if text.startswith('"') and text.endswith('"'):
+            line, leaf = None, from_base64(text[1:-1], f"Line {edge.size + 2}")
+            if len(leaf) != merkle.HASH_SIZE:
+                raise NotVerified(f"Line {edge.size + 2} is neither an entry nor a hash.")
+        else:
+            line = text.encode()
+            leaf = merkle.leaf_hash(line)
+        edge.append(leaf)
+        if edge.size in roots:
+            roots[edge.size] = edge.root()
+        yield line
+    if edge.size != head.size:
+        raise NotVerified(f"It holds {edge.size:,} entries, and its checkpoint {head.size:,}.")
+    if edge.root() != head.root:
+        raise NotVerified("The entries are not those that were signed: one was changed or moved.")
+    for old in earlier:
+        if old.origin != head.origin:
+            raise NotVerified(f"The earlier checkpoint is of another log, {old.origin}.")
+        if old.size > head.size:
+            raise NotVerified(
+                f"The other checkpoint covers {old.size:,} entries, and this log only "
+                f"{head.size:,}. Either this file is the older, or entries have been removed."
+            )
+        if roots[old.size] != old.root:
+            raise NotVerified(
+                f"It does not extend the checkpoint at {old.size:,}: history has been rewritten."
+            )
+
+
+class _Replay:
+    """Holds the settings' history, the open incidents' entries, and a count for each subject."""
+
+    def __init__(self, signer: str) -> None:
+        self.withheld = self.incidents = self.started_steps = 0
+        self._signer, self._history = signer, History()
+        self._counts: dict[str, int] = {}
+        # Each entry with the number of the last settings entry before it.
+        self._open: dict[str, list[tuple[events.Entry, int]]] = {}
+
+    def add(self, line: bytes | None) -> None:
+        if line is None:
+            self.withheld += 1
+            return
+        try:
+            self._add(events.Entry.model_validate(read_json(line, "An entry")))
+        except ValidationError as error:
+            raise _malformed("An entry", error) from None
+
+    def _add(self, entry: events.Entry) -> None:
+        subject, expected = entry.subject, self._counts.get(entry.subject, 0) + 1
+        if entry.number != expected:
+            raise _about(subject, f"Entry {expected} is missing, doubled or out of order.")
+        self._counts[subject] = expected
+        if entry.event not in events.BY_NAME:
+            raise _about(
+                subject,
+                f"Entry {expected} is a {entry.event[:80]!r} event, which this version of "
+                "Spellbook cannot judge. Verify with a newer one.",
+            )
+        if expected == 1 and subject.startswith("incident/"):
+            self._open[subject] = []
+        if subject in self._open:
+            self._open[subject].append((entry, self._history.version))
+            if entry.event == _ENDED:
+                self._judge(subject)
+        elif entry.event in _NEVER_AFTER_AN_ENDING:
+            raise _about(subject, f"Entry {expected}, {entry.event}, is in no open incident.")
+        elif subject == SETTINGS:
+            self._history.add(entry.number, entry.read())
+        elif isinstance(event := entry.read(), events.KeyRotated) and event.retired == self._signer:
+            raise NotVerified(f"Its checkpoint was signed by {self._signer}, which it had retired.")
+
+    def _judge(self, subject: str) -> None:
+        entries, versions = zip(*self._open.pop(subject), strict=True)
+        try:
+            story = rules.replay(entries)
+            judge(story, versions, self._history)
+        except ValidationError as error:
+            raise _about(subject, str(_malformed("An event", error))) from None
+        except NotVerified as error:
+            raise _about(subject, str(error)) from None
+        last = story.told[-1].event
+        if isinstance(last, events.IncidentEnded) and last.entries != len(entries):
+            raise _about(subject, f"Its ending counts {last.entries} entries, not {len(entries)}.")
+        self.incidents += 1
+        self.started_steps += len(story.started_steps())
+
+    def finish(self) -> None:
+        for subject in list(self._open):
+            self._judge(subject)
+
+
+def _about(subject: str, fault: str) -> NotVerified:
+    return NotVerified(printable(f"In {subject[:80]}: {fault}"))
+
+
+def _malformed(what: str, error: ValidationError) -> NotVerified:
+    return NotVerified(f"{what} is malformed at {problems_from(error.errors())[0]}")

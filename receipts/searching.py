@@ -1,0 +1,43 @@
+"""Finding entries in the log."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import OperationalError, connection, transaction
+from django.db.models import F, Func, QuerySet, TextField, Value
+from psycopg.errors import QueryCanceled
+
+from core.errors import Invalid
+from core.periods import Period
+from receipts.models import Entry
+
+MOST_WORDS = 8
+PATIENCE = "8s"
+
+
+def search_entries(words: str, event: str, period: Period) -> QuerySet[Entry]:
+    """Newest first. Each word must occur somewhere in the entry, and INC-7 names a subject."""
+    text = Func(F("body"), Value("UTF8"), function="convert_from", output_field=TextField())
+    found = Entry.objects.alias(text=text).filter(**period.lookups("at"))
+    if len(words.split()) > MOST_WORDS:
+        raise Invalid(f"Search for at most {MOST_WORDS} words.")
+    for word in words.split():
+        if word.upper().startswith("INC-") and word[4:].isdecimal():
+            found = found.filter(subject=f"incident/{word[4:]}")
+        else:
+            found = found.filter(text__icontains=json.dumps(word, ensure_ascii=False)[1:-1])
+    return (found.filter(event=event) if event else found).order_by("-pk")
+
+
+@contextmanager
+def within_patience() -> Iterator[None]:
+    """Words have no index, which would slow every append. So a rare one can read the whole log."""
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SELECT set_config('statement_timeout', %s, true)", [PATIENCE])
+            yield
+    except OperationalError as error:
+        if not isinstance(error.__cause__, QueryCanceled):
+            raise
+        raise Invalid("That search took too long. Narrow it by day or by event.") from None

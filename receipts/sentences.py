@@ -1,0 +1,42 @@
+"""Any entry as a sentence. `timeline` has those about incidents, and this has the rest."""
+
+from core.text import counted, listing, shorten
+from receipts import timeline
+from receipts.proof import events
+from receipts.proof.story import Told
+
+
+def sentence(entry: events.Entry) -> str:
+    who = timeline.actor_name(entry.actor)
+    match event := entry.read():
+        case events.SettingChanged(section="assets"):
+            return f"{who} filled in the owner or domain of {counted(len(event.after), 'asset')}"
+        case events.SettingChanged(before=None):
+            return f"{who} added the {event.section} {event.name}"
+        case events.SettingChanged(before=dict(before), after=after):
+            changed = [name for name in before | after if before.get(name) != after.get(name)]
+            fields = shorten(listing(changed), 120)
+            return f"{who} changed {fields} of the {event.section} {event.name}"
+        case events.LoginLinkIssued():
+            return f"{who} issued a sign-in link for {event.person}"
+        case events.SignedIn():
+            return f"{who} signed in"
+        case events.PasswordChanged():
+            return f"{who} changed a password"
+        case events.TokenIssued():
+            return f"{who} issued token {event.token} to {event.agent}, for {listing(event.scopes)}"
+        case events.TokenRevoked():
+            return f"{who} revoked token {event.token} of {event.agent}"
+        case events.KeyRotated():
+            return f"{who} replaced the signing key {event.retired} with {event.new}"
+        case events.ChangeRecorded():
+            return f"{who} recorded a change to {event.asset}: {event.summary}"
+        case events.Muted():
+            return f"{who} {'muted' if event.until else 'unmuted'} {event.check}"
+        case events.SchemaAccepted():
+            return f"{who} accepted the columns that {event.check} found"
+        case events.CatalogImported():
+            return f"{who} imported the catalog of {event.source}"
+        case events.ResultsImported():
+            return f"{who} imported results from {event.source}"
+    return timeline.line(Told(entry, event)).text

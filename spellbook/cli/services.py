@@ -1,0 +1,64 @@
+"""The web server, a worker or the scheduler alone, for a service manager to run."""
+
+import os
+import sys
+from argparse import Namespace
+from typing import NoReturn
+
+from core.errors import SpellbookError
+from spellbook.cli.database import django_loaded, make_ready
+from spellbook.runtime import stack
+from spellbook.runtime.home import DEFAULT_PORT, Home
+
+SHORTEST_SECRET_KEY = 50
+
+
+def web(arguments: Namespace) -> None:
+    _become(stack.web_command(arguments.host, arguments.port or DEFAULT_PORT))
+
+
+def worker(arguments: Namespace) -> None:
+    _become(stack.worker_command(arguments.queue))
+
+
+def scheduler(arguments: Namespace) -> None:
+    _become(stack.SCHEDULER_COMMAND)
+
+
+def _become(command: list[str]) -> NoReturn:
+    """Replace this process, so that the manager's signals reach the server itself."""
+    home = Home.from_environment()
+    if missing := _missing(home):
+        raise SpellbookError("\n".join(missing))
+    os.environ["SPELLBOOK_HOME"] = str(home.path)
+    os.environ["SPELLBOOK_SIGNING_KEY_FILE"] = str(home.signing_key_file)
+    os.environ["DJANGO_SETTINGS_MODULE"] = "spellbook.settings"
+    with django_loaded():
+        from receipts.sequencer import latest_head
+
+        make_ready(may_upgrade=False)
+        latest_head()  # Refuses to go on with another key than the log's.
+    os.chdir(stack.PACKAGES)
+    os.execv(sys.executable, command)
+
+
+def _missing(home: Home) -> list[str]:
+    """No key is made here. One made by each process would differ from every other's."""
+    missing = [
+        f"{name} is not set. Set it, or run everything together with `spellbook up`."
+        for name in ("DATABASE_URL", "REDIS_URL")
+        if not os.environ.get(name)
+    ]
+    if not os.environ.get("SPELLBOOK_URL"):
+        missing.append("SPELLBOOK_URL is not set. It is the address that links in messages use.")
+    if len(home.secret_key()) < SHORTEST_SECRET_KEY:
+        missing.append(
+            f"There is no secret key of {SHORTEST_SECRET_KEY} characters or more in "
+            f"SPELLBOOK_SECRET_KEY or {home.secret_key_file}."
+        )
+    if not os.access(home.signing_key_file, os.R_OK):
+        missing.append(
+            f"The signing key {home.signing_key_file} cannot be read. Restore it, or name it in "
+            "SPELLBOOK_SIGNING_KEY_FILE. In a new home, `spellbook migrate` makes the keys."
+        )
+    return missing

@@ -1,0 +1,94 @@
+"""The changes of a period, and the log itself."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from accounts.models import Person
+from core.errors import Forbidden, Invalid
+from core.periods import Period
+from core.text import shorten
+from receipts import changes, exporting, searching
+from receipts.models import Checkpoint, Entry
+from receipts.proof import events
+from receipts.sentences import sentence
+from spellbook.pages.handling import Paged, PageRequest
+
+MOST_CHARACTERS_SHOWN = 20_000
+BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel does not read a CSV file as UTF-8.
+
+
+def _period(request: PageRequest) -> Period:
+    return Period.parse(request.GET.get("since", ""), request.GET.get("until", ""))
+
+
+def _listing(request: PageRequest, template: str, find: Callable[[], Paged], **more: Any) -> HttpResponse:
+    """A filter that cannot be used is said in place of the results, where htmx will show it."""
+    try:
+        more["page"] = find()
+    except Invalid as error:
+        more["problem"] = str(error)
+    return render(request, template, more)
+
+
+def _download(chunks: Iterator[Any], content_type: str, name: str) -> StreamingHttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingHttpResponse(chunks, content_type=content_type, headers=headers)
+
+
+@require_safe
+def change_list(request: PageRequest) -> HttpResponse:
+    def find() -> Paged:
+        page = Paged.of(request, changes.anchors(_period(request)))
+        return replace(page, rows=changes.changes_at(page.rows))
+
+    return _listing(request, "audit/changes.html", find)
+
+
+@require_safe
+def changes_file(request: PageRequest) -> StreamingHttpResponse:
+    chunks = chain([BYTE_ORDER_MARK], changes.csv_chunks(_period(request)))
+    return _download(chunks, "text/csv; charset=utf-8", "changes.csv")
+
+
+def _require_log_reader(request: PageRequest) -> None:
+    # It holds sign-ins and connections, which no other page shows to a member.
+    if request.user.role == Person.Role.MEMBER:
+        raise Forbidden("Only an admin or an auditor can read the whole log.")
+
+
+@require_safe
+def log_page(request: PageRequest) -> HttpResponse:
+    def find() -> Paged:
+        words, event = request.GET.get("q", ""), request.GET.get("event", "")
+        with searching.within_patience():
+            page = Paged.of(request, searching.search_entries(words, event, _period(request)))
+        return replace(page, rows=[_shown(row) for row in page.rows])
+
+    _require_log_reader(request)
+    checkpoint = Checkpoint.objects.order_by("-size").first()
+    names = sorted(events.BY_NAME)
+    return _listing(request, "audit/log.html", find, events=names, checkpoint=checkpoint)
+
+
+def _shown(row: Entry) -> dict[str, Any]:
+    entry, (kind, _, pk) = row.read(), row.subject.partition("/")
+    whole = json.dumps(entry.json_form(), indent=2, ensure_ascii=False)
+    return {
+        "entry": entry,
+        "sentence": sentence(entry),
+        "incident": pk if kind == "incident" else None,
+        "json": shorten(whole, MOST_CHARACTERS_SHOWN),
+    }
+
+
+@require_safe
+def log_file(request: PageRequest) -> StreamingHttpResponse:
+    _require_log_reader(request)
+    return _download(exporting.log_chunks(), "application/jsonl", "log.jsonl")
