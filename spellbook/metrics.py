@@ -11,14 +11,13 @@ from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from accounts.models import Scope
 from approvals.models import Request, Step
 from incidents.checks.selectors import broken_checks
 from incidents.models import CheckRun, Incident
 from integrations.models import Delivery
 from receipts.models import Checkpoint
-from spellbook import health
-from spellbook.api.conventions import BearerToken
-from spellbook.api.problems import problem
+from spellbook import bearer, health
 from spellbook.middleware import Handler
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -90,6 +89,5 @@ def timing(get_response: Handler) -> Handler:
 @login_not_required
 @require_GET
 def metrics(request: HttpRequest) -> HttpResponse:
-    if not BearerToken()(request):
-        return problem(401, "Send a token with the read scope, as “Authorization: Bearer TOKEN”.")
+    bearer.authenticate(request, "api").require_scope("read metrics", Scope.READ)
     return HttpResponse(generate_latest(_registry), CONTENT_TYPE)

@@ -12,7 +12,7 @@ from spellbook.api.problems import problem
 def refusal(
     request: HttpRequest, status: int, detail: str, headers: dict[str, str] | None = None
 ) -> HttpResponse:
-    if request.path.startswith(("/api/", "/.well-known/")):
+    if request.path.startswith(("/api/", "/.well-known/", "/metrics", "/healthz")):
         return problem(status, detail, headers=headers)
     if request.path == "/mcp":
         error = {"jsonrpc": "2.0", "id": None, "error": {"code": -32000, "message": detail}}

@@ -58,7 +58,7 @@ def test_health_names_each_part_that_is_stalled(clock, world, mail):
     assert stalled() == set()  # The service asked for that wait.
     world.work()
     assert stalled() == set()
-    assert "Did you mean “workers”" in Client().get("/healthz?only=worker").text
+    assert "Did you mean “workers”" in Client().get("/healthz?only=worker").json()["detail"]
 
 
 def test_metrics_need_a_token_that_reads_and_count_the_work(world):
