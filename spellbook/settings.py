@@ -1,5 +1,6 @@
 """Django's settings. Importing this starts and creates nothing: the command line does that."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -187,6 +188,7 @@ CELERY_BEAT_SCHEDULE = {
 _log_format = os.environ.get("SPELLBOOK_LOG_FORMAT") or "plain"
 if _log_format not in ("plain", "json"):
     raise SpellbookError("SPELLBOOK_LOG_FORMAT is either plain or json.")
+logging.captureWarnings(_log_format == "json")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -200,5 +202,6 @@ LOGGING = {
         "django": {"level": "ERROR"},
         "psycopg.pool": {"level": "ERROR"},
         "uvicorn": {"propagate": True},  # In place of its own handler and format.
+        "uvicorn.access": {"propagate": False},  # It would hold sign-in links.
     },
 }

@@ -79,3 +79,5 @@ def test_each_service_runs_alone_behind_a_tls_proxy(warehouse, installation):
             cleanup.callback(service.wait, 60)
             cleanup.callback(service.terminate)
         wait_for(lambda: get("/healthz").status == 200, "the worker and the scheduler")
+        web.terminate()
+        assert b"/sign-in/" not in web.stderr.read()
