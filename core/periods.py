@@ -29,4 +29,6 @@ def _day(text: str, later: int = 0) -> datetime:
     try:
         return datetime.combine(date.fromisoformat(text.strip()) + timedelta(later), time(), UTC)
     except (ValueError, OverflowError):
-        raise Invalid(f"“{text[:40]}” is not a day. Write year-month-day, like 2027-03-01.") from None
+        raise Invalid(
+            f"“{text[:40]}” is not a day. Write year-month-day, like 2027-03-01."
+        ) from None

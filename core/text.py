@@ -50,10 +50,11 @@ def _web_address(text: str) -> str:
     return text
 
 
+_NOT_EMPTY = Field(json_schema_extra={"minLength": 1})  # `_filled` words the refusal.
 OptionalLine = Annotated[str, Field(max_length=LINE_LIMIT), AfterValidator(_one_line)]
-Line = Annotated[OptionalLine, AfterValidator(_filled)]
+Line = Annotated[OptionalLine, AfterValidator(_filled), _NOT_EMPTY]
 OptionalText = Annotated[str, Field(max_length=TEXT_LIMIT), AfterValidator(_paragraphs)]
-Text = Annotated[OptionalText, AfterValidator(_filled)]
+Text = Annotated[OptionalText, AfterValidator(_filled), _NOT_EMPTY]
 Link = Annotated[
     str, Field(max_length=LINK_LIMIT), AfterValidator(_one_line), AfterValidator(_web_address)
 ]

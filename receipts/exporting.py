@@ -28,7 +28,9 @@ def log_chunks(since: datetime | None = None) -> Iterator[bytes]:
 def _chunks(checkpoint: Checkpoint, shown: set[str] | None) -> Iterator[bytes]:
     yield log_file.header(checkpoint.note) + b"\n"
     for start in range(0, checkpoint.size, BATCH):
-        leaves = Leaf.objects.filter(index__gte=start, index__lt=min(start + BATCH, checkpoint.size))
+        leaves = Leaf.objects.filter(
+            index__gte=start, index__lt=min(start + BATCH, checkpoint.size)
+        )
         rows = leaves.order_by("index").values_list("entry__subject", "entry__body")
         lines = (
             body if shown is None or subject in shown else log_file.withheld(merkle.leaf_hash(body))

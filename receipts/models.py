@@ -20,7 +20,10 @@ class Entry(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint("subject", "number", name="entry_numbered_once")]
-        indexes = [models.Index(fields=["event", "id"], name="entry_by_event"), BrinIndex(fields=["at"], name="entry_by_time", autosummarize=True)]
+        indexes = [
+            models.Index(fields=["event", "id"], name="entry_by_event"),
+            BrinIndex(fields=["at"], name="entry_by_time", autosummarize=True),
+        ]
 
     def read(self) -> events.Entry:
         return events.Entry.model_validate(read_json(bytes(self.body), "The entry"))

@@ -106,7 +106,9 @@ class Settings:
         return who.id == person.id and person.active and person.role != "auditor"
 
     def members(self, handle: str) -> list[str]:
-        return [handle] if "@" in handle else (self._value("team", handle.lower()) or Team()).members
+        return (
+            [handle] if "@" in handle else (self._value("team", handle.lower()) or Team()).members
+        )
 
     def party_name(self, handle: str) -> str:
         """As a seat names it."""

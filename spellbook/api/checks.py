@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Self
+from typing import Annotated, Self
 
 from ninja import Query, Router
 from pydantic import BaseModel, ConfigDict
@@ -11,7 +11,7 @@ from core.text import Line
 from incidents import metrics
 from incidents.checks import queue, selectors
 from incidents.models import CheckRun
-from spellbook.api.conventions import ApiRequest, Page, Paging, idempotent, paged
+from spellbook.api.conventions import ApiRequest, InPlace, Page, Paging, idempotent, paged
 
 router = Router(tags=["checks"])
 
@@ -21,7 +21,7 @@ class RunOut(BaseModel):
 
     id: int
     name: str
-    status: CheckRun.Status
+    status: Annotated[CheckRun.Status, InPlace]
     value: float | None
     summary: str
     started_at: datetime | None

@@ -1,13 +1,15 @@
 """What every route shares: its token, paging and Idempotency-Key."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, JsonResponse
+from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import BaseModel, Field
 
@@ -21,6 +23,7 @@ from spellbook import bearer
 from spellbook.models import IdempotentReply
 
 Item = TypeVar("Item")
+DEEPEST = 20
 
 
 class ApiRequest(HttpRequest):
@@ -37,6 +40,31 @@ class BearerToken(HttpBearer):
         if request.method == "GET":
             actor.require_scope("read", Scope.READ)
         return actor
+
+
+class InPlace:
+    """Lists an enum's values where it is used. Those named alike would overwrite each other."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> dict[str, Any]:
+        return {"type": "string", "enum": [member.value for member in schema["members"]]}
+
+
+class ShallowJson(Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        too_deep = ValueError(f"it is nested more than {DEEPEST} levels deep")
+        try:
+            body = super().parse_body(request)
+        except RecursionError:
+            raise too_deep from None
+        level: list[Any] = [body]
+        for _ in range(DEEPEST):
+            values = (each.values() if isinstance(each, dict) else each for each in level)
+            inner = chain.from_iterable(each for each in values if isinstance(each, Iterable))
+            level = [each for each in inner if isinstance(each, dict | list)]
+        if level:
+            raise too_deep
+        return body
 
 
 class Paging(BaseModel):

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Self
+from typing import Annotated, Self
 
 from django.http import HttpResponse
 from ninja import Query, Router
@@ -22,7 +22,7 @@ from receipts import log
 from receipts.models import Receipt
 from receipts.proof.events import Diagnosed
 from spellbook.api.checks import CheckOut
-from spellbook.api.conventions import ApiRequest, Page, Paging, idempotent, paged
+from spellbook.api.conventions import ApiRequest, InPlace, Page, Paging, idempotent, paged
 
 router = Router(tags=["incidents"])
 
@@ -34,7 +34,7 @@ class IncidentOut(BaseModel):
     description: str = Field(description="As whoever opened it claims.")
     asset: str
     severity: Severity
-    status: Incident.Status
+    status: Annotated[Incident.Status, InPlace]
     phase: Phase
     url: str
     opened_at: datetime
@@ -76,7 +76,7 @@ def _detail(pk: int) -> IncidentDetail:
 
 class IncidentFilter(Paging):
     q: str = ""
-    status: Incident.Status | None = None
+    status: Annotated[Incident.Status, InPlace] | None = None
     domain: str = ""
     kind: Incident.Kind = Incident.Kind.INCIDENT
 

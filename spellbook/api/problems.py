@@ -7,6 +7,17 @@ from django.http import JsonResponse
 
 from core.schemas import Problem
 
+MEDIA_TYPE = "application/problem+json"
+_TEXT = {"type": "string"}
+_FIELD = {"type": "object", "properties": {"pointer": _TEXT, "detail": _TEXT}}
+_SCHEMA = {
+    "type": "object",
+    "required": ["type", "title", "status", "detail"],
+    "properties": dict.fromkeys(["type", "title", "detail"], _TEXT)
+    | {"status": {"type": "integer"}, "errors": {"type": "array", "items": _FIELD}},
+}
+OPENAPI_RESPONSE = {"description": "A refusal.", "content": {MEDIA_TYPE: {"schema": _SCHEMA}}}
+
 
 def problem(
     status: int,
@@ -24,9 +35,7 @@ def problem(
         body["errors"] = [
             {"pointer": _pointer(each), "detail": each.message} for each in fields[:50]
         ]
-    return JsonResponse(
-        body, status=status, content_type="application/problem+json", headers=headers
-    )
+    return JsonResponse(body, status=status, content_type=MEDIA_TYPE, headers=headers)
 
 
 def _pointer(field: Problem) -> str:

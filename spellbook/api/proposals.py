@@ -1,4 +1,5 @@
 from datetime import datetime
+from typing import Annotated
 
 from ninja import Body, Router
 from pydantic import BaseModel, Field
@@ -13,7 +14,7 @@ from core.schemas import Input
 from core.text import OptionalText
 from incidents.selectors import incident_by_id
 from receipts.proof.records import Undo
-from spellbook.api.conventions import ApiRequest, Finish, idempotent, idempotent_after_rehearsal
+from spellbook.api.conventions import ApiRequest, Finish, InPlace, idempotent, idempotent_after_rehearsal
 
 router = Router(tags=["proposals"])
 
@@ -21,7 +22,7 @@ router = Router(tags=["proposals"])
 class RequestOut(BaseModel):
     id: int
     approver: str
-    status: Request.Status
+    status: Annotated[Request.Status, InPlace]
     url: str
     why: str
     reason: str
@@ -35,7 +36,7 @@ class StepOut(BaseModel):
     asset: str
     assets: list[str]
     after: list[str]
-    status: Step.Status
+    status: Annotated[Step.Status, InPlace]
     digest: str
     authors: list[str]
     work: dict[str, str]
@@ -54,7 +55,7 @@ class ProposalOut(BaseModel):
     id: int
     incident: int
     undoes: int | None = Field(description="The proposal that this one takes back.")
-    status: Proposal.Status
+    status: Annotated[Proposal.Status, InPlace]
     url: str
     revision: int
     cause: str

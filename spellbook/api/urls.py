@@ -9,21 +9,34 @@ from django.http import HttpRequest, HttpResponse
 from django.http.multipartparser import MultiPartParserError
 from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
 
 from core.errors import SpellbookError
 from core.schemas import InvalidFields, problems_from
 from spellbook.api import assets, checks, conducting, imports, incidents, proposals
-from spellbook.api.conventions import BearerToken
-from spellbook.api.problems import problem
+from spellbook.api.conventions import BearerToken, ShallowJson
+from spellbook.api.problems import OPENAPI_RESPONSE, problem
 
 logger = logging.getLogger(__name__)
 
-api = NinjaAPI(
+
+class Api(NinjaAPI):
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        document = super().get_openapi_schema(**options)
+        document["components"]["responses"] = {"Problem": OPENAPI_RESPONSE}
+        for methods in document["paths"].values():
+            for operation in methods.values():
+                operation["responses"]["default"] = {"$ref": "#/components/responses/Problem"}
+        return document
+
+
+api = Api(
     title="Spellbook",
     version="1",
     description="Errors are RFC 9457 problem details. A POST honours Idempotency-Key, "
     "except imports, which are told apart by their content.",
     auth=BearerToken(),
+    parser=ShallowJson(),
     docs_url=None,  # Its page loads scripts from a CDN. /openapi.json is served.
     urls_namespace="api",
 )

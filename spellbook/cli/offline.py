@@ -7,12 +7,8 @@ from importlib.resources import files
 
 from core.errors import SpellbookError
 from core.files import read_text
-from core.text import counted
-from receipts.proof import events, keys, receipt
-from receipts.proof.encoding import NotVerified
+from receipts.proof import keys
 from spellbook.runtime.home import Home
-
-
 
 
 def key(arguments: Namespace) -> None:

@@ -28,7 +28,9 @@ def _period(request: PageRequest) -> Period:
     return Period.parse(request.GET.get("since", ""), request.GET.get("until", ""))
 
 
-def _listing(request: PageRequest, template: str, find: Callable[[], Paged], **more: Any) -> HttpResponse:
+def _listing(
+    request: PageRequest, template: str, find: Callable[[], Paged], **more: Any
+) -> HttpResponse:
     """A filter that cannot be used is said in place of the results, where htmx will show it."""
     try:
         more["page"] = find()

@@ -230,7 +230,9 @@ _VALUES = st.recursive(
     | st.integers(-2, 2**40)
     | st.text(max_size=3)
     | st.sampled_from(["0001-01-01T00:00:00+23:00", "incident/1", "settings", "step.ended"]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2)
+    ),
     max_leaves=3,
 )
 
@@ -270,6 +272,9 @@ def receipt_of(real, lines):
     for proven in payload["entries"]:
         path = merkle.inclusion_path(proven["index"], edge.size)
         hashes = (merkle.span_hash(span, lambda t: stored[t.last][t.height]) for span in path)
-        proven |= {"entry": json.loads(lines[proven["index"] + 1]), "proof": [*map(to_base64, hashes)]}
+        proven |= {
+            "entry": json.loads(lines[proven["index"] + 1]),
+            "proof": [*map(to_base64, hashes)],
+        }
     payload["checkpoint"] = json.loads(lines[0])["checkpoint"]
     return envelope.wrap(canonical(payload), signing_key())

@@ -29,7 +29,9 @@ def downloaded(reply):
 @pytest.mark.parametrize("cell", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " \r\n=1", "\uff1d1"])
 def test_a_cell_that_a_spreadsheet_would_run_is_made_text(cell):
     plain = 'a,"b";=c\n=d'
-    assert list(csv.reader(io.StringIO(csv_row([cell, plain]), newline=""))) == [[f"'{cell}", plain]]
+    assert list(csv.reader(io.StringIO(csv_row([cell, plain]), newline=""))) == [
+        [f"'{cell}", plain]
+    ]
 
 
 def test_the_table_has_each_change_with_its_people_times_and_exceptions(
@@ -51,17 +53,24 @@ def test_the_table_has_each_change_with_its_people_times_and_exceptions(
     auditor = world.browser("auditor")
     text = downloaded(auditor.get("/audit/changes.csv"))
     first, fixed, bare = csv.DictReader(io.StringIO(text))
-    assert first.items() >= {
-        "step": "'=Reload “all”",
-        "authors": "Analyst (analyst@example.com)",
-        "approvers": "Owner (owner@example.com); Governance (governance@example.com)",
-        "proposed_at": "2027-03-01T05:30:00Z",
-        "approved_at": "2027-03-01T05:35:00Z; 2027-03-01T05:40:00Z",
-        "started_at": "2027-03-01T05:40:00Z",
-        "exceptions": "unverified",
-        "reason": "Gave up.",
-    }.items()
-    assert (fixed["authors"], fixed["outcome"], fixed["exceptions"]) == ("bot (agent)", "verified", "")
+    assert (
+        first.items()
+        >= {
+            "step": "'=Reload “all”",
+            "authors": "Analyst (analyst@example.com)",
+            "approvers": "Owner (owner@example.com); Governance (governance@example.com)",
+            "proposed_at": "2027-03-01T05:30:00Z",
+            "approved_at": "2027-03-01T05:35:00Z; 2027-03-01T05:40:00Z",
+            "started_at": "2027-03-01T05:40:00Z",
+            "exceptions": "unverified",
+            "reason": "Gave up.",
+        }.items()
+    )
+    assert (fixed["authors"], fixed["outcome"], fixed["exceptions"]) == (
+        "bot (agent)",
+        "verified",
+        "",
+    )
     assert (bare["step"], bare["ended_by"]) == ("", "Lead (lead@example.com)")
     assert auditor.get(fixed["receipt"]).status_code == 200
 
