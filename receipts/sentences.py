@@ -23,6 +23,8 @@ def sentence(entry: events.Entry) -> str:
             return f"{who} signed in"
         case events.PasswordChanged():
             return f"{who} changed a password"
+        case events.SecondFactorChanged():
+            return f"{who} changed two-step sign-in: {event.change}"
         case events.TokenIssued():
             return f"{who} issued token {event.token} to {event.agent}, for {listing(event.scopes)}"
         case events.TokenRevoked():

@@ -47,7 +47,7 @@ class InPlace:
 
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> dict[str, Any]:
-        return {"type": "string", "enum": [member.value for member in schema["members"]]}
+        return dict(handler.resolve_ref_schema(handler(schema)))
 
 
 class ShallowJson(Parser):

@@ -6,6 +6,12 @@ import subprocess
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
+import psycopg
+import pytest
+from django.db import connection
+from core.errors import SpellbookError
+from receipts.proof import keys, log_file, receipt
+from spellbook.runtime import backups
 from ruamel.yaml import YAML
 
 from demo.clients import wait_for
@@ -81,3 +87,38 @@ def test_each_service_runs_alone_behind_a_tls_proxy(warehouse, installation):
         wait_for(lambda: get("/healthz").status == 200, "the worker and the scheduler")
         web.terminate()
         assert b"/sign-in/" not in web.stderr.read()
+
+
+def test_old_receipts_verify_after_a_restore_and_the_log_goes_on(world, installation):
+    def receipts(url):
+        with psycopg.connect(url) as database:
+            return [file for (file,) in database.execute("SELECT file FROM receipts_receipt")]
+
+    world.fixed()
+    server, file = world.warehouse.server_url.rpartition("/")[0], installation.folder / "b.tar"
+    source, target = f"{server}/{connection.settings_dict['NAME']}", f"{server}/restored"
+    backups.write(Home.from_environment(), source, file)
+    assert file.stat().st_mode & 0o077 == 0
+    world.warehouse.run("CREATE DATABASE restored")
+    installation.variables["DATABASE_URL"] = target
+    assert "The stop is pulled" in installation.output_of("restore", file)
+
+    restored = Home(installation.home)
+    trusted = keys.public_halves(restored.signing_key_file.read_bytes())
+    (old,) = (receipt.verify(each, trusted) for each in receipts(target))
+    lines = installation.output_of("export").splitlines()
+    assert log_file.verify(iter(lines), trusted, [old.head]).started_steps == 1
+    assert json.loads(lines[-1])["event"] == "stop.pulled"
+    assert restored.secret_key() == Home.from_environment().secret_key()
+
+    with backups.opened(file) as backup:
+        with pytest.raises(SpellbookError, match="not empty"):
+            backups.restore_database(backup, source)
+        restored.signing_key_file.write_bytes(keys.new_private_pem())
+        with pytest.raises(SpellbookError, match="another installation's key"):
+            backups.restore_keys(backup, restored)
+    with pytest.raises(SpellbookError, match="exists already"):
+        backups.write(restored, target, file)
+    file.write_bytes(file.read_bytes()[:20_000])
+    with pytest.raises(SpellbookError, match="not a whole"), backups.opened(file):
+        pass
