@@ -24,7 +24,7 @@ def sentence(entry: events.Entry) -> str:
         case events.PasswordChanged():
             return f"{who} changed a password"
         case events.SecondFactorChanged():
-            return f"{who} changed two-step sign-in: {event.change}"
+            return f"{who} {event.change} two-step sign-in"
         case events.TokenIssued():
             return f"{who} issued token {event.token} to {event.agent}, for {listing(event.scopes)}"
         case events.TokenRevoked():
@@ -33,6 +33,8 @@ def sentence(entry: events.Entry) -> str:
             return f"{who} replaced the signing key {event.retired} with {event.new}"
         case events.ChangeRecorded():
             return f"{who} recorded a change to {event.asset}: {event.summary}"
+        case events.Probed():
+            return f"{who} ran a check once on {event.definition.asset}"
         case events.Muted():
             return f"{who} {'muted' if event.until else 'unmuted'} {event.check}"
         case events.SchemaAccepted():
