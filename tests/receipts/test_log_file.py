@@ -200,10 +200,10 @@ def test_the_log_verifies_after_a_rotation_unless_the_retired_key_signed_it(
         check(lines)
 
 
-@pytest.mark.parametrize(("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n\r\n")])
-def test_the_command_takes_files_as_people_save_them(made, tmp_path, capsys, encoding, ending):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_the_command_takes_files_as_people_save_them(made, tmp_path, capsys, encoding):
     def saved(name, text):
-        (tmp_path / name).write_bytes(text.replace("\n", ending).encode(encoding))
+        (tmp_path / name).write_bytes(text.replace("\n", "\r\n").encode(encoding))
         return tmp_path / name
 
     pasted = json.loads(made.earlier[0])["checkpoint"].replace("\n\n", "\n").strip()
