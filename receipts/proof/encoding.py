@@ -3,11 +3,14 @@
 import base64
 import hashlib
 import json
+from functools import lru_cache
 from typing import Any
 
 import rfc8785
 
 from core.errors import SpellbookError
+
+LONGEST_REMEMBERED = 20_000
 
 
 class NotVerified(SpellbookError):
@@ -19,7 +22,16 @@ def canonical(value: Any) -> bytes:
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(canonical(value)).hexdigest()
+    # Replaying an incident digests each step many times, and plain JSON is far quicker to write.
+    plain = json.dumps(value)
+    return (_remembered if len(plain) < LONGEST_REMEMBERED else _digest_of)(plain)
+
+
+def _digest_of(plain: str) -> str:
+    return hashlib.sha256(canonical(json.loads(plain))).hexdigest()
+
+
+_remembered = lru_cache(maxsize=64)(_digest_of)
 
 
 def read_json(data: bytes, what: str) -> Any:

@@ -162,6 +162,8 @@ class _Replay:
             judge(story, versions, self._history)
         except ValidationError as error:
             raise _about(subject, str(_malformed("An event", error))) from None
+        except (ValueError, RecursionError):
+            raise _about(subject, "A step or a check has no canonical form.") from None
         except NotVerified as error:
             raise _about(subject, str(error)) from None
         last = story.told[-1].event

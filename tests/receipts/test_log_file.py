@@ -58,7 +58,11 @@ def head_of(lines):
 
 def signed(entries, origin="forged"):
     """What someone with the key and the database could make."""
-    lines, edge = [canonical(entry) for entry in entries], merkle.Frontier()
+    return signed_lines([canonical(entry) for entry in entries], origin)
+
+
+def signed_lines(lines, origin="forged"):
+    edge = merkle.Frontier()
     for line in lines:
         edge.append(merkle.leaf_hash(line))
     note = checkpoints.sign(checkpoints.TreeHead(origin, edge.size, edge.root()), signing_key())
@@ -137,6 +141,12 @@ def test_a_stranger_written_into_the_frozen_copies_is_caught_by_the_settings(mad
             entry["actor"] |= who if entry["event"] == "request.decided" else {}
     with pytest.raises(NotVerified, match="did not let Oncall approve"):
         check(signed(entries))
+
+
+def test_a_step_with_no_canonical_form_is_refused(made):
+    lines = [line.replace("Carry out fix.", r"\ud800") for line in made.lines[1:]]
+    with pytest.raises(NotVerified, match="no canonical form"):
+        check(signed_lines([line.encode() for line in lines]))
 
 
 def test_changing_dropping_or_moving_any_line_fails(made):
