@@ -4,7 +4,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from math import ceil
-from statistics import median_low
 
 from django.db.models import Max, Min, Q, TextField, Value
 from django.db.models.functions import Concat
@@ -19,6 +18,7 @@ STAGES = {
     "approve": "From the first proposal to the last approval",
     "verify": "From the last step’s end to the passing checks",
 }
+_STILL_ASKING = (Phase.AWAITING_APPROVAL, Phase.RETURNED, Phase.STALLED)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,9 @@ class Times:
     def of(cls, spans: list[timedelta]) -> "Times | None":
         if not spans:
             return None
-        return cls(median_low(spans), sorted(spans)[ceil(len(spans) * 0.9) - 1], len(spans))
+        ordered, count = sorted(spans), len(spans)
+        median = (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
+        return cls(median, ordered[ceil(count * 0.9) - 1], count)
 
 
 @dataclass
@@ -74,6 +76,3 @@ def pace_by_domain(since: datetime) -> list[Pace]:
         if done and ended_at and phase == Phase.VERIFIED:
             pace.spans["verify"].append(ended_at - done)
     return [found[name] for name in sorted(found)]
-
-
-_STILL_ASKING = (Phase.AWAITING_APPROVAL, Phase.RETURNED, Phase.STALLED)

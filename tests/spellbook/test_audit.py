@@ -141,5 +141,5 @@ def test_the_overview_times_each_stage_once_it_is_over(clock, world):
 
 def test_the_slow_time_is_the_one_that_nine_in_ten_kept_to():
     assert Times.of([timedelta(days) for days in range(20, 0, -1)]) == Times(
-        timedelta(10), timedelta(18), 20
+        timedelta(10.5), timedelta(18), 20
     )
