@@ -1,4 +1,4 @@
-"""An auditor's table: each step that ran, and each incident closed with no step and no proof."""
+"""An auditor's table: each step that ran, each emergency, and each other ending without proof."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,8 +13,9 @@ from core.periods import Period
 from core.spreadsheets import csv_row
 from receipts.models import Entry, Receipt
 from receipts.proof import events
-from receipts.proof.records import Who
+from receipts.proof.records import Who, reference
 from receipts.proof.story import StepStory, Story, Told
+from receipts.searching import entries_with_text
 
 BATCH = 200
 COLUMNS = [
@@ -42,6 +43,18 @@ class Change:
     @property
     def incident(self) -> int:
         return int(self.opening.entry.subject.rpartition("/")[2])
+
+    @property
+    def reference(self) -> str:
+        return reference(self.story.kind, self.incident)
+
+    @property
+    def began_at(self) -> datetime:
+        return self.opening.event.happened_at or self.at
+
+    @property
+    def status(self) -> str:
+        return self.step.status if self.step and self.step.started else "done by hand"
 
     @property
     def outcome(self) -> str:
@@ -75,7 +88,12 @@ def anchors(period: Period) -> QuerySet[Entry]:
     started = Entry.objects.filter(subject=OuterRef("subject"), event=events.StepStarted.event_name)
     unproven = Q(event=events.IncidentEnded.event_name, receipt__outcome="unverified")
     bare_ending = unproven & ~Exists(started)
-    found = Entry.objects.filter(Q(event=events.StepStarted.event_name) | bare_ending)
+    # People's text cannot match, because JSON escapes its quotes. An undo names what it undoes.
+    emergency = Q(event=events.IncidentOpened.event_name, text__contains='"kind":"emergency"')
+    emergency &= Q(text__contains='"undoes":null')
+    found = entries_with_text().filter(
+        Q(event=events.StepStarted.event_name) | bare_ending | emergency
+    )
     return found.filter(**period.lookups("at")).order_by("-pk")
 
 
@@ -92,6 +110,8 @@ def changes_at(rows: list[Entry]) -> list[Change]:
         story = stories[row.subject]
         event = story.told[row.number - 1].event
         step = story.steps[event.step.id] if isinstance(event, events.StepStarted) else None
+        if isinstance(event, events.IncidentOpened):  # An emergency's one step never starts.
+            step = next(iter(story.steps.values()))
         changes.append(Change(row.at, story, step, receipts.get(row.subject)))
     return changes
 
@@ -109,7 +129,7 @@ def csv_chunks(period: Period) -> Iterator[str]:
 def _cells(change: Change) -> dict[str, str]:
     opening, ending, step = change.opening.event, change.ending, change.step
     cells = {
-        "incident": f"INC-{change.incident}",
+        "incident": change.reference,
         "incident_title": opening.title,
         "domain": opening.domain,
         "assets": "; ".join(change.assets),
@@ -131,8 +151,8 @@ def _cells(change: Change) -> dict[str, str]:
         "approvers": _people(each.actor for each in change.approvals),
         "proposed_at": _time(proposed.entry.at),
         "approved_at": "; ".join(_time(each.at) for each in change.approvals),
-        "started_at": _time(change.at),
-        "status": step.status,
+        "started_at": _time(change.began_at),
+        "status": change.status,
         "undo": facts.content.undo.kind,
         "digest": facts.digest,
     }

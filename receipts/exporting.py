@@ -33,7 +33,9 @@ def _chunks(checkpoint: Checkpoint, shown: set[str] | None) -> Iterator[bytes]:
         )
         rows = leaves.order_by("index").values_list("entry__subject", "entry__body")
         lines = (
-            body if shown is None or subject in shown else log_file.withheld(merkle.leaf_hash(body))
+            body
+            if shown is None or subject in shown
+            else log_file.withheld(merkle.leaf_hash(bytes(body)))
             for subject, body in rows
         )
         yield b"\n".join(lines) + b"\n"

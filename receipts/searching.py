@@ -1,6 +1,7 @@
 """Finding entries in the log."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,17 +15,23 @@ from receipts.models import Entry
 
 MOST_WORDS = 8
 PATIENCE = "8s"
+_REFERENCE = re.compile(r"(?:INC-|CHG-|UNDO-|EMG-|incident/)([0-9]+)", re.IGNORECASE)
+
+
+def entries_with_text() -> QuerySet:
+    """Entries that can be filtered on `text`, which is their JSON."""
+    text = Func(F("body"), Value("UTF8"), function="convert_from", output_field=TextField())
+    return Entry.objects.alias(text=text)
 
 
 def search_entries(words: str, event: str, period: Period) -> QuerySet[Entry]:
     """Newest first. Each word must occur somewhere in the entry, and INC-7 names a subject."""
-    text = Func(F("body"), Value("UTF8"), function="convert_from", output_field=TextField())
-    found = Entry.objects.alias(text=text).filter(**period.lookups("at"))
+    found = entries_with_text().filter(**period.lookups("at"))
     if len(words.split()) > MOST_WORDS:
         raise Invalid(f"Search for at most {MOST_WORDS} words.")
     for word in words.split():
-        if word.upper().startswith("INC-") and word[4:].isdecimal():
-            found = found.filter(subject=f"incident/{word[4:]}")
+        if case := _REFERENCE.fullmatch(word):
+            found = found.filter(subject=f"incident/{case[1]}")
         else:
             found = found.filter(text__icontains=json.dumps(word, ensure_ascii=False)[1:-1])
     return (found.filter(event=event) if event else found).order_by("-pk")

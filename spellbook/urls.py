@@ -12,8 +12,8 @@ from spellbook.metrics import metrics
 from spellbook.pages import (
     account,
     assets,
-    changes,
     audit,
+    changes,
     connections,
     domains,
     importing,
@@ -58,7 +58,7 @@ urlpatterns = [
     path("receipts/<int:pk>/", receipts.receipt_page, name="receipt"),
     path("receipts/<int:pk>/receipt.json", receipts.receipt_file, name="receipt_file"),
     path("audit/", overview.overview, name="overview"),
-    path("audit/changes/", audit.change_list, name="changes"),
+    path("audit/changes/", audit.change_list, name="audit_changes"),
     path("audit/changes.csv", audit.changes_file, name="changes_file"),
     path("audit/log/", audit.log_page, name="log"),
     path("audit/log.jsonl", audit.log_file, name="log_file"),

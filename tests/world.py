@@ -24,8 +24,11 @@ from incidents.checks.runner import run_waiting_checks
 from incidents.checks.selectors import check_by_name
 from integrations.sending import serve_one, services_with_work
 from receipts import log
+from receipts.exporting import log_chunks
 from receipts.models import Receipt
+from receipts.proof import log_file
 from receipts.proof.receipt import verify
+from receipts.sequencer import place_entries
 from receipts.signing import public_keys
 from spellbook import sweeping
 from spellbook.models import Heartbeat
@@ -221,6 +224,12 @@ class World:
     def receipt(self, incident):
         file = bytes(log.latest_receipt(incident.log_subject).file)
         return verify(file, public_keys())
+
+    def verify_log(self):
+        """As an auditor would, from an export."""
+        place_entries()
+        lines = b"".join(log_chunks()).decode().split("\n")[:-1]
+        return log_file.verify(iter(lines), public_keys())
 
     def verify_every_receipt(self):
         for receipt in [] if self.expects_broken_receipts else Receipt.objects.all():

@@ -51,12 +51,14 @@ class History:
 
     def __init__(self) -> None:
         self.version = 0
+        self.closings: set[int] = set()
+        """The versions that only closed a class."""
         self.emails_by_name: dict[str, set[str]] = defaultdict(set)
         self._values: dict[tuple[str, str], list[tuple[int, Any]]] = defaultdict(list)
 
-    def add(self, version: int, event: events.Event) -> None:
-        self.version = version
-        match event:
+    def add(self, entry: events.Entry) -> None:
+        self.version = version = entry.number
+        match event := entry.read():
             case events.SettingChanged(section="assets"):  # An import filled these in.
                 for name, filled in event.after.items():
                     old = Settings(self, version).asset(name)
@@ -69,8 +71,11 @@ class History:
                     self.emails_by_name[value.name].add(event.name)
             case events.StopPulled() | events.StopLifted():
                 self._set("stop", "", isinstance(event, events.StopPulled))
-            case events.ClassOpened() | events.ClassClosed():
-                self._set("class", event.change_class, isinstance(event, events.ClassOpened))
+            case events.ClassEvent():
+                opener = entry.actor if isinstance(event, events.ClassOpened) else None
+                self._set(f"class in {event.domain}", event.change_class, opener)
+        if isinstance(event, events.ClassClosed):
+            self.closings.add(version)
 
     def _set(self, section: str, name: str, value: object) -> None:
         self._values[section, name].append((self.version, value))
@@ -95,11 +100,9 @@ class Settings:
     def asset(self, name: str) -> Asset:
         return self._value("asset", name) or Asset()
 
-    def domain_of(self, asset: str) -> Domain:
-        return self._value("domain", self.asset(asset).domain or DEFAULT_DOMAIN) or Domain()
-
-    def level(self, assets: list[str]) -> int:
-        return min((int(self.domain_of(asset).autonomy[1]) for asset in assets), default=0)
+    def domains(self, assets: list[str]) -> dict[str, Domain]:
+        names = sorted({self.asset(asset).domain or DEFAULT_DOMAIN for asset in assets})
+        return {name: self._value("domain", name) or Domain() for name in names}
 
     def can_act(self, who: Who) -> bool:
         person = self.person(who.email)
@@ -124,5 +127,7 @@ class Settings:
     def is_stopped(self) -> bool:
         return bool(self._value("stop", ""))
 
-    def is_open(self, change_class: str) -> bool:
-        return bool(self._value("class", change_class))
+    def opener(self, domain: str, change_class: str) -> Who | None:
+        """Who opened the class, if it is open."""
+        opener: Who | None = self._value(f"class in {domain}", change_class)
+        return opener

@@ -33,7 +33,7 @@ def judge(story: Story, versions: Sequence[int], history: History) -> None:
         try:
             if isinstance(event, events.SeatEvent):
                 if event.seat.id not in seats:
-                    domains = map(settings.domain_of, _assets(event.step))
+                    domains = settings.domains(_assets(event.step)).values()
                     chain = [handle for domain in domains for handle in domain.escalate_to]
                     seats[event.seat.id] = _Seat(entry.at, chain)
                 _judge_seat(settings, seats[event.seat.id], entry.actor, event)
@@ -79,20 +79,29 @@ def _require_eligible(
 
 
 def _judge_level(settings: Settings, step: StepFacts) -> None:
-    if step.level != (level := settings.level(_assets(step))):
+    domains = settings.domains(_assets(step))
+    level = min((int(domain.autonomy[1]) for domain in domains.values()), default=0)
+    if step.level != level:
         raise RuleBroken(7, f"“{step.title}” records L{step.level}, and the settings had L{level}")
 
 
 def _judge_start(settings: Settings, event: events.StepStarted) -> None:
     step, name = event.step, f"“{event.step.title}”"
-    if event.settings_version != settings.version:
+    # Spellbook may close a class while an approved step starts, so those two have no fixed order.
+    seen, history = event.settings_version, settings.history
+    unseen = range(seen + 1, settings.version + 1)
+    if seen > settings.version or (
+        unseen and (event.unasked or not history.closings.issuperset(unseen))
+    ):
         raise RuleBroken(10, f"{name} saw other settings than the log has at that point")
     if settings.is_stopped:
         raise RuleBroken(8, f"{name} started under the stop")
     _judge_level(settings, step)
     if event.unasked:
-        if not settings.is_open(step.change_class):
-            raise RuleBroken(7, f"{name} ran unasked, and its class was not open")
+        for domain in settings.domains(_assets(step)):
+            opener = settings.opener(domain, step.change_class)
+            if not (opener and opener.kind == "person" and opener.among(event.unasked.opened_by)):
+                raise RuleBroken(7, f"{name} ran unasked, and its class was not open in {domain}")
         return
     seated = {seat.party.lower() for seat in event.seats}
     for asset in map(settings.asset, _assets(step)):

@@ -151,7 +151,7 @@ class _Replay:
         elif entry.event in _NEVER_AFTER_AN_ENDING:
             raise _about(subject, f"Entry {expected}, {entry.event}, is in no open incident.")
         elif subject == SETTINGS:
-            self._history.add(entry.number, entry.read())
+            self._history.add(entry)
         elif isinstance(event := entry.read(), events.KeyRotated) and event.retired == self._signer:
             raise NotVerified(f"Its checkpoint was signed by {self._signer}, which it had retired.")
 

@@ -14,7 +14,13 @@ from core.schemas import Input
 from core.text import OptionalText
 from incidents.selectors import incident_by_id
 from receipts.proof.records import Undo
-from spellbook.api.conventions import ApiRequest, Finish, InPlace, idempotent, idempotent_after_rehearsal
+from spellbook.api.conventions import (
+    ApiRequest,
+    Finish,
+    InPlace,
+    idempotent,
+    idempotent_after_rehearsal,
+)
 
 router = Router(tags=["proposals"])
 

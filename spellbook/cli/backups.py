@@ -24,4 +24,14 @@ def restore(arguments: Namespace) -> None:
         with stack.database(home), django_loaded():
             backups.restore_database(found, os.environ["DATABASE_URL"])
             make_ready(may_upgrade=True)
+            _stop(found.made_at)
     print(f"Restored the backup of {found.made_at} into {home.path}.")
+    print("The stop is pulled. Check which steps have run since then, before an admin lifts it.")
+
+
+def _stop(made_at: str) -> None:
+    """A step that waits in the backup may have run since, and must not run twice (rule 11)."""
+    from accounts.actors import COMMAND
+    from approvals import stop
+
+    stop.pull(COMMAND, f"Restored from the backup of {made_at}. Steps may have run since then.")

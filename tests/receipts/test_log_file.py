@@ -20,6 +20,7 @@ from receipts.proof import checkpoints, envelope, keys, log_file, merkle, receip
 from receipts.proof.encoding import NotVerified, canonical, to_base64
 from receipts.signing import public_keys, signing_key
 from spellbook.cli import verifying
+from tests.conducting import SQL_CLASS, sql
 from tests.world import email, manual
 
 _made = {}
@@ -184,6 +185,27 @@ def test_chains_teams_stand_ins_and_hand_offs_verify_as_the_settings_then_stood(
     world.work()
     world.apply(people=[{"email": email("oncall"), "active": False}])
     assert check(exported()).started_steps == 2
+
+
+def test_rule_7_an_unasked_step_needs_its_class_open_at_that_point_in_the_log(world, shop):
+    shop.set_level(3)
+    shop.open_class(SQL_CLASS)
+    shop.propose(sql())
+    shop.work()
+    lines = exported()
+    assert check(lines).started_steps == 1
+    for lie in ({"event": "class.closed"}, {"actor": entries_of(lines)[0]["actor"]}):
+        entries = entries_of(lines)
+        last(entries, "class.opened").update(lie)
+        with pytest.raises(NotVerified, match="its class was not open in shop"):
+            check(signed(entries))
+
+
+def test_a_class_may_close_while_an_approved_step_starts(made):
+    entries = entries_of(made.lines)
+    before_the_last_start("class.closed", domain="shop", change_class="job:a", reason="")(entries)
+    last(entries, "step.started")["data"]["settings_version"] -= 1
+    assert check(signed(entries)).started_steps == 2
 
 
 def test_an_export_since_a_day_withholds_quiet_subjects_and_still_verifies(clock, world):

@@ -10,6 +10,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from approvals.planned import EmergencyDraft, record_emergency
 from conductor.endings import close_unverified
 from core.errors import Invalid
 from core.spreadsheets import csv_row
@@ -19,6 +20,7 @@ from receipts import changes, searching
 from receipts.proof import log_file
 from receipts.signing import public_keys
 from spellbook.cli.audit import export
+from tests.conducting import SQL_CLASS, sql
 from tests.world import manual
 
 
@@ -143,3 +145,22 @@ def test_the_slow_time_is_the_one_that_nine_in_ten_kept_to():
     assert Times.of([timedelta(days) for days in range(20, 0, -1)]) == Times(
         timedelta(10.5), timedelta(18), 20
     )
+
+
+def test_unasked_steps_and_emergencies_are_exceptions_and_no_incidents(world, shop):
+    since = timezone.now()
+    shop.set_level(3)
+    shop.open_class(SQL_CLASS)
+    given = EmergencyDraft(title="By hand", asset="shop.prices", done="Filled.", reason="Payroll.")
+    world.approve(record_emergency(world.actor("owner"), given), "lead")
+    shop.propose(sql())
+    shop.work()
+    world.open(title='"kind":"emergency"')
+    auditor = world.browser("auditor")
+    rows = csv.DictReader(io.StringIO(downloaded(auditor.get("/audit/changes.csv"))))
+    assert [(r["incident"][:3], r["exceptions"], r["approvers"], r["status"]) for r in rows] == [
+        ("EMG", "emergency", "Lead (lead@example.com)", "done by hand"),
+        ("INC", "unasked", "", "done"),
+    ]
+    assert "Reviewed afterwards by Lead" in auditor.get("/audit/changes/").text
+    assert [pace.incidents for pace in pace_by_domain(since)] == [2]

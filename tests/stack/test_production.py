@@ -9,13 +9,13 @@ from http.client import HTTPConnection
 import psycopg
 import pytest
 from django.db import connection
-from core.errors import SpellbookError
-from receipts.proof import keys, log_file, receipt
-from spellbook.runtime import backups
 from ruamel.yaml import YAML
 
+from core.errors import SpellbookError
 from demo.clients import wait_for
+from receipts.proof import keys, log_file, receipt
 from spellbook.cli.parser import build_parser
+from spellbook.runtime import backups
 from spellbook.runtime.home import Home
 from spellbook.runtime.servers import PrivateServers
 from tests.stack.installation import ROOT
