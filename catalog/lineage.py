@@ -112,7 +112,7 @@ def descendants(asset_ids: set[int]) -> set[int]:
 
 
 def at_or_below(asset_ids: set[int]) -> set[int]:
-    return asset_ids.union(*_neighbours(asset_ids, _DOWN).values())
+    return asset_ids | descendants(asset_ids)
 
 
 def _walk(origin: Asset, query: str) -> list[Reached]:

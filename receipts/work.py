@@ -7,6 +7,7 @@ from receipts.proof.records import StepContent
 CODE = ("diff", "statement", "schema")
 """The parts that are shown exactly as written."""
 _PROSE = ("instructions", "link")
+_LAST = ("row_limit", "lasts", "of_attempt")
 _LABELS = {"row_limit": "Most rows", "of_attempt": "Takes back attempt"}
 
 
@@ -14,11 +15,11 @@ def work_facts(content: StepContent) -> list[tuple[str, str]]:
     """All the rest, labelled, so that no part of what is approved can go unshown."""
     facts = [
         (_LABELS.get(name, name.replace("_", " ").capitalize()), value)
-        for name, value in sorted(content.work.items())
+        for name, value in sorted(content.work.items(), key=lambda item: (item[0] in _LAST, item))
         if name not in (*CODE, *_PROSE, "parameters")
     ]
     if content.runs_on:
-        facts.append(("Connection", f"{content.runs_on['name']} ({content.runs_on['kind']})"))
+        facts.append(("Connection", content.runs_on["name"]))
     for name, value in json.loads(content.work.get("parameters", "{}")).items():
         facts.append((f"With {name}", json.dumps(value, ensure_ascii=False)))
     return facts

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from accounts import sso
 from accounts.models import Person
 from approvals import delegation, eligibility
 from approvals.decisions import why_closed
@@ -30,6 +31,8 @@ def only_in_browser(requests: list[Request]) -> str:
     steps = list(dict.fromkeys(each.seat.step for each in requests))
     if any(step.proposal.incident.kind == Incident.Kind.EMERGENCY for step in steps):
         return "This was done by hand, without approval. Review it in the browser."
+    if (provider := sso.provider()) and provider.required_for_decisions:
+        return "Decisions need single sign-on here, so this is answered only in the browser."
     if any(step.is_irreversible for step in steps):
         return "This cannot be undone, so it is approved only in the browser."
     if not _fit_together(steps) or not all(map(_fits, steps)):
@@ -128,6 +131,8 @@ def ask(part: Part) -> Card:
     blocks += [b.DIVIDER, *([b.section(ended)] if ended else [])]
     blocks += [b.ours(f"*Answer by {b.moment(part.deadline)}.*"), b.small(part.if_silent, part.why)]
     buttons = [b.button("deny", "Deny", _naming(pending), "danger"), review]
+    if part.is_review or ((provider := sso.provider()) and provider.required_for_decisions):
+        buttons = [review]
     if reason := only_in_browser(pending):
         blocks.append(b.ours(f"*{reason}*"))
     else:

@@ -43,7 +43,8 @@ class StepRow:
                 return worst.value, str(worst.label)
         if seats == {Seat.Status.APPROVED}:
             return "approved", "Approved"
-        return ("pending", "Awaiting approval") if seats else ("waiting", "Not approved")
+        awaiting = "review" if self.step.proposal.incident.kind == "emergency" else "approval"
+        return ("pending", f"Awaiting {awaiting}") if seats else ("waiting", "Not approved")
 
 
 class Review:
