@@ -166,7 +166,7 @@ class Step(models.Model):
         # SQL names its own table. Its asset says only where it runs.
         if self.kind == "sql":
             return self.asset.connection_id == draft.named_asset().connection_id
-        return self.kind == "job" or draft.named_asset() in self.touched
+        return self.kind in ("job", "schema") or draft.named_asset() in self.touched
 
     @property
     def rehearsal(self) -> records.Rehearsal | None:

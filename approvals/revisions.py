@@ -70,7 +70,8 @@ def write_revision(
 
 def _link(step: Step, undone: Step) -> None:
     step.undoes = undone
-    if not undone.is_automatic:  # Its authors wrote the undo that this step now is.
+    # Its authors wrote the undo that this step now is.
+    if not undone.is_automatic or undone.content.undo.kind == "instructions":
         step.frozen_authors = [who.json_form() for who in _once([*undone.authors, *step.authors])]
 
 

@@ -35,6 +35,9 @@ class Version:
     schema: str
     format: str = "AVRO"
 
+    def __str__(self) -> str:
+        return f"version {self.number} (id {self.id})"
+
 
 class SchemaRegistryConnection(KafkaSource):
     label = "Schema Registry"
@@ -55,7 +58,9 @@ class SchemaRegistryConnection(KafkaSource):
 
     def find(self, subject: str, schema: str) -> Version | None:
         with self._api(_NEEDS) as api:
-            return self._version(_post(api, f"/subjects/{segment(subject)}", schema, [404]))
+            reply = _post(api, f"/subjects/{segment(subject)}", schema, [404, 422])
+        # What the registry cannot read as a schema, it does not hold.
+        return None if reply.status == 422 else self._version(reply)
 
     def check_compatibility(self, subject: str, schema: str) -> list[str]:
         """The registry's reasons against it, under the subject's level. Empty if it has none."""

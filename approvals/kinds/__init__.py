@@ -11,9 +11,10 @@ from approvals.kinds.hold import HoldStep
 from approvals.kinds.job import JobStep
 from approvals.kinds.manual import ManualStep
 from approvals.kinds.restore import RestoreStep
+from approvals.kinds.schema import SchemaStep
 from approvals.kinds.sql import SqlStep
 
-_Written = ManualStep | HoldStep | DiffStep | JobStep | SqlStep | GrantStep
+_Written = ManualStep | HoldStep | DiffStep | JobStep | SqlStep | GrantStep | SchemaStep
 StepDraft = Annotated[_Written, Field(discriminator="kind")]
 """What people and agents can write."""
 AnyStep = Annotated[_Written | RestoreStep, Field(discriminator="kind")]
@@ -24,4 +25,5 @@ KINDS: dict[str, type[BaseStep]] = {
     "job": JobStep,
     "sql": SqlStep,
     "grant": GrantStep,
+    "schema": SchemaStep,
 }

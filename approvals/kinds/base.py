@@ -1,13 +1,13 @@
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from catalog.models import Asset, Connection
 from catalog.selectors import asset_by_name
 from core.schemas import Input, at_field
-from core.text import Line
+from core.text import Line, OptionalText
 from receipts.proof.records import Rehearsal, Undo
 
 MOST_STEPS = 50
@@ -71,6 +71,26 @@ class BaseStep(Input):
         """Whoever changes any of this becomes an author of the step."""
         written = self.model_dump(mode="json", exclude={"title", "approvers", "asset"})
         return written | {"after": sorted(set(self.after)), "gates": sorted(set(self.gates))}
+
+
+class WrittenUndo(Input):
+    """For a step that only its author knows how to take back (rule 6)."""
+
+    undo: OptionalText = ""
+    irreversible: OptionalText = Field("", description="Why it cannot be undone.")
+
+    @model_validator(mode="after")
+    def _undo_comes_first(self) -> Self:
+        if self.undo and self.irreversible:
+            raise ValueError("gives an undo and also says it is irreversible. Keep one.")
+        if not self.undo and not self.irreversible:
+            raise ValueError("needs an undo, or under irreversible the reason why there is none.")
+        return self
+
+    def undo_recipe(self) -> Undo:
+        if self.irreversible:
+            return Undo(kind="irreversible", text=self.irreversible)
+        return Undo(kind="instructions", text=self.undo)
 
 
 class PersonsStep(BaseStep):

@@ -3,6 +3,7 @@
 from conductor.runners.base import Runner
 from conductor.runners.grant import GrantRunner
 from conductor.runners.job import JobRunner
+from conductor.runners.schema import SchemaRunner
 from conductor.runners.sql import RestoreRunner, SqlRunner
 
 RUNNERS: dict[str, type[Runner]] = {
@@ -10,4 +11,5 @@ RUNNERS: dict[str, type[Runner]] = {
     "sql": SqlRunner,
     "restore": RestoreRunner,
     "grant": GrantRunner,
+    "schema": SchemaRunner,
 }

@@ -18,7 +18,7 @@ from approvals.models import Proposal, Step
 from approvals.revisions import current_draft
 from approvals.selectors import proposal_by_id
 from catalog import lineage
-from catalog.models import Job
+from catalog.models import Connection, Job
 from catalog.parameters import Parameter
 from catalog.selectors import jobs
 from conductor.playbooks.built_in import drafted_steps
@@ -104,6 +104,7 @@ def _edit(
         "is_fix": incident and incident.is_alarm,
         "jobs": listed,
         "privileges": PRIVILEGES,
+        "registries": Connection.objects.filter(kind="schema_registry").count(),
         "values": values,
         "steps": [
             {
