@@ -116,6 +116,15 @@ def together(*calls):
         return list(pool.map(run, calls))
 
 
+WORKERS = [
+    (lambda: playbooks.waiting().exists(), playbooks.run_playbooks),
+    (execution.waiting_count, execution.work_on_one),
+    (lambda: due_grants().exists(), revoke_one),
+    (lambda: claimable_runs().exists(), run_waiting_checks),
+    (lambda: services_with_work().exists(), serve_one),
+]
+
+
 class World:
     def __init__(self, warehouse):
         self.warehouse = warehouse
@@ -146,14 +155,11 @@ class World:
         Heartbeat.beat("scheduler")
         for _ in range(40):
             sweeping.sweep()
-            waiting = [claimable_runs(), services_with_work(), due_grants(), playbooks.waiting()]
-            if not any(each.exists() for each in waiting) and not execution.waiting_count():
+            due = [work for is_due, work in WORKERS if is_due()]
+            if not due:
                 return
-            playbooks.run_playbooks()
-            execution.work_on_one()
-            revoke_one()
-            run_waiting_checks()
-            serve_one()
+            for work in due:
+                work()
         raise AssertionError("The workers never come to rest.")
 
     def run_check(self, *names):

@@ -9,6 +9,7 @@ import httpx2
 import pagerduty
 
 from connectors.addresses import TIMEOUT_SECONDS
+from connectors.http import trusted_certificates
 from core import secrets
 from integrations.addresses import resolve_address
 from integrations.errors import TryLater, Undeliverable, pause_asked
@@ -62,6 +63,7 @@ class PagerDuty:
             base_url=address.replace("http://", "https://", 1),
             event_hooks={"request": [keep_scheme], "response": [_raise_for_status]},
             trust_env=not is_plain,
+            verify=trusted_certificates(),
         )
         client.timeout, client.max_network_attempts = TIMEOUT_SECONDS, 0
         try:
