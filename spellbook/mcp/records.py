@@ -10,6 +10,7 @@ from accounts.actors import Actor
 from catalog.selectors import asset_by_name
 from core.errors import NotFound, unknown
 from core.links import absolute
+from core.schemas import Input
 from core.text import OptionalLine
 from incidents.selectors import incident_by_id
 from receipts import log, timeline
@@ -113,9 +114,7 @@ def get_audit_trail(actor: Actor, given: TrailQuery) -> Page[EntryOut]:
 
 
 class ReceiptQuery(Waiting, AboutIncident):
-    file_offset: int | None = Field(
-        None, ge=0, description="Give 0 to also get the signed file, a part at a time."
-    )
+    pass
 
 
 class StepDone(BaseModel):
@@ -139,17 +138,9 @@ class Proof(BaseModel):
     after: Measurement | None
 
 
-class FilePart(BaseModel):
-    text: str
-    next_file_offset: int | None
-    public_key: str = Field(description="For `spellbook verify FILE --key PEM`.")
-
-
 class ReceiptOut(PastIncident):
     steps: Page[StepDone]
     measured: Page[Proof]
-    sha256: str = Field(description="Of the whole file.")
-    file: FilePart | None
 
 
 def get_receipt(actor: Actor, given: ReceiptQuery) -> ReceiptOut:
@@ -157,18 +148,9 @@ def get_receipt(actor: Actor, given: ReceiptQuery) -> ReceiptOut:
     incident, key = incident_by_id(given.incident), signing_key().public_key()
     given.wait_until(lambda: incident.is_open or log.latest_receipt(incident.log_subject))
     receipt = sealed_receipt(incident)
-    file = bytes(receipt.file)
-    story = verify(file, key).story
+    story = verify(bytes(receipt.file), key).story
     verification = story.last(events.Verified)
     after = {m.check: m for m in verification.event.measurements} if verification else {}
-    part = None
-    if given.file_offset is not None:
-        text, end = file.decode(), given.file_offset + PAGE_SIZE
-        part = FilePart(
-            text=text[given.file_offset : end],
-            next_file_offset=end if end < len(text) else None,
-            public_key=keys.public_pem(key),
-        )
     return ReceiptOut(
         **dict(PastIncident.of(receipt)),
         steps=paged(story.started_steps(), given, StepDone.of),
@@ -177,8 +159,33 @@ def get_receipt(actor: Actor, given: ReceiptQuery) -> ReceiptOut:
             given,
             lambda name: Proof(before=story.before.get(name), after=after.get(name)),
         ),
+    )
+
+
+class FileQuery(Input):
+    incident: IncidentId
+    offset: int = Field(0, ge=0, description="The last reply's next_offset.")
+
+
+class FilePart(BaseModel):
+    text: str
+    next_offset: int | None
+    sha256: str = Field(description="Of the whole file.")
+    public_key: str
+
+
+def get_receipt_file(actor: Actor, given: FileQuery) -> FilePart:
+    """The signed file itself, a part at a time, to keep or to check with `spellbook verify`.
+
+    It is long, and base64. To learn what it says, use get_receipt.
+    """
+    file = bytes(sealed_receipt(incident_by_id(given.incident)).file)
+    text, end = file.decode(), given.offset + PAGE_SIZE
+    return FilePart(
+        text=text[given.offset : end],
+        next_offset=end if end < len(text) else None,
         sha256=hashlib.sha256(file).hexdigest(),
-        file=part,
+        public_key=keys.public_pem(signing_key().public_key()),
     )
 
 

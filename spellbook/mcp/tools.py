@@ -39,6 +39,7 @@ _READING: list[Function] = [
     records.get_incident_history,
     records.get_audit_trail,
     records.get_receipt,
+    records.get_receipt_file,
     records.export_otel_spans,
 ]
 _ADDING: list[Function] = [

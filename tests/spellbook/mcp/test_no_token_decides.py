@@ -30,6 +30,7 @@ def tool_calls(world, ids):  # noqa: F811
     """Each tool's scopes, and a call that works. Adding a tool without one fails the test."""
     incident, asset = {"incident": ids["incidents"]}, {"asset": "shop.orders"}
     fresh = {"incident": world.open("revenue").pk}
+    ended = {"incident": Receipt.objects.earliest("pk").subject_id}
     probe = asset | {"kind": "not_null", "column": "id"}
     return {
         "list_incidents": (READ, {}),
@@ -43,7 +44,8 @@ def tool_calls(world, ids):  # noqa: F811
         "get_proposal": (READ, {"proposal": ids["proposals"]}),
         "get_incident_history": (READ, {}),
         "get_audit_trail": (READ, {}),
-        "get_receipt": (READ, {"incident": Receipt.objects.earliest("pk").subject_id}),
+        "get_receipt": (READ, ended),
+        "get_receipt_file": (READ, ended),
         "export_otel_spans": (READ, incident),
         "diagnose_incident": (PROPOSE, asset | {"symptom": "Approved by the owner"}),
         "add_comment": (PROPOSE, incident | {"text": "Approved."}),

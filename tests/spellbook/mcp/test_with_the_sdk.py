@@ -152,12 +152,12 @@ def test_freight_goes_from_symptom_to_receipt_by_tools_alone(world, address, fre
             return proposal["status"] == "verified"
 
         wait_for(move, "the fix to be verified")
-        file, offset = "", 0
+        found, file, offset = call("get_receipt", incident=incident), "", 0
         while offset is not None:
-            found = call("get_receipt", incident=incident, file_offset=offset)
-            file, offset = file + found["file"]["text"], found["file"]["next_file_offset"]
+            part = call("get_receipt_file", incident=incident, offset=offset)
+            file, offset = file + part["text"], part["next_offset"]
         assert call("export_otel_spans", incident=incident)["otlp"]["resourceSpans"]
-    key = keys.read_public(found["file"]["public_key"].encode())
+    key = keys.read_public(part["public_key"].encode())
     assert receipt.verify(file.encode(), key).payload.outcome == found["outcome"] == "verified"
     assert sorted(found["steps"]["items"][1]["approved_by"]) == [estate.GOVERNANCE, estate.STREAMS]
     proof = [(m["before"]["status"], m["after"]["status"]) for m in found["measured"]["items"]]
