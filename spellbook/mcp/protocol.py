@@ -7,7 +7,7 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-import mcp_types as types
+from mcp import types
 from asgiref.sync import async_to_sync, sync_to_async
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse

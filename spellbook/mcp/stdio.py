@@ -8,7 +8,7 @@ from argparse import Namespace
 from typing import Any
 
 import anyio
-import mcp_types as types
+from mcp import types
 from mcp import MCPError
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
