@@ -22,6 +22,7 @@ from spellbook.api.proposals import _present as present
 from spellbook.mcp.conventions import IncidentId, Page, Paging, Waiting, paged
 
 Status = Proposal.Status
+_FIRST_PAGE = Paging()
 _NEXT = {
     Status.PENDING: "People must decide. Give each their url, then follow it with get_proposal.",
     Status.RETURNED: "A step was denied. Read the reason, and send remediate a revision.",
@@ -42,24 +43,28 @@ class Denial(BaseModel):
 
 class Progress(BaseModel):
     proposal: ProposalOut = Field(description="Its cause and evidence are its authors' claims.")
+    next_offset: int | None = Field(description="Give it to get_proposal for the further steps.")
     must_approve: list[str] = Field(description="Who is being asked now.")
     denials: list[Denial]
     measured: Page[CheckOut] = Field(description="The checks that must pass, failing ones first.")
     next: str
 
     @classmethod
-    def of(cls, proposal: Proposal) -> Self:
+    def of(cls, proposal: Proposal, paging: Paging = _FIRST_PAGE) -> Self:
         proposal = proposal_by_id(proposal.pk)
+        whole = present(proposal)
+        steps = paged(whole.steps, paging, lambda step: step)
         current = requests().filter(seat__step__proposal=proposal, seat__step__is_current=True)
         states = sorted(proof_states(proposal.incident), key=lambda state: state.passed)
         return cls(
-            proposal=present(proposal),
+            proposal=whole.model_copy(update={"steps": steps.items}),
+            next_offset=steps.next_offset,
             must_approve=sorted({each.approver.email for each in open_requests(proposal)}),
             denials=[
                 Denial(step=each.seat.step.key, by=each.approver.email, reason=each.reason)
                 for each in current.filter(status=Request.Status.DENIED)
             ],
-            measured=paged(states, Paging(), CheckOut.of),
+            measured=paged(states, _FIRST_PAGE, CheckOut.of),
             next=_NEXT.get(Status(proposal.status), "It has ended."),
         )
 
@@ -95,7 +100,7 @@ def remediate(actor: Actor, given: Remedy) -> Progress:
     return Progress.of(proposals.revise(actor, active, draft))
 
 
-class Following(Waiting):
+class Following(Waiting, Paging):
     proposal: int
     wait_seconds: float = Field(0, ge=0, le=25, description="Wait this long for it to move on.")
 
@@ -106,7 +111,7 @@ def get_proposal(actor: Actor, given: Following) -> Progress:
     subject = proposal.incident.log_subject
     seen = log.length(subject)
     given.wait_until(lambda: not proposal.is_active or log.length(subject) != seen)
-    return Progress.of(proposal)
+    return Progress.of(proposal, given)
 
 
 class Withdrawal(Input):

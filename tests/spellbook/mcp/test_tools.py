@@ -252,6 +252,9 @@ def test_long_results_fit_a_models_context_and_pages_lose_nothing(world, assista
         found, offset = found + [entry["detail"] for entry in page["items"]], page["next_offset"]
     assert found == comments
     steps = [manual(f"step-{n}", instructions=text) for n, text in enumerate(comments)]
-    reply = json.dumps(assistant.remediate(incident=incident, **draft(*steps)))
-    assert len(reply) < REPLY_SIZE
-    assert "more characters were cut to fit" in reply
+    progress = assistant.remediate(incident=incident, **draft(*steps, evidence=comments))
+    assert len(json.dumps(progress)) < REPLY_SIZE
+    assert progress["proposal"]["evidence"][0].endswith("more characters were cut to fit]")
+    rest = assistant.get_proposal(proposal=progress["proposal"]["id"], offset=progress["next_offset"])
+    keys = [step["key"] for page in (progress, rest) for step in page["proposal"]["steps"]]
+    assert keys == ["step-0", "step-1", "step-2", "step-3"]
