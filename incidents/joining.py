@@ -19,7 +19,7 @@ from incidents.checks.selectors import freeze, runs_of
 from incidents.grouping import DOWNSTREAM_WITHIN
 from incidents.merging import SIGNALS_LOCK
 from incidents.models import Check, CheckRun, Incident
-from incidents.selectors import incidents, lock_incident
+from incidents.selectors import lock_incident, open_alarms
 from receipts import log
 from receipts.proof import events
 
@@ -29,7 +29,7 @@ RUN_COUNTS_FOR = timedelta(minutes=2)
 
 def explaining(asset: Asset, checks: list[Check]) -> Incident | None:
     """The one that a check raised, else the one on the asset, else the nearest new one upstream."""
-    still_open = incidents().filter(status=Incident.Status.OPEN)
+    still_open = open_alarms().order_by("-pk")
     for raised_by in (checks, asset.checks.all()):
         names = [check.name for check in raised_by]
         if found := still_open.filter(proof__is_signal=True, proof__name__in=names).first():

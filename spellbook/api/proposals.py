@@ -74,7 +74,7 @@ class Withdrawal(Input):
     reason: OptionalText = ""
 
 
-def _present(proposal: Proposal) -> ProposalOut:
+def present(proposal: Proposal) -> ProposalOut:
     revision = proposal.latest_revision()
     proof = proposal.incident.proof.values_list("name", flat=True)
     return ProposalOut(
@@ -130,7 +130,7 @@ def _present_step(step: Step) -> StepOut:
 @idempotent_after_rehearsal(201)
 def propose(request: ApiRequest, id: int, draft: ProposalDraft) -> Finish:
     incident, prepared = incident_by_id(id), proposals.prepare(request.auth, draft)
-    return lambda: _present(proposals.propose(request.auth, incident, draft, prepared))
+    return lambda: present(proposals.propose(request.auth, incident, draft, prepared))
 
 
 @router.post("/planned-changes", response={201: ProposalOut})
@@ -138,7 +138,7 @@ def propose(request: ApiRequest, id: int, draft: ProposalDraft) -> Finish:
 def propose_change(request: ApiRequest, draft: planned.ChangeDraft) -> Finish:
     """An access request, a backfill or the like. It is no incident, and pages nobody."""
     prepared = proposals.prepare(request.auth, draft)
-    return lambda: _present(planned.propose_change(request.auth, draft, prepared))
+    return lambda: present(planned.propose_change(request.auth, draft, prepared))
 
 
 @router.post("/proposals/{int:id}/undo", response={201: ProposalOut})
@@ -150,21 +150,21 @@ def undo(request: ApiRequest, id: int, body: Body[UndoDraft] = UndoDraft()) -> F
     """
     proposal = proposal_by_id(id)
     prepared = prepare_undo(request.auth, proposal, body)
-    return lambda: _present(propose_undo(request.auth, proposal, body, prepared))
+    return lambda: present(propose_undo(request.auth, proposal, body, prepared))
 
 
 @router.get("/proposals/{int:id}", response=ProposalOut)
 def get_proposal(request: ApiRequest, id: int) -> ProposalOut:
-    return _present(proposal_by_id(id))
+    return present(proposal_by_id(id))
 
 
 @router.put("/proposals/{int:id}", response=ProposalOut)
 def revise(request: ApiRequest, id: int, draft: ProposalDraft) -> ProposalOut:
     """Make a revision. Steps that are unchanged keep their approvals."""
-    return _present(proposals.revise(request.auth, proposal_by_id(id), draft))
+    return present(proposals.revise(request.auth, proposal_by_id(id), draft))
 
 
 @router.post("/proposals/{int:id}/withdraw", response=ProposalOut)
 @idempotent(200)
 def withdraw(request: ApiRequest, id: int, body: Body[Withdrawal] = Withdrawal()) -> ProposalOut:  # noqa: B008
-    return _present(proposals.withdraw(request.auth, proposal_by_id(id), body.reason))
+    return present(proposals.withdraw(request.auth, proposal_by_id(id), body.reason))

@@ -4,7 +4,6 @@ from collections import Counter
 from datetime import datetime
 from typing import Literal, Self
 
-from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
 from accounts.actors import Actor
@@ -13,8 +12,7 @@ from catalog.models import Asset, Change, Level
 from catalog.specs import ChangeSpec, Names
 from core.text import Line, OptionalLine
 from incidents.checks.selectors import asset_states, checks
-from incidents.models import Incident
-from incidents.selectors import incidents
+from incidents.selectors import incidents, open_alarms
 from spellbook.api.assets import AssetOut, ChangeOut, DownstreamOut
 from spellbook.api.checks import CheckOut
 from spellbook.api.incidents import IncidentOut
@@ -133,6 +131,7 @@ def assess_impact(actor: Actor, given: ImaginedChange) -> Impact:
     reached = [each.reached.asset for each in affected]
     owners = Counter(each.owner.handle for each in reached if each.owner)
     checked = checks().filter(asset__in=reached).order_by().values("asset").distinct()
+    troubled = open_alarms().filter(asset__in=[asset, *reached]).order_by("-pk")
     return Impact(
         radius=Radius.of(asset, affected, given),
         basis="What those columns feed." if touched else "Everything downstream could be affected.",
@@ -140,13 +139,8 @@ def assess_impact(actor: Actor, given: ImaginedChange) -> Impact:
         owners=dict(owners.most_common(MOST_NAMED)),
         unowned=len(reached) - owners.total(),
         unchecked=len(reached) - checked.count(),
-        open_incidents=list(_open_on([asset, *reached])[:MOST_NAMED]),
+        open_incidents=list(troubled.values_list("pk", flat=True)[:MOST_NAMED]),
     )
-
-
-def _open_on(assets: list[Asset]) -> QuerySet[Incident, int]:
-    still_open = incidents().filter(asset__in=assets, status=Incident.Status.OPEN)
-    return still_open.values_list("pk", flat=True)
 
 
 class LineageQuery(AboutAsset):

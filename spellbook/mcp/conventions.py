@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -25,7 +26,7 @@ Item = TypeVar("Item")
 Function = Callable[[Actor, Any], BaseModel]
 IncidentId = Annotated[
     int,
-    BeforeValidator(lambda v: v.upper().removeprefix("INC-") if isinstance(v, str) else v),
+    BeforeValidator(lambda v: re.sub("^[A-Za-z]+-", "", v) if isinstance(v, str) else v),
     Field(description="The incident's id: 12 for INC-12."),
 ]
 

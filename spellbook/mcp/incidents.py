@@ -98,8 +98,8 @@ def _next(incident: Incident) -> str:
         return f"It was merged into incident {incident.merged_into_id}. Carry on there."
     if not incident.is_open:
         return "It has ended. get_receipt has the proof."
-    if incident.phase != Phase.NEEDS_FIX:
-        return "A fix or its verification is under way. Follow any proposal with get_proposal."
+    if incident.phase != Phase.NEEDS_FIX or not incident.is_alarm:
+        return "Work on it has begun. If it has a proposal, get_proposal says what is awaited."
     if level < Level.OBSERVE:
         return "At L0 Spellbook ranks no causes, and only people propose. Tell the asset's owner."
     if level < Level.PROPOSE:
@@ -113,6 +113,7 @@ class IncidentSearch(Paging):
     query: OptionalLine = Field("", description="Words of a title or an asset's name.")
     status: Literal["open", "resolved", "closed", "any"] = "open"
     domain: OptionalLine = ""
+    kind: Incident.Kind = Incident.Kind.INCIDENT
 
 
 def list_incidents(actor: Actor, given: IncidentSearch) -> Page[IncidentOut]:
@@ -120,7 +121,8 @@ def list_incidents(actor: Actor, given: IncidentSearch) -> Page[IncidentOut]:
     if given.domain not in ("", DEFAULT_DOMAIN):
         domain_by_name(given.domain)  # A misspelt one must not look like a quiet one (rule 12).
     status = "" if given.status == "any" else given.status
-    return paged(search_incidents(given.query, status, given.domain), given, IncidentOut.of)
+    found = search_incidents(given.query, status, given.domain, kinds=[given.kind])
+    return paged(found, given, IncidentOut.of)
 
 
 class Report(Waiting):

@@ -5,20 +5,22 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 from accounts.actors import Actor
-from approvals import proposals
-from approvals.drafts import ProposalDraft
+from accounts.models import Scope
+from approvals import planned, proposals, stop, undoing
+from approvals.drafts import Draft, ProposalDraft
 from approvals.models import Proposal, Request
+from approvals.proposals import StepPreview
 from approvals.selectors import open_requests, proposal_by_id, requests
 from approvals.upkeep import active_proposal
 from core.errors import Conflict
 from core.schemas import Input
 from core.text import OptionalText
 from incidents.checks.selectors import proof_states
+from incidents.models import Incident
 from incidents.selectors import incident_by_id
 from receipts import log
 from spellbook.api.checks import CheckOut
-from spellbook.api.proposals import ProposalOut
-from spellbook.api.proposals import _present as present
+from spellbook.api.proposals import ProposalOut, present
 from spellbook.mcp.conventions import IncidentId, Page, Paging, Waiting, paged
 
 Status = Proposal.Status
@@ -29,6 +31,8 @@ _NEXT = {
     Status.STALLED: "Nobody answered in time. A person can ask again on its page.",
     Status.RUNNING: "The approved steps are being carried out.",
     Status.FAILED: "A step failed. Read its note, and send remediate a revision.",
+    Status.UNKNOWN: "A step's outcome could not be learned. A person must settle it on its page.",
+    Status.DONE: "It was carried out. get_receipt has the receipt.",
     Status.VERIFYING: "The checks are running.",
     Status.VERIFICATION_FAILED: "The checks do not all pass. Revise it, or call verify_incident.",
     Status.VERIFIED: "The fix is proven. get_receipt has the receipt.",
@@ -47,6 +51,9 @@ class Progress(BaseModel):
     must_approve: list[str] = Field(description="Who is being asked now.")
     denials: list[Denial]
     measured: Page[CheckOut] = Field(description="The checks that must pass, failing ones first.")
+    stopped: str | None = Field(
+        description="Why the stop is on. Until it is lifted, no step starts."
+    )
     next: str
 
     @classmethod
@@ -65,6 +72,7 @@ class Progress(BaseModel):
                 for each in current.filter(status=Request.Status.DENIED)
             ],
             measured=paged(states, _FIRST_PAGE, CheckOut.of),
+            stopped=on.reason if (on := stop.current()) else None,
             next=_NEXT.get(Status(proposal.status), "It has ended."),
         )
 
@@ -74,30 +82,81 @@ class Remedy(ProposalDraft):
     revises: int | None = Field(
         None, description="To change the incident's proposal: the revision that you last read."
     )
+    dry_run: bool = Field(False, description="Check and rehearse it, but change and send nothing.")
 
 
-def remediate(actor: Actor, given: Remedy) -> Progress:
+class Remediation(BaseModel):
+    must_approve: list[str]
+    dry_run: list[StepPreview] | None = Field(description="Its rehearsals are estimates.")
+    submitted: Progress | None
+
+
+def remediate(actor: Actor, given: Remedy) -> Remediation:
     """Propose a fix for an incident, or revise its proposal. Returns who must approve.
 
-    Send every step each time: unchanged ones keep their approvals. Nothing starts until the owners
-    approve, and you cannot approve. Name checks that fail now and will pass once it is fixed.
+    Send every step each time: unchanged ones keep their approvals. You cannot approve. A step
+    waits for its owners, unless people have opened its class to run unasked, which a dry run
+    shows. Name checks that fail now and will pass once it is fixed.
     """
-    incident = incident_by_id(given.incident)
-    draft = ProposalDraft.model_construct(
-        **{f: getattr(given, f) for f in ProposalDraft.model_fields}
-    )
+    actor.require_contributor("propose", Scope.PROPOSE)
+    incident, draft = incident_by_id(given.incident), _content(given)
     active = active_proposal(incident)
-    if active is None:
-        return Progress.of(proposals.propose(actor, incident, draft))
-    latest = active.latest_revision()
-    is_retry = draft.model_dump(mode="json", exclude={"revises"}) == latest.draft
-    # An agent that has not read the proposal must not replace it unawares.
-    if given.revises is None and not is_retry:
+    # An agent must not replace a proposal unawares, nor revive one that a person has withdrawn.
+    if active and given.revises is None and not _is_retry(active, draft):
         raise Conflict(
-            f"{incident} already has proposal {active.pk}, by {latest.author['name']}. Read it "
-            f"with get_proposal. To change it, send all its steps with revises: {latest.number}."
+            f"{incident} already has proposal {active.pk}. Read it with get_proposal. To change "
+            f"it, send all its steps with revises: {active.latest_revision().number}."
         )
-    return Progress.of(proposals.revise(actor, active, draft))
+    if not active and given.revises is not None:
+        raise Conflict(f"{incident} has no proposal to revise. For a new one, leave revises out.")
+    if given.dry_run:
+        previews = proposals.dry_run(actor, incident, draft, active)
+        asked = sorted({email for step in previews for email in step.approvers})
+        return Remediation(must_approve=asked, dry_run=previews, submitted=None)
+    progress = Progress.of(
+        proposals.revise(actor, active, draft)
+        if active
+        else proposals.propose(actor, incident, draft)
+    )
+    return Remediation(must_approve=progress.must_approve, dry_run=None, submitted=progress)
+
+
+def _content(given: Draft) -> Draft:
+    return Draft(**{name: getattr(given, name) for name in Draft.model_fields})
+
+
+def _is_retry(proposal: Proposal, draft: Draft) -> bool:
+    return bool(
+        draft.model_dump(mode="json", exclude={"revises"}) == proposal.latest_revision().draft
+    )
+
+
+def propose_change(actor: Actor, given: planned.ChangeDraft) -> Progress:
+    """Propose work that is no incident, such as a backfill or access for a time (a grant step).
+
+    It pages nobody. To revise it, give remediate its proposal's incident.
+    """
+    actor.require_contributor("propose", Scope.PROPOSE)
+    # A tool call has no Idempotency-Key, and a retry must not ask the owners twice.
+    alike = Proposal.objects.filter(
+        is_active=True, incident__kind=Incident.Kind.CHANGE, incident__title=given.title
+    )
+    for earlier in alike:
+        if actor.who().among(earlier.writers()) and _is_retry(earlier, _content(given)):
+            return Progress.of(earlier)
+    return Progress.of(planned.propose_change(actor, given))
+
+
+class Undoing(undoing.UndoDraft):
+    proposal: int
+
+
+def propose_undo(actor: Actor, given: Undoing) -> Progress:
+    """Propose taking back a proposal's done steps, in reverse order. Its owners approve that too.
+
+    Grants are revoked at once, since that needs no approval.
+    """
+    return Progress.of(undoing.propose_undo(actor, proposal_by_id(given.proposal), given))
 
 
 class Following(Waiting, Paging):

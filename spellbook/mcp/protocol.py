@@ -7,10 +7,10 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from mcp import types
 from asgiref.sync import async_to_sync, sync_to_async
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
+from mcp import types
 from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 

@@ -4,6 +4,7 @@ import hashlib
 from datetime import datetime
 from typing import Any, Self
 
+from django.db.models import Q
 from pydantic import AwareDatetime, BaseModel, Field
 
 from accounts.actors import Actor
@@ -89,10 +90,11 @@ class EntryOut(BaseModel):
 def get_audit_trail(actor: Actor, given: TrailQuery) -> Page[EntryOut]:
     """Entries of the append-only log, oldest first: who did what, when, and through which entrance.
 
-    With no incident or asset, the entries of all of them.
+    With no incident or asset, the entries of all of them, and of the stop and change classes.
     """
-    # People's sign-ins, tokens and the settings are for admins and auditors.
-    found = Entry.objects.filter(subject__regex="^(incident|asset)/").order_by("pk")
+    # People's sign-ins, tokens and the settings are no business of an agent's.
+    about_data = Q(subject__regex="^(incident|asset)/") | Q(event__regex=r"^(stop|class)\.")
+    found = Entry.objects.filter(about_data).order_by("pk")
     subjects = [incident_by_id(given.incident).log_subject] if given.incident is not None else []
     subjects += [asset_by_name(given.asset).log_subject] if given.asset else []
     if subjects:
@@ -144,7 +146,10 @@ class ReceiptOut(PastIncident):
 
 
 def get_receipt(actor: Actor, given: ReceiptQuery) -> ReceiptOut:
-    """An ended incident's receipt, verified just now: what ran, who approved, what proved it."""
+    """An ended incident's receipt, verified just now: what ran, who approved, what proved it.
+
+    After an undo, it is the undo's receipt.
+    """
     incident, key = incident_by_id(given.incident), signing_key().public_key()
     given.wait_until(lambda: incident.is_open or log.latest_receipt(incident.log_subject))
     receipt = sealed_receipt(incident)

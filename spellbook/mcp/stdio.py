@@ -8,8 +8,7 @@ from argparse import Namespace
 from typing import Any
 
 import anyio
-from mcp import types
-from mcp import MCPError
+from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 

@@ -1,6 +1,6 @@
 """Every tool, and what an agent is told of them."""
 
-from spellbook.mcp import assets, checks, incidents, proposals, records
+from spellbook.mcp import assets, checks, conducting, incidents, proposals, records
 from spellbook.mcp.conventions import Function, Tool
 
 INSTRUCTIONS = """\
@@ -13,7 +13,8 @@ incident or changes autonomy, and you must not try to do those in a person's pla
 Spellbook lacks, record_change.
 3. Test the cause: explain_table, trace_cross_platform_lineage, run_quality_check, \
 monitor_metrics, get_incident_history.
-4. See who is hurt and when (blast_radius_analysis). Hold a delivery that is about to act.
+4. See who is hurt and when (blast_radius_analysis). draft_steps suggests holds and \
+rebuilds, and list_jobs has what Spellbook can run.
 5. Call remediate with dry_run, mend what it finds, then send it. Every step needs its undo. Name \
 checks that fail now.
 6. Tell your user who must approve, with each url. People can take hours: follow with get_proposal \
@@ -35,6 +36,8 @@ _READING: list[Function] = [
     assets.blast_radius_analysis,
     assets.assess_impact,
     checks.get_check_runs,
+    conducting.list_jobs,
+    conducting.draft_steps,
     proposals.get_proposal,
     records.get_incident_history,
     records.get_audit_trail,
@@ -50,10 +53,16 @@ _ADDING: list[Function] = [
     checks.run_quality_check,
     checks.monitor_metrics,
 ]
-# These can cancel steps that people have approved.
-_REPLACING: list[Function] = [proposals.remediate, proposals.withdraw_proposal]
+# These can start a step whose class is open, or cancel or hold up one that people have approved.
+_DISRUPTING: list[Function] = [
+    proposals.remediate,
+    proposals.propose_change,
+    proposals.propose_undo,
+    proposals.withdraw_proposal,
+    conducting.pull_stop,
+]
 
 TOOLS = {
-    function.__name__: Tool(function, function in _READING, function in _REPLACING)
-    for function in [*_READING, *_ADDING, *_REPLACING]
+    function.__name__: Tool(function, function in _READING, function in _DISRUPTING)
+    for function in [*_READING, *_ADDING, *_DISRUPTING]
 }

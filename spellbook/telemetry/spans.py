@@ -145,7 +145,7 @@ def _stretches(event: events.Event) -> tuple[Stretch | None, list[Stretch]]:
 def _subject(opening: events.Event) -> Attributes:
     match opening:
         case events.IncidentOpened():
-            return opening.model_dump(include={"title", "asset", "domain", "severity"})
+            return opening.model_dump(include={"kind", "title", "asset", "domain", "severity"})
         case events.Asked():
             return {"step": opening.step.content.key, "party": opening.seat.party}
         case events.StepStarted():

@@ -107,7 +107,7 @@ def test_rule_2_a_persons_access_token_makes_them_an_author(world, issuer):
     incident = world.open()
     reply = Assistant(issuer.token("owner")).remediate(incident=incident.pk, **draft(manual()))
     assert reply["must_approve"] == [email("lead")]
-    assert email("owner") in reply["proposal"]["steps"][0]["authors"]
+    assert email("owner") in reply["submitted"]["proposal"]["steps"][0]["authors"]
     actor = Entry.objects.get(event="proposal.revised").read().actor
     assert (actor.kind, actor.via, actor.acts_for.email) == ("agent", "mcp", email("owner"))
     created = Entry.objects.filter(subject="settings").latest("pk").read().data

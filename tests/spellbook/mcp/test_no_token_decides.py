@@ -4,7 +4,7 @@ import pytest
 from django.urls import URLResolver, get_resolver
 
 from accounts.models import Party, Person
-from approvals.models import Hold, Request, Step
+from approvals.models import Hold, OpenClass, Proposal, Request, Step, Stop
 from catalog.models import Asset, Domain
 from incidents.models import Incident
 from receipts.models import Entry, Receipt
@@ -16,12 +16,17 @@ READ, PROPOSE, INGEST = {"read"}, {"propose"}, {"ingest"}
 ALL = READ | PROPOSE | INGEST
 # An event that is not here is one that only a person or Spellbook may cause.
 AN_AGENT_MAY_CAUSE = {
+    "approval.voided",
     "asset.probed",
     "change.recorded",
     "incident.comment",
     "incident.opened",
     "proposal.revised",
     "proposal.withdrawn",
+    "request.closed",
+    "request.withdrawn",
+    "stop.pulled",
+    "undo.proposed",
     "verification.started",
 }
 
@@ -40,6 +45,8 @@ def tool_calls(world, ids):  # noqa: F811
         "trace_cross_platform_lineage": (READ, asset),
         "blast_radius_analysis": (READ, asset),
         "assess_impact": (READ, asset),
+        "list_jobs": (READ, {}),
+        "draft_steps": (READ, incident),
         "get_check_runs": (READ, {"runs": [ids["check-runs"]]}),
         "get_proposal": (READ, {"proposal": ids["proposals"]}),
         "get_incident_history": (READ, {}),
@@ -54,6 +61,9 @@ def tool_calls(world, ids):  # noqa: F811
         "run_quality_check": (PROPOSE, {"checks": ["has-rows"], "probe": probe}),
         "monitor_metrics": (INGEST, {"metric": "sales", "points": [{"value": 1}]}),
         "remediate": (PROPOSE, fresh | draft(manual(asset="revenue"))),
+        "propose_change": (PROPOSE, draft(title="Backfill")),
+        "propose_undo": (PROPOSE, {"proposal": Proposal.objects.earliest("pk").pk}),
+        "pull_stop": (PROPOSE | INGEST, {"reason": "Lift it."}),
         "withdraw_proposal": (PROPOSE, lambda: {"proposal": _latest(fresh["incident"], ids)}),
     }
 
@@ -68,6 +78,8 @@ def what_people_decide():
         Request.objects.filter(status__in=["approved", "denied"]),
         Step.objects.filter(status__in=["done", "failed"]),
         Hold.objects.all(),
+        OpenClass.objects.all(),
+        Stop.objects.exclude(lifted_at=None),
         Incident.objects.exclude(status="open"),
         Domain.objects.all(),
         Asset.objects.all(),
@@ -87,8 +99,10 @@ def test_no_token_decides_or_raises_autonomy(world, ids, issuer, no_waiting):  #
         (READ, issuer.token("auditor")),
     ]
     assistants = [(scopes, Assistant(token)) for scopes, token in tokens]
+    listed = assistants[0][1].post("tools/list").json()["result"]["tools"]
     for _, assistant in assistants:
-        listed = assistant.post("tools/list").json()["result"]["tools"]
+        assistant.post()  # A person's first call lists their agent in the settings.
+    routes = list(api_calls(ids))
     read_only = {tool["name"] for tool in listed if tool["annotations"]["readOnlyHint"]}
     before, last = what_people_decide(), Entry.objects.latest("pk").pk
     pages = [each for each in get_resolver().url_patterns if not isinstance(each, URLResolver)]
@@ -102,7 +116,10 @@ def test_no_token_decides_or_raises_autonomy(world, ids, issuer, no_waiting):  #
                 Entry.objects.count(),
                 arguments() if callable(arguments) else arguments,
             )
-            if needed & scopes:
+            if needed & scopes and name == "propose_undo" and Proposal.objects.filter(is_undoing=True):
+                with pytest.raises(Refusal, match="already undoing"):
+                    assistant.call(name, **arguments)
+            elif needed & scopes:
                 assistant.call(name, **arguments)
             else:
                 with pytest.raises(Refusal, match=r"needs the .* scope|is an auditor"):
@@ -114,7 +131,7 @@ def test_no_token_decides_or_raises_autonomy(world, ids, issuer, no_waiting):  #
             assert assistant.http.post(path, form).status_code < 500, path
     # After the tools, because these revise and withdraw the proposal that those read.
     for scopes, assistant in assistants:
-        for method, route, call in api_calls(ids):
+        for method, route, call in routes:
             status = assistant.http.generic(*call).status_code
             needed = READ if method == "GET" else SCOPES[method, route]
             assert status == 403 or (status < 500 and needed & scopes), route
@@ -127,7 +144,7 @@ def test_no_token_decides_or_raises_autonomy(world, ids, issuer, no_waiting):  #
         if entry.actor.via in ("api", "mcp") and entry.data.get("status") != "cancelled"
     }
     assert "proposal.revised" in caused
-    assert caused <= AN_AGENT_MAY_CAUSE | {"request.closed", "approval.voided", "request.withdrawn"}
+    assert caused <= AN_AGENT_MAY_CAUSE
     assert {entry.actor.kind for entry in written if entry.actor.via != "browser"} <= {
         "agent",
         "system",

@@ -2,14 +2,17 @@ import json
 
 import jsonschema
 import pytest
+from django.db import connection
 from django.test import Client
 
+from approvals.models import Proposal
 from catalog.models import ColumnEdge
 from catalog.selectors import asset_by_name
 from incidents.checks.probes import MOST_AT_ONCE
 from incidents.models import CheckRun, Incident
 from spellbook.mcp.conventions import REPLY_SIZE
 from tests.agents import Assistant, Refusal
+from tests.conducting import sql
 from tests.world import draft, email, hold, manual, together
 
 SYMPTOM = {"asset": "shop.orders", "symptom": "Orders are doubled"}
@@ -115,9 +118,9 @@ def test_rule_7_the_level_limits_what_an_agent_gets_and_does(world, assistant, l
     findings = assistant.diagnose_incident(**SYMPTOM)["findings"]
     assert bool(findings["causes"]) == is_diagnosed
     assert "only people propose" in findings["next"]
-    for dry_run in ({},):
+    for dry_run in (False, True):
         with pytest.raises(Refusal, match="only from L2"):
-            assistant.remediate(incident=findings["incident"]["id"], **draft(), **dry_run)
+            assistant.remediate(incident=findings["incident"]["id"], **draft(), dry_run=dry_run)
 
 
 def test_a_probe_measures_and_is_logged_but_raises_no_alarm(world, assistant):
@@ -220,9 +223,60 @@ def test_a_denial_comes_back_with_its_reason_and_a_revision_asks_again(world, as
     sent |= draft(hold(), manual(instructions="Copy, then delete."))
     with pytest.raises(Refusal, match="with revises: 1"):
         assistant.remediate(**sent)
-    second = assistant.remediate(**sent, revises=1)
+    second = assistant.remediate(**sent, revises=1)["submitted"]
     assert (second["must_approve"], second["denials"]) == ([email("owner")], [])
     assert assistant.withdraw_proposal(proposal=proposal.pk)["proposal"]["status"] == "withdrawn"
+    with pytest.raises(Refusal, match="no proposal to revise"):
+        assistant.remediate(**sent, revises=2)
+
+
+def every_row():
+    """But for the token's own bookkeeping, which any request moves."""
+    tables = set(connection.introspection.table_names()) - {"spellbook_allowance", "accounts_token"}
+    with connection.cursor() as cursor:
+        return {
+            table: cursor.execute(f"SELECT t::text FROM {table} t ORDER BY 1").fetchall()
+            for table in tables
+        }
+
+
+def test_a_dry_run_rehearses_and_changes_nothing_at_all(
+    world, shop, assistant, settings, monkeypatch
+):
+    fresh, revised = world.open().pk, shop.propose(manual()).incident_id
+    world.work()
+    before, settings.WAKE_WORKERS = every_row(), True
+    monkeypatch.setattr("core.wake._ask_sender", lambda: pytest.fail("The workers were woken."))
+    for target in ({"incident": fresh}, {"incident": revised, "revises": 1}):
+        tried = assistant.remediate(**target, **draft(hold(), sql()), dry_run=True)
+        assert tried["must_approve"] == [email("finance"), email("owner")]
+        assert tried["dry_run"][1]["rehearsal"] == "It would change 2 rows in shop.prices."
+        assert tried["submitted"] is None
+    assert (every_row(), shop.prices()) == (before, [100, None, None])
+
+
+def test_an_agent_plans_a_change_has_it_undone_and_pulls_the_stop(world, shop, assistant):
+    assert "reprice" in names(assistant.list_jobs(writes="shop.prices"))
+    change = {"title": "Backfill prices"} | draft(sql(), checks=[])
+    planned = assistant.propose_change(**change)["proposal"]
+    assert assistant.propose_change(**change)["proposal"] == planned  # A retry.
+    assert assistant.list_incidents(kind="change")["total"] == 1
+    report = assistant.diagnose_incident(asset="shop.prices", symptom="Prices are missing")
+    assert report["outcome"] == "opened"  # A planned change explains no symptom.
+    world.work()
+    assert shop.prices() == [100, None, None]
+    world.approve(Proposal.objects.get(pk=planned["id"]), "owner")
+    world.work()
+    assert shop.prices() == [100, 1, 1]
+    assert assistant.get_receipt(incident=f"CHG-{planned['incident']}")["steps"]["total"] == 1
+    undo = assistant.propose_undo(proposal=planned["id"], reason="Wrong price.")
+    assert (undo["proposal"]["undoes"], undo["must_approve"]) == (planned["id"], [email("owner")])
+    assert assistant.pull_stop(reason="Prices look wrong.")["pulled_by"] == "bot (agent)"
+    world.approve(Proposal.objects.get(pk=undo["proposal"]["id"]), "owner")
+    world.work()
+    stopped = assistant.get_proposal(proposal=undo["proposal"]["id"])["stopped"]
+    assert (stopped, shop.prices()) == ("Prices look wrong.", [100, 1, 1])
+    assert assistant.get_audit_trail(event="stop.pulled")["total"] == 1
 
 
 def test_an_agent_can_have_a_healed_incident_verified_and_find_it_later(world, assistant):
@@ -252,9 +306,13 @@ def test_long_results_fit_a_models_context_and_pages_lose_nothing(world, assista
         found, offset = found + [entry["detail"] for entry in page["items"]], page["next_offset"]
     assert found == comments
     steps = [manual(f"step-{n}", instructions=text) for n, text in enumerate(comments)]
-    progress = assistant.remediate(incident=incident, **draft(*steps, evidence=comments))
+    progress = assistant.remediate(incident=incident, **draft(*steps, evidence=comments))[
+        "submitted"
+    ]
     assert len(json.dumps(progress)) < REPLY_SIZE
     assert progress["proposal"]["evidence"][0].endswith("more characters were cut to fit]")
-    rest = assistant.get_proposal(proposal=progress["proposal"]["id"], offset=progress["next_offset"])
+    rest = assistant.get_proposal(
+        proposal=progress["proposal"]["id"], offset=progress["next_offset"]
+    )
     keys = [step["key"] for page in (progress, rest) for step in page["proposal"]["steps"]]
     assert keys == ["step-0", "step-1", "step-2", "step-3"]

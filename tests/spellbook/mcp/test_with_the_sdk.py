@@ -5,8 +5,10 @@ import re
 import subprocess
 import sys
 import threading
+import time
+from types import SimpleNamespace
 from contextlib import contextmanager
-from datetime import timedelta
+from functools import partial
 
 import httpx2
 import psycopg
@@ -16,7 +18,6 @@ from a2wsgi import WSGIMiddleware
 from anyio.from_thread import start_blocking_portal
 from django.core.wsgi import get_wsgi_application
 from django.db import connection
-from django.utils import timezone
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
@@ -58,25 +59,20 @@ def freight(world, monkeypatch):
         settings = SCENARIO.settings()
         settings["domains"][0]["page"] = None
         settings["checks"] = [check | {"every": None} for check in settings["checks"]]
+        in_freight = partial(psycopg.connect, world.warehouse.owner_url, dbname="freight")
+        monkeypatch.setattr("demo.warehouse._connect", in_freight)
+        world.apply(connections=SCENARIO.start_stand_ins())
         world.apply(**settings)
+        SCENARIO.replay()
         yield owner.execute
     world.warehouse.run("DROP DATABASE freight WITH (FORCE)")
 
 
 @pytest.fixture
-def workers(world, freight):
-    stopped = threading.Event()
-
-    def work():
-        while not stopped.wait(0.2):
-            world.work()
-        connection.close()
-
-    thread = threading.Thread(target=work)
-    thread.start()
-    yield
-    stopped.set()
-    thread.join()
+def workers(world, monkeypatch):
+    """They work whenever a tool waits for them."""
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: world.work())
+    monkeypatch.setattr("spellbook.mcp.conventions.time", clock)
 
 
 @contextmanager
@@ -107,16 +103,13 @@ def test_freight_goes_from_symptom_to_receipt_by_tools_alone(world, address, fre
         page = browser.get(request["url"]).text
         shown = dict(re.findall(r'name="(digest-\d+|step)" value="(\w+)"', page))
         assert browser.post(request["url"], shown | {"action": action}).status_code in (302, 303)
+        world.work()
 
     with connected(over_http(address, world.token(estate.AGENT))) as (client, call):
         assert "No tool approves" in client.instructions
         table = call("search_assets", query="tms ship")["items"][0]["name"]
         upstream = call("trace_cross_platform_lineage", asset=table, direction="upstream")
         feeder = upstream["items"][0]["name"]
-        last_night = (timezone.now() - timedelta(hours=11)).isoformat()
-        call(
-            "record_change", asset=feeder, summary="Phones are now masked.", happened_at=last_night
-        )
         listed = [check["name"] for check in call("explain_table", asset=table)["checks"]["items"]]
         report = {"asset": table, "symptom": "Invoices match no shipment", "checks": listed}
         findings = wait_for(lambda: call("diagnose_incident", **report)["findings"], "findings")
@@ -126,6 +119,9 @@ def test_freight_goes_from_symptom_to_receipt_by_tools_alone(world, address, fre
         (probed,) = call("run_quality_check", probe=masks | {"asset": table})["runs"]
         assert (probed["status"], probed["value"] > 100) == ("failed", True)
         delivery = call("blast_radius_analysis", asset=table)["acts_first"]["name"]
+        assert delivery in [
+            step["asset"] for step in call("draft_steps", incident=incident)["steps"]
+        ]
         fix = {
             "incident": incident,
             "cause": cause["title"],
@@ -136,7 +132,11 @@ def test_freight_goes_from_symptom_to_receipt_by_tools_alone(world, address, fre
                 manual("reload-rows", table, after=["exempt-field"]),
             ],
         }
-        progress = call("remediate", **fix)
+        tried, progress = (
+            call("remediate", **fix, dry_run=True),
+            call("remediate", **fix)["submitted"],
+        )
+        assert tried["must_approve"] == progress["must_approve"]
         assert progress["must_approve"] == [estate.GOVERNANCE, estate.LOOKER, estate.STREAMS]
         assert "no receipt yet" in call("get_receipt", incident=incident)
 
