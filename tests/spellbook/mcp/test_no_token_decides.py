@@ -116,7 +116,11 @@ def test_no_token_decides_or_raises_autonomy(world, ids, issuer, no_waiting):  #
                 Entry.objects.count(),
                 arguments() if callable(arguments) else arguments,
             )
-            if needed & scopes and name == "propose_undo" and Proposal.objects.filter(is_undoing=True):
+            if (
+                needed & scopes
+                and name == "propose_undo"
+                and Proposal.objects.filter(is_undoing=True)
+            ):
                 with pytest.raises(Refusal, match="already undoing"):
                     assistant.call(name, **arguments)
             elif needed & scopes:

@@ -6,9 +6,9 @@ import subprocess
 import sys
 import threading
 import time
-from types import SimpleNamespace
 from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 
 import httpx2
 import psycopg
@@ -17,7 +17,6 @@ import uvicorn
 from a2wsgi import WSGIMiddleware
 from anyio.from_thread import start_blocking_portal
 from django.core.wsgi import get_wsgi_application
-from django.db import connection
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
@@ -50,7 +49,7 @@ def address(world):
 
 @pytest.fixture
 def freight(world, monkeypatch):
-    """The demo's warehouse and catalog, with no check scheduled. Returns how to change it."""
+    """The demo's warehouse and catalog, with no check scheduled."""
     world.warehouse.run("CREATE DATABASE freight")
     with psycopg.connect(world.warehouse.owner_url, dbname="freight", autocommit=True) as owner:
         owner.execute(SCENARIO.warehouse_sql)
@@ -64,7 +63,7 @@ def freight(world, monkeypatch):
         world.apply(connections=SCENARIO.start_stand_ins())
         world.apply(**settings)
         SCENARIO.replay()
-        yield owner.execute
+    yield
     world.warehouse.run("DROP DATABASE freight WITH (FORCE)")
 
 
@@ -147,7 +146,7 @@ def test_freight_goes_from_symptom_to_receipt_by_tools_alone(world, address, fre
             if pending := [request for request in requests if request["status"] == "pending"]:
                 press(pending[0], "approve")
             elif running:
-                freight(SCENARIO.steps[running[0]["key"]].sql)
+                SCENARIO.steps[running[0]["key"]].do()
                 press(running[0]["requests"][0], "done")
             return proposal["status"] == "verified"
 
