@@ -9,7 +9,7 @@ from catalog.models import Asset, Domain
 from incidents.models import Incident
 from receipts.models import Entry, Receipt
 from tests.agents import Assistant, Refusal
-from tests.spellbook.test_every_route import SCOPES, api_calls, filled, ids  # noqa: F401
+from tests.spellbook.test_every_route import SCOPES, api_calls, bearer, filled, ids  # noqa: F401
 from tests.world import draft, manual
 
 READ, PROPOSE, INGEST = {"read"}, {"propose"}, {"ingest"}
@@ -106,6 +106,7 @@ def test_no_token_decides_or_raises_autonomy(world, ids, issuer, no_waiting):  #
     read_only = {tool["name"] for tool in listed if tool["annotations"]["readOnlyHint"]}
     before, last = what_people_decide(), Entry.objects.latest("pk").pk
     pages = [each for each in get_resolver().url_patterns if not isinstance(each, URLResolver)]
+    assert len(get_resolver().url_patterns) == len(pages) + 1  # The API, and nothing else unwalked.
     form = ids["form"] | {"action": "approve", "autonomy": "L4"}
 
     for scopes, assistant in assistants:
@@ -130,9 +131,11 @@ def test_no_token_decides_or_raises_autonomy(world, ids, issuer, no_waiting):  #
                     assistant.call(name, **arguments)
             if name in read_only or not needed & scopes:
                 assert Entry.objects.count() == entries, name
+    # Without the CSRF check, which would refuse these before their token was looked at.
+    for client in (bearer(token) for _, token in tokens):
         for page in pages:
             path = filled(str(page.pattern), ids)
-            assert assistant.http.post(path, form).status_code < 500, path
+            assert client.post(path, form).status_code != 500, path
     # After the tools, because these revise and withdraw the proposal that those read.
     for scopes, assistant in assistants:
         for method, route, call in routes:
