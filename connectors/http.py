@@ -79,7 +79,9 @@ class Api:
         self.system, self.address, self._needs = system, resolve_address(address), needs
         self.headers = dict(headers or {})
         is_local = is_loopback(urlsplit(self.address).hostname or "")
-        self._client = httpx2.Client(timeout=timeout, verify=trusted_certificates(), trust_env=not is_local)
+        self._client = httpx2.Client(
+            timeout=timeout, verify=trusted_certificates(), trust_env=not is_local
+        )
 
     def __enter__(self) -> Self:
         return self

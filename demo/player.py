@@ -18,8 +18,8 @@ class Player:
         self._visitor = Visitor(api.address)
         self._told: set[str] = set()
 
-    def play(self, proposal: dict[str, Any], out: Path) -> None:
-        """Write the receipt and its key to `out`. Raise unless the fix was verified."""
+    def see_through(self, proposal: dict[str, Any]) -> bytes:
+        """Return the receipt. Raise unless the fix was verified."""
 
         def finished() -> dict[str, Any] | None:
             latest = self._api.get(f"/proposals/{proposal['id']}")
@@ -34,12 +34,17 @@ class Player:
             raise SpellbookError(f"The fix was not verified: its proposal is {ended['status']}.")
         file = wait_for(lambda: self._api.receipt(ended["incident"]), "the receipt")
         self._release_holds(ended)
+        return file
+
+    def play(self, proposal: dict[str, Any], out: Path) -> None:
+        """See it through, and write the receipt and its key to `out`."""
+        file, incident = self.see_through(proposal), proposal["incident"]
         key = self._visitor.read("/receipts/key.pem")
         (out / "receipt.json").write_bytes(file)
         (out / "key.pem").write_bytes(key)
-        for check in self._api.get(f"/incidents/{ended['incident']}")["checks"]:
+        for check in self._api.get(f"/incidents/{incident}")["checks"]:
             self._say(f"{check['name']}: {check['latest_run']['summary']}")
-        for sentence in self._scenario.aftermath(self._api, ended["incident"]):
+        for sentence in self._scenario.aftermath(self._api, incident):
             self._say(sentence)
         outcome = receipt.verify(file, keys.read_public(key)).payload.outcome
         self._say(f"The receipt verifies, and its outcome is {outcome}: {out / 'receipt.json'}")

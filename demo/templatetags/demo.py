@@ -54,7 +54,10 @@ def outside_system(context: template.Context, kind: str, name: str) -> dict[str,
 
 @register.filter
 def reported_by(proposal: Proposal, person: Person) -> list[Step]:
-    """After a failed verification, the steps whose outside work this person can still do."""
-    if proposal.status != Proposal.Status.VERIFICATION_FAILED:
+    """Once a gate or the verification has failed, the outside work this person can still do."""
+    steps = proposal.current_steps()
+    failed_gates = proposal.incident.runs.filter(purpose="gate", status="failed")
+    is_gated = any(step.held_up_by for step in steps) and failed_gates.exists()
+    if proposal.status != Proposal.Status.VERIFICATION_FAILED and not is_gated:
         return []
-    return [step for step in proposal.current_steps() if eligibility.may_report(person, step)]
+    return [step for step in steps if step.ended_at and eligibility.may_report(person, step)]

@@ -1,0 +1,33 @@
+"""Payments: one segment goes dark behind a green connector."""
+
+from pathlib import Path
+
+from demo.payments import agent, estate, outside, past, systems
+from demo.scenario import Scenario
+
+SCENARIO = Scenario(
+    headline="One segment has gone dark behind a green connector",
+    story=(
+        "Overnight, a new schema version changed a field that only German SEPA payments carry. The "
+        "sink has dropped those ever since, and still says RUNNING. Total volume looks normal, and "
+        "at 08:30 treasury funds the day’s payouts from it. A check and Validio have caught it, "
+        "and an agent has proposed a fix."
+    ),
+    roles={
+        estate.PLATFORM: "Rolls the producer back, guards the schema, and replays what was lost",
+        estate.TREASURY: "Owns the workbook that is read at 08:30",
+        estate.LEAD: "Is asked only when an owner does not answer",
+        estate.AUDITOR: "Reads everything, and changes nothing",
+    },
+    agent=estate.AGENT,
+    warehouse_sql=Path(__file__).with_name("warehouse.sql").read_text(),
+    settings=estate.settings,
+    record_changes=past.re_enact_march,
+    investigate=agent.investigate,
+    steps=outside.STEPS,
+    releases={},
+    start_stand_ins=systems.start,
+    replay=past.replay,
+    set_off=systems.set_off,
+    aftermath=agent.aftermath,
+)

@@ -1,0 +1,92 @@
+"""The company's Kafka Connect, Schema Registry, Prefect, Tableau and Validio."""
+
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Any
+
+from core.errors import SpellbookError
+from demo import sources, warehouse
+from demo.clients import Api, wait_for
+from demo.payments.estate import WINDOW_HOURS
+from demo.stand_ins import validio
+from demo.stand_ins.kafka_connect import KafkaConnectStandIn
+from demo.stand_ins.prefect import PrefectStandIn
+from demo.stand_ins.schema_registry import SchemaRegistryStandIn
+from demo.stand_ins.server import StandIn, post
+from demo.stand_ins.tableau import TableauStandIn
+
+SUBJECT = "payments-value"
+LOADS_EVERY = timedelta(minutes=5)
+_VALIDIO_SECRET = "a-demo-secret-for-validio"
+_SINK = {
+    "connector.class": "io.confluent.connect.jdbc.JdbcSinkConnector",
+    "topics": "payments,refunds",
+    "connection.url": "jdbc:postgresql://warehouse:5432/warehouse",
+    "table.name.format": "raw.${topic}",
+    "errors.tolerance": "all",
+    "errors.deadletterqueue.topic.name": "dead-letters",
+}
+_SINCE = {"type": "object", "properties": {"since": {"type": "string"}}, "required": ["since"]}
+
+registry = cache(SchemaRegistryStandIn)
+_connect = cache(KafkaConnectStandIn)
+
+
+def run_sink(tasks: int) -> None:
+    _connect().put("warehouse-sink", _SINK | {"tasks.max": str(tasks)}, tasks=("RUNNING",) * tasks)
+
+
+def _rebuild(since: str) -> None:
+    warehouse.run(f"SELECT analytics.build('{datetime.fromisoformat(since)}')")
+
+
+def _keep_taking_payments() -> None:
+    """Or a demo that is left open would see every segment fade."""
+    while True:
+        time.sleep(LOADS_EVERY.total_seconds())
+        warehouse.run("SELECT ledger.carry_on()")
+
+
+def _connection(name: str, kind: str, system: StandIn, *fields: str) -> dict[str, Any]:
+    secrets = {field: getattr(system, field) for field in fields}
+    return sources.connection(name, kind, url=system.address, **secrets)
+
+
+def start() -> list[dict[str, Any]]:
+    prefect, tableau = PrefectStandIn(), TableauStandIn()
+    prefect.deploy("dbt-payments/backfill", _SINCE, _rebuild)
+    tableau.add_workbook("SEPA pre-funding", "warehouse.analytics.treasury_funding")
+    threading.Thread(target=_keep_taking_payments, daemon=True).start()
+    return [
+        _connection("connect", "kafka_connect", _connect(), "username", "password"),
+        _connection("registry", "schema_registry", registry(), "username", "password"),
+        _connection("tableau", "tableau", tableau, "token_name", "token_secret"),
+        sources.connection("prefect", "prefect", url=prefect.api_url),
+        sources.connection("validio", "validio", webhook_secret=_VALIDIO_SECRET),
+    ]
+
+
+def alert(api: Api, source: str, rows: str, *, country: str, method: str) -> None:
+    """Validio counts a route's `rows`, and reports that there are too few."""
+    counting = f"SELECT count(*) FROM {rows} AND (country, method) = ('{country}', '{method}')"
+    body, headers = validio.validator_incident(
+        _VALIDIO_SECRET,
+        source=source,
+        validator="Row count",
+        segment={"country": country, "method": method},
+        value=int(warehouse.ask(counting)),
+        lower_bound=1,
+        window_end=datetime.now(UTC),
+        window=timedelta(hours=WINDOW_HOURS),
+    )
+    status, reply = post(f"{api.address}/integrations/alerts/validio/", body, headers)
+    if status != 202:
+        raise SpellbookError(f"Validio's webhook got {status}. {reply.decode()}")
+
+
+def set_off(api: Api) -> None:
+    wait_for(lambda: api.get("/incidents", status="open")["items"], "the segmented check to fail")
+    recent = f"analytics.fct_payments WHERE created_at > now() - interval '{WINDOW_HOURS} hours'"
+    alert(api, "treasury_funding", recent, country="DE", method="SEPA")

@@ -1,0 +1,32 @@
+from receipts.proof import events, keys, receipt
+
+
+def test_the_payments_demo_plays_to_a_verified_receipt(installation):
+    said = installation.output_of("demo", "payments", "--play", "--out", "out")
+    assert 'asset: "raw.payments", kind: "volume", segment_by: ["country", "method"]' in said
+    out = installation.folder / "out"
+    key = keys.read_public((out / "key.pem").read_bytes())
+    story = receipt.verify((out / "receipt.json").read_bytes(), key).story
+    checked = installation.output_of("verify", "out/receipt.json", "--key", "out/key.pem")
+    assert "Outcome    verified" in checked
+
+    own, validio = (told.event.measurement.summary for told in story.signals())
+    assert own.startswith("country=DE, method=SEPA is 0; expected")
+    assert validio.startswith("Validio reported")
+
+    diagnosis = story.last(events.Diagnosed).event
+    cause = diagnosis.causes[0]
+    assert cause.confidence == "likely"
+    assert "Version 7 of the schema payments-value: mandate_id changed" in cause.title
+    assert "warehouse-sink writes mandate_id to raw.payments.mandate_id." in cause.supporting
+    assert any("RUNNING" in s and "errors.tolerance is all" in s for s in cause.supporting)
+    (precedent,) = diagnosis.precedents
+    assert precedent.cause.startswith("March’s incident, re-enacted")
+
+    *_, replay, rebuild = story.steps.values()
+    gates = rebuild.started.event.gates
+    assert [(gate.check, gate.status) for gate in gates] == [
+        ("none-doubled", "passed"),
+        ("none-missing", "passed"),
+    ]
+    assert all(gate.started_at >= replay.ended.entry.at for gate in gates)
