@@ -6,16 +6,15 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from connectors import documents
-from connectors.errors import ConnectorError, Refused
-from connectors.http import Api
-from connectors.snapshots import Difference, Snapshot, Source, Thing, Watched, basic
+from connectors.errors import ConnectorError
+from connectors.http import Api, basic
+from connectors.snapshots import Difference, Snapshot, Source, Thing, Watched
 from core import secrets
 from core.secrets import Secret
 from core.text import Line, listing
 
 PAGE_SIZE = 100
 _ATTRIBUTES = "/api/rest/v1/attributes"
-_SIGN_IN = "Check the connection's client_id, client_secret, username and password."
 
 
 class AkeneoConnection(Source):
@@ -64,17 +63,14 @@ class AkeneoConnection(Source):
             "password": secrets.resolve(self.password),
         }
         with Api(self.label, self.url, needs=needs) as api:
-            reply = api.call(
-                "POST",
+            token = self._sign_in(
+                api,
                 "/api/oauth/v1/token",
+                "access_token",
+                check="client_id, client_secret, username and password",
                 json=grant,
                 headers=basic(self.client_id, self.client_secret),
-                allow=[400, 401, 422],
-                repeatable=True,
             )
-            if reply.status >= 400:
-                raise Refused(f"Akeneo refused the sign-in. {_SIGN_IN}", reply.status)
-            token = self._rows([reply.json()], "access_token")[0]["access_token"]
             api.headers["Authorization"] = f"Bearer {token}"
             yield api
 

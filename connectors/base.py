@@ -1,5 +1,5 @@
 from datetime import timedelta
-from typing import Self
+from typing import ClassVar, Self
 
 from core.durations import Duration
 from core.schemas import Input
@@ -11,6 +11,7 @@ class Connector(Input):
 
     name: Line
     kind: str
+    test_every: ClassVar[timedelta] = timedelta(hours=1)
 
     def test(self) -> str:
         """Try it, changing nothing. Finish the sentence "The connection …", or raise."""

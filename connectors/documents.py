@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from core.errors import Invalid, TooLarge
 from core.files import decode
-from core.text import printable
+from core.text import printable, shorten
 
 MB = 2**20
 FILE_LIMIT = 256 * MB
@@ -85,6 +85,11 @@ def name(value: Any) -> str:
     if len(found.encode()) > _NAME_BYTES:
         raise Invalid(f"The name “{found[:60]}…” is longer than {_NAME_BYTES:,} bytes.")
     return found
+
+
+def title(value: Any) -> str:
+    """What a person called something. It identifies nothing, so a long one is cut, not refused."""
+    return shorten(" ".join(text(value).split()), _NAME_BYTES // 5)
 
 
 def texts(value: Any) -> list[str]:

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from connectors.addresses import ServiceAddress
 from connectors.base import Readable
 from connectors.errors import ConnectorError, NoSuchTable
-from connectors.http import Api, segment
+from connectors.http import Api, basic, segment
 from core import secrets
 from core.secrets import Secret
 from core.text import Line
@@ -41,8 +41,7 @@ class ElasticsearchConnection(Readable):
     def api(self, timeout: float) -> Api:
         headers = api_key_header(self.api_key) if self.api_key else {}
         if self.username and self.password:
-            pair = f"{secrets.resolve(self.username)}:{secrets.resolve(self.password)}"
-            headers = {"Authorization": f"Basic {b64encode(pair.encode()).decode()}"}
+            headers = basic(self.username, self.password)
         needs = "Its api_key or user needs the read privilege on the index."
         return Api("Elasticsearch", self.url, headers, needs=needs, timeout=timeout)
 

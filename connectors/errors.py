@@ -15,6 +15,10 @@ class Unreachable(ConnectorError):
     """Asking for less would fail too: the system is away, refuses us, or ran out of time."""
 
 
+class InternalFault(Unreachable):
+    """HTTP 500. The system is there, and may still answer about other things."""
+
+
 class Refused(ConnectorError):
     """The system answered no, and did nothing."""
 

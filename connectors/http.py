@@ -3,6 +3,7 @@
 import json
 import ssl
 import time
+from base64 import b64encode
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +14,8 @@ import httpx2
 from pydantic import TypeAdapter, ValidationError
 
 from connectors.addresses import TIMEOUT_SECONDS, is_loopback, resolve_address
-from connectors.errors import ConnectorError, Refused, Unreachable
+from connectors.errors import ConnectorError, InternalFault, Refused, Unreachable
+from core import secrets
 
 TRIES = 3
 FIRST_PAUSE_SECONDS = 0.5
@@ -61,6 +63,12 @@ def segment(name: object) -> str:
 def trusted_certificates() -> ssl.SSLContext:
     """Loading them takes longer than most calls do."""
     return ssl.create_default_context()
+
+
+def basic(username: str, password: str) -> dict[str, str]:
+    """The header for basic authentication. Either may be a reference to a secret."""
+    pair = f"{secrets.resolve(username)}:{secrets.resolve(password)}"
+    return {"Authorization": f"Basic {b64encode(pair.encode()).decode()}"}
 
 
 class Api:
@@ -161,7 +169,8 @@ class Api:
         if status == 429:
             return NotSent(f"{self.system} is limiting the rate of calls. Try again later.")
         if status >= 500 or status == 408:
-            return Unreachable(f"{self.system} failed on {call}. Check that it is healthy.")
+            fault = InternalFault if status == 500 else Unreachable
+            return fault(f"{self.system} failed on {call}. Check that it is healthy.")
         if status in (401, 403):
             return Refused(f"{self.system} refused {call}. {self._needs}", status)
         if status == 404 or status < 400:

@@ -5,8 +5,8 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from connectors import documents
-from connectors.http import Api
-from connectors.snapshots import Source, basic
+from connectors.http import Api, basic
+from connectors.snapshots import Source
 from core import secrets
 from core.secrets import Secret
 from core.text import Line

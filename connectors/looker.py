@@ -21,7 +21,10 @@ from core.text import Line, counted
 
 PAGE_SIZE = 100
 _API = "/api/4.0"
-_NEEDS = "Its role needs see_lookml, see_sql, explore, see_user_dashboards and see_schedules."
+_NEEDS = (
+    "Its role needs access_data, see_looks, see_user_dashboards, explore, see_lookml, see_sql and "
+    "see_schedules."
+)
 _EXPLORE = "label,description,sql_table_name,joins(name),fields(dimensions(name,view))"
 _TILE = "query(model,view),look(query(model,view)),result_maker(query(model,view))"
 _PLAN = (
@@ -75,13 +78,9 @@ class LookerConnection(Source):
             name: secrets.resolve(getattr(self, name)) for name in ("client_id", "client_secret")
         }
         with Api(self.label, self.url, needs=_NEEDS, timeout=60) as api:
-            reply = api.call(
-                "POST", f"{_API}/login", data=form, allow=[401, 403, 404], repeatable=True
+            token = self._sign_in(
+                api, f"{_API}/login", "access_token", check="client_id and client_secret", data=form
             )
-            if reply.status >= 400:
-                remedy = "Check the connection's client_id, client_secret and url."
-                raise Refused(f"Looker refused the sign-in. {remedy}", reply.status)
-            token = self._rows([reply.json()], "access_token")[0]["access_token"]
             api.headers["Authorization"] = f"Bearer {token}"
             yield api
             with suppress(ConnectorError):
@@ -100,13 +99,14 @@ class LookerConnection(Source):
 
     @contextmanager
     def _inputs_of(self, snapshot: Snapshot, key: str) -> Iterator[None]:
-        """One broken item must not make every sync partial."""
-        try:
-            yield
-        except Refused as error:
-            if error.http_status not in _BROKEN:
-                raise
-            snapshot.leave_inputs(key, "Looker reports an error for it")
+        """One item must not hide those after it, nor a broken one make every sync partial."""
+        with snapshot.part(snapshot.things[key].title):
+            try:
+                yield
+            except Refused as error:
+                if error.http_status not in _BROKEN:
+                    raise
+                snapshot.leave_inputs(key, "Looker reports an error for it")
 
     def _add_explore(self, snapshot: Snapshot, api: Api, model: str, name: str) -> None:
         key = snapshot.add(
@@ -115,7 +115,7 @@ class LookerConnection(Source):
         with self._inputs_of(snapshot, key):
             path = f"{_API}/lookml_models/{segment(model)}/explores/{segment(name)}"
             explore = documents.mapping(api.get(path, fields=_EXPLORE))
-            title = f"{documents.name(explore.get('label')) or name} (explore)"
+            title = f"{documents.title(explore.get('label')) or name} (explore)"
             about = documents.text(explore.get("description"))
             snapshot.add(Thing(key, "explore", title, description=about))
             written = documents.text(explore.get("sql_table_name"))
@@ -151,7 +151,7 @@ class LookerConnection(Source):
         return None
 
     def _add_dashboard(self, snapshot: Snapshot, api: Api, board: dict[str, Any]) -> None:
-        title, about = documents.name(board.get("title")), documents.text(board.get("description"))
+        title, about = documents.title(board.get("title")), documents.text(board.get("description"))
         key = self._key("dashboards", board["id"])
         snapshot.add(Thing(key, "dashboard", title, description=about))
         with self._inputs_of(snapshot, key):
@@ -178,7 +178,7 @@ class LookerConnection(Source):
         ) or timetables.from_next_run(documents.moment(plan.get("next_run_at")))
         to = counted(len(documents.mappings(plan.get("scheduled_plan_destination"))), "destination")
         state = State(f"It is {'on' if is_on else 'paused'}, and has {to}.")
-        title = f"{documents.name(plan.get('name')) or plan['id']} (delivery)"
+        title = f"{documents.title(plan.get('name')) or plan['id']} (delivery)"
         snapshot.add(Thing(key, "delivery", title, acts_at=acts_at if is_on else "", state=state))
         with self._inputs_of(snapshot, key):
             if (board := self._key("dashboards", plan.get("dashboard_id"))) in snapshot.things:

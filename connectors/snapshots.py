@@ -1,6 +1,5 @@
 """What a source tells the catalog: everything that it holds now, as plain data."""
 
-from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,12 +9,14 @@ from typing import Any, ClassVar
 from connectors import documents
 from connectors.addresses import ServiceAddress
 from connectors.base import Connector
-from connectors.errors import ConnectorError, Unreachable
+from connectors.errors import ConnectorError, InternalFault, Refused, Unreachable
+from connectors.http import Api
 from connectors.tables import Columns, Table
-from core import secrets
 from core.durations import Duration
+from core.errors import Invalid
 
 MOST_PAGES = 1000
+MOST_FAULTS_IN_A_ROW = 20
 Watched = dict[str, Any]
 """The JSON that a source wants back at the next sync, to compare. It must hold no secret."""
 
@@ -77,6 +78,7 @@ class Snapshot:
     """What the system cannot tell, however often it is asked."""
     unsure: set[str] = field(default_factory=set)
     """The things whose inputs are not all known. They keep the inputs that they had."""
+    _faults_in_a_row: int = 0
 
     def add(self, thing: Thing) -> str:
         self.things[thing.key] = thing
@@ -94,12 +96,18 @@ class Snapshot:
 
     @contextmanager
     def part(self, name: str) -> Iterator[None]:
-        """A part that is refused leaves a gap. A system that is away ends the whole read."""
+        """A part that is refused or broken leaves a gap. A system that is away ends the read."""
         try:
             yield
+            self._faults_in_a_row = 0
+        except InternalFault as error:
+            self._faults_in_a_row += 1
+            if self._faults_in_a_row > MOST_FAULTS_IN_A_ROW:
+                raise
+            self.gaps.append(f"{name}: {error}")
         except Unreachable:
             raise
-        except ConnectorError as error:
+        except (ConnectorError, Invalid) as error:
             self.gaps.append(f"{name}: {error}")
 
 
@@ -144,7 +152,10 @@ class Source(Connector):
         yield from range(MOST_PAGES)
         raise ConnectorError(f"{self.label} sent more than {MOST_PAGES:,} pages of one list.")
 
-
-def basic(username: str, password: str) -> dict[str, str]:
-    pair = f"{secrets.resolve(username)}:{secrets.resolve(password)}"
-    return {"Authorization": f"Basic {b64encode(pair.encode()).decode()}"}
+    def _sign_in(self, api: Api, path: str, field: str, *, check: str, **options: Any) -> str:
+        """Return the token in the answer's `field`. `check` names the settings that sign in."""
+        reply = api.call("POST", path, allow=(400, 401, 403, 404, 422), repeatable=True, **options)
+        if reply.status >= 400:
+            remedy = f"Check the connection's url, {check}."
+            raise Refused(f"{self.label} refused the sign-in. {remedy}", reply.status)
+        return documents.text(self._rows([reply.json()], field)[0][field])

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from connectors import documents, tql
-from connectors.errors import ConnectorError, Refused
+from connectors.errors import ConnectorError
 from connectors.http import Api
 from connectors.snapshots import Difference, Snapshot, Source, State, Thing, Watched
 from core import secrets
@@ -69,13 +69,9 @@ class StriimConnection(Source):
 
     def _new_token(self, api: Api) -> str:
         form = {name: secrets.resolve(getattr(self, name)) for name in ("username", "password")}
-        reply = api.call(
-            "POST", "/security/authenticate", data=form, allow=[401, 403], repeatable=True
+        return self._sign_in(
+            api, "/security/authenticate", "token", check="username and password", data=form
         )
-        if reply.status >= 400:
-            remedy = "Check the connection's username and password."
-            raise Refused(f"Striim refused the sign-in. {remedy}", reply.status)
-        return documents.text(self._rows([reply.json()], "token")[0]["token"])
 
     def _apps(self, api: Api) -> list[dict[str, Any]]:
         apps = self._rows(api.get("/api/v2/applications"), "namespace", "name", "status")

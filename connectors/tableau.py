@@ -1,4 +1,4 @@
-"""Reads Tableau's workbooks, the tables behind them, and their subscriptions."""
+"""Reads Tableau's workbooks, the tables behind them, and their dashboards and subscriptions."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -30,6 +30,7 @@ query workbooks($first: Int!, $after: String) {
       luid name description
       owner { email }
       views { luid }
+      dashboards { luid name }
       upstreamTables { name schema fullName database { name } }
     }
   }
@@ -94,12 +95,15 @@ class TableauConnection(Source):
         return "signs in, and its Metadata API answers."
 
     def read(self, last: Mapping[str, Watched]) -> Snapshot:
-        snapshot, holders = Snapshot(), {}
+        snapshot = Snapshot()
+        holders: dict[Any, str] = {}
         with self._signed_in() as session:
             for workbook in self._workbooks(session, snapshot):
-                key = self._add_workbook(snapshot, workbook)
-                for part in [workbook, *documents.mappings(workbook.get("views"))]:
-                    holders[part.get("luid")] = key
+                book = self._add_workbook(snapshot, workbook)
+                for part in [workbook, *_published(workbook, "views")]:
+                    holders[part["luid"]] = book.key
+                for board in _published(workbook, "dashboards"):
+                    holders[board["luid"]] = self._add_dashboard(snapshot, book, board)
             with snapshot.part("Subscriptions"):
                 self._add_deliveries(snapshot, session, holders)
         return snapshot
@@ -145,20 +149,27 @@ class TableauConnection(Source):
                 return
             after = position.get("endCursor")
 
-    def _add_workbook(self, snapshot: Snapshot, workbook: dict[str, Any]) -> str:
-        key = snapshot.add(
-            Thing(
-                self._key("workbooks", workbook["luid"]),
-                "workbook",
-                documents.name(workbook.get("name")),
-                description=documents.text(workbook.get("description")),
-                owner=documents.text(documents.mapping(workbook, "owner").get("email")),
-            )
+    def _add_workbook(self, snapshot: Snapshot, workbook: dict[str, Any]) -> Thing:
+        book = Thing(
+            self._key("workbooks", workbook["luid"]),
+            "workbook",
+            documents.title(workbook.get("name")),
+            description=documents.text(workbook.get("description")),
+            owner=documents.text(documents.mapping(workbook, "owner").get("email")),
         )
+        key = snapshot.add(book)
         tables = [_table(each) for each in documents.mappings(workbook.get("upstreamTables"))]
         snapshot.read_by(key, filter(None, tables))
         if not tables or not all(tables):
             snapshot.leave_inputs(key, "Tableau does not name all of its tables")
+        return book
+
+    def _add_dashboard(self, snapshot: Snapshot, book: Thing, board: dict[str, Any]) -> str:
+        # With its workbook's name, because most are called "Overview", or as their workbook is.
+        title = documents.title(f"{book.title} / {documents.text(board.get('name'))}")
+        key = self._key("dashboards", board["luid"])
+        snapshot.add(Thing(key, "dashboard", title, owner=book.owner))
+        snapshot.edges.add((book.key, key))
         return key
 
     def _subscriptions(self, session: _Session) -> list[dict[str, Any]]:
@@ -182,18 +193,23 @@ class TableauConnection(Source):
         """Tableau has a subscription for each recipient. Those of one subject are one delivery."""
         groups = defaultdict(list)
         for each in self._subscriptions(session):
-            if workbook := holders.get(documents.mapping(each, "content").get("id")):
-                groups[workbook, documents.name(each.get("subject"))].append(each)
+            if holder := holders.get(documents.mapping(each, "content").get("id")):
+                groups[holder, documents.title(each.get("subject"))].append(each)
         shared: dict[str, dict[str, Any]] = {}
-        for (workbook, subject), group in groups.items():
+        for (holder, subject), group in groups.items():
             active = [each for each in group if str(each.get("suspended")).lower() != "true"]
             schedules = [_schedule(session, each, shared) for each in active]
             first = min(schedules, key=lambda s: s.get("nextRunAt") or "never", default={})
             state = State(f"It has {counted(len(active), 'active subscriber')}.")
-            key = documents.name(f"{workbook}/{subject}")
+            key = documents.name(f"{holder}/{subject}")
             title = f"{subject} (delivery)"
             snapshot.add(Thing(key, "delivery", title, acts_at=_acts_at(first), state=state))
-            snapshot.edges.add((workbook, key))
+            snapshot.edges.add((holder, key))
+
+
+def _published(workbook: dict[str, Any], parts: str) -> list[dict[str, Any]]:
+    """A hidden sheet or dashboard has no luid."""
+    return [each for each in documents.mappings(workbook.get(parts)) if each.get("luid")]
 
 
 def _table(found: dict[str, Any]) -> Table | None:

@@ -45,14 +45,18 @@ def report(check: Check, alarm: Alarm) -> None:
     Check.note_results(CheckRun.objects.bulk_create(runs))
 
 
+def has_signalled(check: Check, since: datetime) -> bool:
+    """Whether `check` is a signal of an incident that is open, or still was at `since`."""
+    covering = Q(incident__status=Incident.Status.OPEN) | Q(incident__ended_at__gte=since)
+    return ProofCheck.objects.filter(covering, name=check.name, is_signal=True).exists()
+
+
 def report_through(check: Check, alarm: Alarm) -> None:
     """The alert can fail `check`. Only a measurement can pass it, so a recovery asks for one."""
     if alarm.verdict.status != "failed":
         request_runs(definitions_in_use([check])[check.name], CheckRun.Purpose.MONITOR)
         return
-    now = timezone.now()
-    covering = Q(incident__status=Incident.Status.OPEN) | Q(incident__ended_at__gte=alarm.at)
-    is_known = ProofCheck.objects.filter(covering, name=check.name, is_signal=True).exists()
+    now, is_known = timezone.now(), has_signalled(check, alarm.at)
     # Late news of a known problem must not undo its proof. A new one must not be hidden by a
     # pass that came while the webhook was on its way.
     run = CheckRun.from_outside(

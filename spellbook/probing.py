@@ -1,7 +1,6 @@
 """Tests and syncs each connection when it is due, or when an admin asks."""
 
 from contextlib import suppress
-from datetime import timedelta
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -11,13 +10,13 @@ from catalog.models import Connection, Health
 from catalog.sync import running
 from catalog.sync.leasing import Busy, leased
 from catalog.sync.running import RETRY_WITHIN, explain, source_of, sync_leased
+from connectors.base import Connector
+from connectors.registry import CONNECTORS
 from core.wake import wake
 from integrations.errors import TryLater, Undeliverable
 from integrations.github import planning as github
 from spellbook.trials import try_connection
 
-# Not more often, because a test can wake a warehouse that is paid for by the minute.
-TEST_EVERY = timedelta(hours=1)
 MOST_AT_ONCE = 4
 # The kinds whose sync is not a snapshot of the catalog.
 _POLLS = {"github": github.poll}
@@ -66,7 +65,8 @@ def _test_leased(ours: QuerySet[Health]) -> None:
     outcome, pause = Health.Outcome.FAILED, RETRY_WITHIN
     try:
         report = try_connection(health.connection)
-        outcome, pause = Health.Outcome.PASSED, TEST_EVERY
+        outcome = Health.Outcome.PASSED
+        pause = CONNECTORS.get(health.connection.kind, Connector).test_every
     except (TryLater, Undeliverable) as error:
         report = str(error)
     except Exception as error:

@@ -18,6 +18,7 @@ from incidents.checks.retention import forget_old_results
 from incidents.diagnosis.attaching import diagnose_incidents
 from incidents.signals import raise_signals
 from integrations.alerts.receiving import place_waiting_alerts
+from integrations.alerts.retention import forget_old_alerts
 from integrations.following import follow_log
 from integrations.outbox import forget_old_deliveries
 from integrations.sending import email_what_is_overdue
@@ -59,3 +60,4 @@ def tidy() -> None:
     forget_old_runs()
     forget_expired_images()
     forget_old_results(settings.KEEP_RESULTS)
+    forget_old_alerts(settings.KEEP_RESULTS)

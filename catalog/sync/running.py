@@ -5,7 +5,7 @@ import traceback
 from datetime import datetime, timedelta
 
 from django.db import OperationalError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from accounts.actors import Actor
@@ -54,8 +54,10 @@ def sync_leased(ours: QuerySet[Health], as_of: datetime | None = None) -> None:
         ours.update(
             sync_outcome=Health.Outcome.FAILED, sync_report=explain(error), synced_at=timezone.now()
         )
-    is_whole = ours.filter(sync_outcome=Health.Outcome.PASSED).exists()
-    pause = source.sync_every if is_whole else min(source.sync_every, RETRY_WITHIN)
+    # A gap that a retry did not close will last, and reading all the rest again is not cheap.
+    same_gaps = Q(sync_outcome=Health.Outcome.PARTIAL, sync_report=health.sync_report)
+    is_settled = ours.filter(Q(sync_outcome=Health.Outcome.PASSED) | same_gaps).exists()
+    pause = source.sync_every if is_settled else min(source.sync_every, RETRY_WITHIN)
     # Unless someone asked for another meanwhile.
     ours.filter(sync_due_at=health.sync_due_at).update(sync_due_at=timezone.now() + pause)
 
@@ -73,7 +75,7 @@ def _read_and_store(
     ours: QuerySet[Health], health: Health, source: Source, as_of: datetime | None
 ) -> None:
     connection, started_at = health.connection, as_of or timezone.now()
-    known = Definition.objects.filter(origin=connection.origin)
+    known = Definition.objects.filter(origin=connection.origin, table_name="")
     snapshot = source.read({key: was for key, was in known.values_list("key", "watched") if was})
     # So answers a system that is starting up, or a user who has lost their rights.
     is_empty = not snapshot.things and not snapshot.gaps

@@ -41,7 +41,8 @@ def store(
         described_at=at
     )
     if not snapshot.gaps:
-        gone = [each for key, each in before.items() if key not in ids]
+        # A table's definition stays, or its next mention would make a second asset of it.
+        gone = [each for key, each in before.items() if key not in ids and each.table is None]
         imported.changes += _departures(source, gone, at) if since else []
         _forget(gone, imported)
     _save_edges(snapshot, ids, imported)
@@ -133,7 +134,7 @@ def _departures(source: Source, gone: list[Definition], at: datetime) -> list[Ch
 
 def _forget(gone: list[Definition], imported: Imported) -> None:
     """Their assets stay, with their history."""
-    _set_schedules({each.asset_id: "" for each in gone if each.table is None})
+    _set_schedules({each.asset_id: "" for each in gone})
     Definition.objects.filter(pk__in=[each.pk for each in gone]).delete()
     imported.definitions_changed += len(gone)
 
@@ -147,6 +148,8 @@ def _save_edges(snapshot: Snapshot, ids: dict[str, int], imported: Imported) -> 
     imported.add_edges(imported.source, wanted - present.keys())
     if not snapshot.gaps:
         unsure = {ids[key] for key in snapshot.unsure}
+        # An input that has dropped out of sight keeps its own, or the path would be cut there.
+        unsure |= {up for up, down in present if down in unsure} - set(ids.values())
         lapsed = [
             pk for pair, pk in present.items() if pair not in wanted and pair[1] not in unsure
         ]

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
@@ -22,6 +22,8 @@ MOST_SUGGESTIONS = 5_000
 
 class HostedWarehouse(Warehouse):
     url: ServiceAddress
+    # A test can wake a warehouse that is paid for by the minute. Its checks show a fault sooner.
+    test_every = timedelta(days=1)
     database_field: ClassVar[str]
     """The setting that says where a two-part table name is."""
 

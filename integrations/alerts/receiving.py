@@ -1,6 +1,7 @@
 """Keeps each alert's latest state, and passes every change of it on to a check."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import timedelta
 
 from django.db import transaction
@@ -32,6 +33,7 @@ from receipts.proof.encoding import digest
 
 # A notice dated far ahead would outrank every true one until then.
 CLOCKS_DIFFER_BY = timedelta(days=1)
+RETRIES_END_WITHIN = timedelta(minutes=15)
 
 
 @transaction.atomic
@@ -44,15 +46,24 @@ def receive(connection: Connection, notices: list[Notice]) -> dict[str, object]:
     if len(latest) > MOST_ALERTS:
         raise TooLarge(f"Send at most {MOST_ALERTS} alerts at once. Group them more finely.")
     lock(SIGNALS_LOCK)
-    known = {alert.key: alert for alert in connection.alerts.filter(key__in=latest)}
-    changed = [
-        _update(known.get(key) or _new(connection, key, notice), notice)
-        for key, notice in latest.items()
-        if key not in known or _order(notice) > _order(known[key])
-    ]
+    stored = connection.alerts.select_related("counts_as")
+    known = {alert.key: alert for alert in stored.filter(key__in=latest)}
+    changed, still_firing = [], []
+    for key, notice in latest.items():
+        alert = known.get(key)
+        if alert is None or _order(notice) > _order(alert):
+            changed.append(_update(alert or _new(connection, key, notice), notice))
+        elif notice.status == "firing" and SENDERS[connection.kind].reminds:
+            if alert.is_firing:
+                alert.heard_at = now
+                still_firing.append(alert)
+            elif now - alert.heard_at > RETRIES_END_WITHIN:
+                # It only seemed to end, as when Alertmanager stops hearing from Prometheus.
+                changed.append(_update(alert, replace(notice, at=now)))
+    stored.filter(pk__in=[alert.pk for alert in still_firing]).update(heard_at=now)
     return {
         "new": len(changed),
-        "incidents": _pass_on(changed),
+        "incidents": _pass_on([*changed, *filter(_was_held_back, still_firing)]),
         "unmatched": [alert.title for alert in changed if alert.problem],
     }
 
@@ -64,6 +75,13 @@ def _key(notice: Notice) -> str:
 def _order(state: Notice | Alert) -> tuple[float, bool]:
     """A retry equals what is known and a late notice is behind it, so neither counts again."""
     return state.at.timestamp(), state.status != Alert.Status.FIRING
+
+
+def _was_held_back(alert: Alert) -> bool:
+    """By a rule that ignored it or by a mute, either of which may have gone since."""
+    if check := alert.counts_as:
+        return not check.is_muted and not alarms.has_signalled(check, alert.at)
+    return not alert.problem
 
 
 def _new(connection: Connection, key: str, notice: Notice) -> Alert:

@@ -21,6 +21,8 @@ class Sender:
     is_authentic: Callable[[HttpRequest, str], bool] = carries_secret
     fails_as: Shape = "other"
     sends_recovery: bool = True
+    reminds: bool = False
+    """Whether it tells of an alert again, with the same date, for as long as that fires."""
 
 
 def _from_grafana(request: HttpRequest, secret: str) -> bool:
@@ -34,8 +36,8 @@ SENDERS = {
     "validio": Sender(
         "Validio", validio.read, "make its source's name an alias of one", sends_recovery=False
     ),
-    "alertmanager": Sender("Alertmanager", alertmanager.read, _BY_LABEL),
-    "grafana": Sender("Grafana", alertmanager.read, _BY_LABEL, _from_grafana),
+    "alertmanager": Sender("Alertmanager", alertmanager.read, _BY_LABEL, reminds=True),
+    "grafana": Sender("Grafana", alertmanager.read, _BY_LABEL, _from_grafana, reminds=True),
     "dbt_cloud_webhook": Sender(
         "dbt Cloud",
         dbt_cloud.read,

@@ -1,8 +1,8 @@
 """Whether a merged pull request is the diff that was approved.
 
 It is if the same files had the same lines removed and added, in the same order, each change
-beside a line that it was approved beside. Line numbers, the amount of context and line endings
-do not count. Whatever cannot be compared does not match.
+beside a line that it was approved beside. Line numbers count only where there is no such line,
+and line endings never do. Whatever cannot be compared does not match.
 """
 
 from collections.abc import Iterator
@@ -28,6 +28,8 @@ class Block:
     removed: list[str]
     added: list[str]
     after: list[str]
+    top: int
+    """The number, in the old file, of the line that `before` starts at."""
 
     def settle(self) -> "Block":
         """Diff tools can draw one change in several ways. This picks the smallest and highest."""
@@ -50,26 +52,31 @@ class Block:
             [[line for line in lines if line.strip()][:2] for lines in side] for side in sides
         ]
         stated = [(ours, theirs) for ours, theirs in nearest if ours]
+        if not stated:
+            return self.top + len(self.before) == merged.top + len(merged.before)
         # One side is enough, because other work may have changed the lines on the other.
-        return not stated or any(
-            theirs and ours[: len(theirs)] == theirs[: len(ours)] for ours, theirs in stated
-        )
+        return any(theirs and ours[: len(theirs)] == theirs[: len(ours)] for ours, theirs in stated)
 
 
 def _blocks(hunk: Hunk) -> Iterator[Block]:
     lines = [line for line in hunk if line.is_context or line.is_added or line.is_removed]
     runs = [list(run) for _, run in groupby(lines, key=lambda line: line.is_context)]
     texts = [[line.value.rstrip("\r\n") for line in run] for run in runs]
+    # A hunk that only adds names the line that it comes after.
+    number = hunk.source_start + (not hunk.source_length)
     for at, run in enumerate(runs):
         if not run[0].is_context:
+            before = list(texts[at - 1]) if at else []
             yield Block(
-                before=list(texts[at - 1]) if at else [],
+                top=number - len(before),
+                before=before,
                 removed=[
                     text for text, line in zip(texts[at], run, strict=True) if line.is_removed
                 ],
                 added=[text for text, line in zip(texts[at], run, strict=True) if line.is_added],
                 after=list(texts[at + 1]) if at + 1 < len(runs) else [],
             ).settle()
+        number += sum(not line.is_added for line in run)
 
 
 def _changes(file: PatchedFile) -> list[Block]:

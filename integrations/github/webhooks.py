@@ -60,7 +60,7 @@ def github_endpoint(request: HttpRequest) -> HttpResponse:
     for service in services:
         if service in signed and (event.is_about(service) or not event.repository):
             hearing.heard(service.connection)
-        elif event.is_about(service):
+        elif event.is_about(service) and "webhook_secret" in service.connection.config:
             hearing.refused(service.connection, hearing.WRONG_SECRET)
     if not signed:
         return HttpResponse("The signature matches no webhook_secret.", "text/plain", status=status)

@@ -424,23 +424,18 @@ SNOWFLAKE = {"name": "snow", "kind": "snowflake", "url": "https://acme.snowflake
 SNOWFLAKE |= dict.fromkeys(("user", "role", "warehouse", "database"), "x") | {"private_key": "${K}"}
 
 
-def test_a_metric_is_read_in_its_warehouse_s_dialect(world):
+def test_a_metric_and_an_imported_table_belong_to_their_own_warehouse(world):
     check = metric("SELECT sum(body:order.total::int) FROM sales.orders", name="n", asset="orders")
-    asset = {"name": "orders", "connection": "snow", "table": "sales.orders"}
+    asset = {"name": "orders", "connection": "snow", "table": "SALES.ORDERS"}
     world.apply(connections=[SNOWFLAKE], assets=[asset], checks=[check])
     with pytest.raises(Invalid, match=r"sql.*is not valid SQL"):
         world.apply(checks=[check | {"asset": "shop.orders"}])
     with pytest.raises(Invalid, match=r"sql.*exactly one SELECT"):
         world.apply(checks=[check | {"sql": "DELETE FROM sales.orders"}])
-
-
-@pytest.mark.parametrize(("store", "is_ours"), [("snowflake", True), ("postgres", False)])
-def test_an_import_meets_a_declared_table_only_in_its_own_warehouse(world, store, is_ours):
-    asset = {"name": "orders", "connection": "snow", "table": "SALES.ORDERS"}
-    world.apply(connections=[SNOWFLAKE], assets=[asset])
-    thing = Named("model.sales.orders", "table", Table("sales.orders", "x", store))
-    (pk,) = Directory([thing]).place({}).values()
-    assert (Asset.objects.get(pk=pk).name == "orders") == is_ours
+    for store, is_ours in (("postgres", False), ("snowflake", True)):
+        thing = Named(f"model.{store}.orders", "table", Table("sales.orders", "x", store))
+        (pk,) = Directory([thing]).place({}).values()
+        assert (Asset.objects.get(pk=pk).name == "orders") == is_ours
 
 
 @only("bigquery")

@@ -17,7 +17,11 @@ from core.errors import Invalid
 from demo.stand_ins.kibana import ACTION_BODY, Case, KibanaStandIn
 from demo.stand_ins.server import Reply
 from demo.stand_ins.validio import validator_incident
+from incidents.checks.muting import mute
+from incidents.checks.selectors import broken_checks, check_by_name
 from incidents.models import CheckRun, Incident
+from integrations.alerts.retention import forget_old_alerts
+from integrations.alerts.rules import remove_alert_rule
 from integrations.alerts.senders import SENDERS
 from integrations.models import Alert, AlertRule, Delivery
 from receipts import log
@@ -167,13 +171,27 @@ def test_rule_9_a_recovery_verifies_only_if_it_came_after_the_last_step(send, wa
     assert world.receipt(incident).payload.outcome == "verified"
 
 
-def test_a_grafana_alert_that_ends_without_data_has_not_recovered(send, wait):
+def test_a_grafana_alert_that_ends_without_data_has_not_recovered_and_is_kept_while_awaited(
+    send, wait, world, clock
+):
     began = timezone.now()
     send("grafana", batch(began), {"X-Grafana-Alerting-Signature": signature(batch(began))})
     wait(minutes=5)
     send("grafana", batch(began, timezone.now(), {"grafana_state_reason": "MissingSeries"}))
     wait(minutes=5)
     assert (phases(), CheckRun.objects.latest("pk").status) == (["needs_fix"], "no_data")
+
+    def kept():
+        forget_old_alerts(timedelta(days=90))
+        return set(Alert.objects.values_list("names_asset", flat=True)), broken_checks().count()
+
+    for asset in ("quiet", "reminded"):
+        send("grafana", batch(began, asset=asset))
+    clock.shift(timedelta(days=91))
+    send("grafana", batch(began, asset="reminded"))
+    assert kept() == ({"shop.orders", "reminded"}, 1)
+    close_unverified(world.actor("owner"), Incident.objects.get(), "The series is gone.")
+    assert kept() == ({"reminded"}, 0)
 
 
 def test_a_dbt_cloud_failure_counts_once_and_the_next_good_run_recovers_it(send, wait, world):
@@ -234,14 +252,30 @@ def test_a_mapped_alert_is_not_hidden_by_a_pass_and_its_recovery_is_no_pass(send
     assert CheckRun.objects.latest("pk").summary.startswith("The table has 0 rows")
 
 
-def test_an_incident_hears_the_recovery_of_an_alert_that_was_assigned_elsewhere(send, wait, world):
+def test_an_ignored_alert_still_recovers_and_a_reminder_counts_only_if_nobody_was_told(
+    send, wait, world, clock
+):
+    def remind():
+        clock.shift(timedelta(hours=4))
+        send("alertmanager", batch(began))
+        return phases()
+
     began = timezone.now()
     send("alertmanager", batch(began))
     world.apply(alerts=[{"name": "n", "connection": "alertmanager", "ignore": True}])
     wait(minutes=1)
     send("alertmanager", batch(began, timezone.now()))
     world.work()
-    assert phases() == ["recovered"]
+    assert phases() == remind() == remind() == ["recovered"]
+    assert Alert.objects.get().is_firing  # It only seemed to end.
+
+    admin = world.actor("admin")
+    remove_alert_rule(admin, "n")
+    mute(admin, [check_by_name(Alert.objects.get().name)], timezone.now() + timedelta(hours=9))
+    assert remind() == remind() == ["recovered"]
+    assert remind() == ["recovered", "needs_fix"]
+    close_unverified(world.actor("owner"), Incident.objects.latest("pk"), "Known.")
+    assert remind() == ["recovered", "unverified"]
 
 
 def test_an_alert_that_matches_no_asset_is_kept_shown_and_opens_its_incident_once_assigned(

@@ -86,6 +86,9 @@ def test_only_a_signed_webhook_about_our_pull_requests_is_followed(github, world
     world.apply(connections=[github.config | {"repository": "codertocat/hello-world"}])
     deliver(*github.signed(real))
     assert Delivery.objects.get().about == {"number": 2}
+    world.apply(connections=[github.config | {"webhook_secret": None}])
+    assert deliver(body, headers)[0] == 401
+    assert not Health.objects.get(connection__name="github").refusal  # It only polls.
 
 
 def test_one_comment_is_kept_up_to_date_through_lost_replies_and_deletion(github, wait):
@@ -190,37 +193,31 @@ def test_the_approved_diff_completes_its_step_when_merged(github, world, wait):
     assert "engineer" in told(proposal)
 
 
-@pytest.mark.parametrize(
-    ("fault", "said"),
-    [
-        ("more", "It also changes run.sh."),
-        ("branch", "It went into experiment, and not main."),
-        ("early", "before this step was approved and started"),
-    ],
-)
-def test_any_other_merge_is_shown_and_logged_once_and_completes_nothing(
-    github, world, wait, fault, said
-):
-    more = [changed_file("run.sh", None, "true\n")] if fault == "more" else []
-    github.push(7, EDIT, *more, base="experiment" if fault == "branch" else "main")
-    if fault == "early":
-        github.merge(7)
-    wait(minutes=1)
-    proposal = world.started(diff_step())
-    if fault != "early":
-        github.merge(7)
-        github.tell("closed")
-        github.tell("closed")
-    assert (world.steps(proposal), told(proposal).count(said)) == ({"fix": "running"}, 1)
-    assert said in world.browser("owner").get(proposal.get_absolute_url()).text
-
-
-def test_a_pull_request_on_another_host_or_number_is_not_the_steps(github, world):
-    proposal = world.started(diff_step(LINK.replace("github.com", "git.example.com")))
+def test_any_other_merge_is_shown_and_logged_once_and_completes_nothing(github, world, wait):
+    said = {
+        1: "before this step was approved and started",
+        2: "It also changes run.sh.",
+        3: "It went into experiment, and not main.",
+    }
+    github.push(1, EDIT)
+    github.push(2, EDIT, changed_file("run.sh", None, "true\n"))
+    github.push(3, EDIT, base="experiment")
     github.push(7, EDIT)
-    github.merge(7)
-    github.tell("closed")
-    assert world.steps(proposal) == {"fix": "running"}
+    github.merge(1)
+    wait(minutes=1)
+    links = [f"{LINK[:-1]}{number}" for number in said]
+    links.append(LINK.replace("github.com", "git.example.com"))
+    proposal = world.started(*(diff_step(link) | {"key": f"s{n}"} for n, link in enumerate(links)))
+    assert said[1] in told(proposal)  # With no webhook.
+    for number in (2, 3, 7):
+        github.merge(number)
+    for _ in range(2):
+        for number in (1, 2, 3, 7):
+            deliver(*github.webhook(number, "closed"))
+        world.work()
+    assert list(world.steps(proposal).values()) == ["running"] * 4
+    lines, page = told(proposal), world.browser("owner").get(proposal.get_absolute_url()).text
+    assert [(lines.count(each), each in page) for each in said.values()] == [(1, True)] * 3
 
 
 APPROVED = unified(PATH, OLD, NEW)
@@ -251,6 +248,11 @@ SLID = "--- a/x\n+++ b/x\n@@ -1,3 +1,5 @@\n a\n+,\n+b\n ,\n c\n"
         (APPROVED, [changed_file(PATH, OLD, f"{NEW}drop table t\n")], "other lines"),
         (
             APPROVED,
+            [changed_file(PATH, OLD, OLD.replace("from t\n", "from t\nand paid\n"))],
+            "place",
+        ),
+        (
+            unified(PATH, OLD, NEW, context=0),
             [changed_file(PATH, OLD, OLD.replace("from t\n", "from t\nand paid\n"))],
             "place",
         ),

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 import pytest
 
 from catalog.schedules import Schedule
-from connectors import timetables, tql
-from connectors.errors import ConnectorError, Refused
+from connectors import snapshots, timetables, tql
+from connectors.errors import ConnectorError, Refused, Unreachable
+from demo.stand_ins.server import Reply
 from tests.sources.systems import APP
 
 
@@ -110,6 +111,26 @@ def test_looker_gives_lineage_from_tables_to_deliveries_over_many_pages(looker):
     assert "clerk" not in repr(snapshot)
 
 
+@pytest.mark.parametrize("status", [403, 500])
+def test_one_bad_item_is_a_gap_and_hides_no_other(looker, monkeypatch, status):
+    for name in ("bad1", "bad2", "good", "bad3"):
+        looker.add_explore(f"m/{name}", f"shop.{name}")
+    looker.add_dashboard("Long\n" + "é" * 2000, "m/good")
+    answer = looker.answer
+    looker.answer = lambda call: Reply({}, status) if "/bad" in call.path else answer(call)
+    monkeypatch.setattr(snapshots, "MOST_FAULTS_IN_A_ROW", 2)
+    snapshot = looker.client.read({})
+    assert [gap[:4] for gap in snapshot.gaps] == ["bad1", "bad2", "bad3"]
+    assert titles(snapshot) == {
+        ("shop.good", "good (explore)"),
+        ("good (explore)", f"Long {'é' * 194}…"),
+    }
+    if status == 500:
+        del looker.explores["m/good"]
+        with pytest.raises(Unreachable, match="healthy"):
+            looker.client.read({})
+
+
 def test_looker_without_see_schedules_fails_its_test_and_is_read_only_in_part(looker):
     looker.may_see_schedules = False
     with pytest.raises(Refused, match="see_schedules"):
@@ -142,11 +163,22 @@ def test_tableau_is_paged_and_subscribers_share_a_delivery(clock, tableau):
         tableau.subscribe(luid, "Funding", frequency="Daily", nextRunAt="2027-03-01T08:30:00Z")
     tableau.subscribe(f"{luid}-view", "Weekly", id="shared")
     tableau.schedules["shared"] = {"frequency": "Weekly", "nextRunAt": "2027-03-03T06:00:00Z"}
+    boards = [{"luid": "board-view", "name": "Cash"}, {"luid": "", "name": "Hidden"}]
+    tableau.workbooks[-1]["dashboards"] = boards
+    tableau.workbooks[-1]["views"] += boards
+    tableau.subscribe("board-view", "Cash", frequency="Daily", nextRunAt="2027-03-01T07:00:00Z")
     snapshot = tableau.client.read({})
-    assert {("dw.shop.orders", "Book 24"), ("Book 24", "Weekly (delivery)")} < titles(snapshot)
+    assert {edge for edge in titles(snapshot) if "Book 24" in str(edge)} == {
+        ("dw.shop.orders", "Book 24"),
+        ("Book 24", "Funding (delivery)"),
+        ("Book 24", "Weekly (delivery)"),
+        ("Book 24", "Book 24 / Cash"),
+        ("Book 24 / Cash", "Cash (delivery)"),
+    }
     assert [(t.acts_at, t.state.text) for t in snapshot.things.values() if t.state] == [
         ("08:30 UTC", "It has 1,000 active subscribers."),
         ("Wed 06:00 UTC", "It has 1 active subscriber."),
+        ("07:00 UTC", "It has 1 active subscriber."),
     ]
     assert tableau.session is None
 

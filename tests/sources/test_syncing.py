@@ -18,6 +18,7 @@ from demo.stand_ins.server import Reply
 from receipts.models import Entry
 from spellbook import doctor, probing
 from spellbook.cli import syncing
+from spellbook.settings_file.applying import apply_settings
 from tests.sources.systems import APP, SINK, add, changes, edges, record, sync
 from tests.world import email
 
@@ -49,7 +50,10 @@ def test_the_first_sync_records_no_change_and_an_idle_one_writes_nothing(world, 
 
 def test_only_a_whole_read_takes_anything_away(world, kafka_connect):
     kafka_connect.put("sink", SINK)
+    kafka_connect.put("web", SINK | {"table.name.format": "web.clicks"})
     add(world, kafka_connect)
+    lineage = edges()
+    assert lineage > LINEAGE
     page = asset_by_name("sink").get_absolute_url()
     assert "dead letter topic payments-dlq" in world.browser("owner").get(page).text
 
@@ -60,23 +64,36 @@ def test_only_a_whole_read_takes_anything_away(world, kafka_connect):
     assert sync(kafka_connect).sync_outcome == "partial"
     kafka_connect.connectors.clear()
     assert sync(kafka_connect).sync_outcome == "partial"
-    assert (edges(), changes()) == (LINEAGE, [])
+    assert (edges(), changes()) == (lineage, [])
     assert "This may be out of date" in world.browser("owner").get(page).text
 
     assert sync(kafka_connect).sync_outcome == "passed"
     assert edges() == set()
     assert ("shop.orders", "sink, which fed it, is no longer in Kafka Connect.") in changes()
+    assert sync(kafka_connect).sync_outcome == "passed"
+
+    kafka_connect.put("web", SINK | {"table.name.format": "web.clicks"})
+    assert "new)" not in sync(kafka_connect).sync_report
+    assert ("payments", "web.clicks") in edges()
 
 
 def test_partial_metadata_and_a_broken_explore_keep_their_lineage(world, tableau, looker):
     tableau.add_workbook("Treasury", "dw.shop.orders")
     looker.add_explore("m/orders", "SHOP.ORDERS AS o")
+    looker.add_dashboard("Sales", "m/orders")
     add(world, tableau, looker)
     lineage = {("shop.orders", "Treasury"), ("shop.orders", "orders (explore)")}
+    lineage.add(("orders (explore)", "Sales"))
     assert edges() == lineage
     tableau.metadata_error, looker.explores["m/orders"] = "NODE_LIMIT_EXCEEDED", None
-    assert "NODE_LIMIT_EXCEEDED" in sync(tableau).sync_sentence
+    for minutes in (5, 60):  # A lasting gap is not retried early.
+        health = sync(tableau)
+        assert "NODE_LIMIT_EXCEEDED" in health.sync_sentence
+        assert round((health.sync_due_at - health.synced_at) / timedelta(minutes=1)) == minutes
     assert "Looker reports an error" in sync(looker).sync_notes[0]
+    assert edges() == lineage
+    looker.explores.clear()
+    sync(looker)
     assert edges() == lineage
 
 
@@ -177,13 +194,26 @@ def test_a_read_is_outside_any_transaction_and_a_worker_that_lost_its_lease_stor
 
 
 def test_a_fault_in_a_connector_is_a_failed_sync_that_quotes_nothing(
-    world, kafka_connect, monkeypatch, caplog
+    db, kafka_connect, monkeypatch, caplog
 ):
     secret = "hunter" + "2"
     monkeypatch.setattr(KafkaConnectConnection, "read", lambda *_: {}[secret])
-    health = add(world, kafka_connect)
+    apply_settings(COMMAND, {"connections": [kafka_connect.settings]})
+    health = sync(kafka_connect)
     assert (health.sync_outcome, "KeyError" in health.sync_report) == ("failed", True)
     assert secret not in health.sync_report + caplog.text
+
+
+def test_a_warehouse_that_a_test_could_wake_is_tested_daily(clock, db, monkeypatch):
+    monkeypatch.setattr(probing, "try_connection", lambda _: "answers.")
+    paid = {"name": "paid", "kind": "databricks", "url": "http://127.0.0.1:1", "catalog": "main"}
+    paid |= {"http_path": "/sql/1.0/warehouses/1", "token": "${TOKEN}"}
+    hook = {"name": "hook", "kind": "validio", "webhook_secret": "${TOKEN}"}
+    apply_settings(COMMAND, {"connections": [paid, hook]})
+    visit()
+    for hours, names in ((1, {"hook"}), (23, {"hook", "paid"})):
+        clock.shift(timedelta(hours=hours))
+        assert {health.connection.name for health in probing.due()} == names
 
 
 def test_the_page_the_doctor_and_the_command_agree(clock, world, kafka_connect, capsys):
