@@ -171,7 +171,15 @@ class Part:
 
     @property
     def why(self) -> str:
-        return " ".join(dict.fromkeys(each.why for each in self.requests))
+        """Said once for all the assets of which it is true."""
+        alike: dict[tuple[str, str], list[str]] = {}
+        for request in self.requests:
+            before, named, after = request.why.partition(f" {request.seat.asset}.")
+            alike.setdefault((before, after), []).append(named[1:-1])
+        return " ".join(
+            f"{before} {listing(names)}.{after}" if any(names) else before
+            for (before, after), names in alike.items()
+        )
 
     @property
     def deadline(self) -> datetime:

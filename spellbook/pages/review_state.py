@@ -16,6 +16,7 @@ from conductor.execution import can_cancel
 from incidents.models import Incident
 from integrations.models import Delivery
 from integrations.selectors import deliveries_for
+from integrations.wording import Part
 
 
 @dataclass(frozen=True)
@@ -135,8 +136,8 @@ class Review:
         return [s for s in self.steps if s.status == Step.Status.RUNNING and not s.is_automatic]
 
     @property
-    def reasons(self) -> list[str]:
-        return list(dict.fromkeys(each.why for each in self.to_decide))
+    def why(self) -> str:
+        return Part(self.to_decide).why
 
     @cached_property
     def most_urgent(self) -> Request:

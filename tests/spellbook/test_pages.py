@@ -215,3 +215,9 @@ def test_every_event_of_an_incident_has_a_sentence():
         kind.__name__ for name, kind in events.BY_NAME.items() if not name.startswith(elsewhere)
     }
     assert described == of_incidents
+
+
+def test_why_you_is_said_once_for_all_of_your_assets(world):
+    proposal = world.propose(manual(), manual("load", "loader"))
+    page = world.browser("owner").get(proposal.get_absolute_url()).text
+    assert "<dd>Owner owns shop.orders and loader.</dd>" in page
