@@ -36,6 +36,7 @@ class Asset(Record):
     domain: str = ""
     owner: str = ""
     also_approves: list[str] = []
+    aliases: list[str] = []
 
 
 _SECTIONS: dict[str, type[Record]] = {
@@ -69,6 +70,10 @@ class History:
                 self._set(section, event.name.lower() if section == "team" else event.name, value)
                 if isinstance(value, Person):
                     self.emails_by_name[value.name].add(event.name)
+                if isinstance(value, Asset):  # A step keeps the name that its asset had.
+                    former = Asset.model_validate(event.before or {}).aliases
+                    for alias in {*former, *value.aliases}:
+                        self._set(section, alias, value if alias in value.aliases else None)
             case events.StopPulled() | events.StopLifted():
                 self._set("stop", "", isinstance(event, events.StopPulled))
             case events.ClassEvent():

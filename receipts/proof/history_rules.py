@@ -28,6 +28,7 @@ class _Seat:
 def judge(story: Story, versions: Sequence[int], history: History) -> None:
     """`versions` has the settings' version at each entry of the story."""
     seats: dict[int, _Seat] = {}
+    started: set[int] = set()
     for told, version in zip(story.told, versions, strict=True):
         entry, event, settings = told.entry, told.event, Settings(history, version)
         try:
@@ -39,9 +40,11 @@ def judge(story: Story, versions: Sequence[int], history: History) -> None:
                 _judge_seat(settings, seats[event.seat.id], entry.actor, event)
             elif isinstance(event, events.Proposed):
                 for step in event.steps:
-                    _judge_level(settings, step)
+                    if step.id not in started:
+                        _judge_level(settings, step)
             elif isinstance(event, events.StepStarted):
                 _judge_start(settings, event)
+                started.add(event.step.id)
         except RuleBroken as broken:
             raise NotVerified(
                 f"Entry {entry.number} breaks rule {broken.rule}: {broken.how}."

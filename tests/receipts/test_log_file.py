@@ -18,6 +18,8 @@ from core.errors import Invalid
 from receipts import exporting, log, sequencer
 from receipts.proof import checkpoints, envelope, keys, log_file, merkle, receipt
 from receipts.proof.encoding import NotVerified, canonical, to_base64
+from receipts.proof.events import Entry
+from receipts.proof.history import History, Settings
 from receipts.signing import public_keys, signing_key
 from spellbook.cli import verifying
 from tests.conducting import SQL_CLASS, sql
@@ -199,6 +201,15 @@ def test_rule_7_an_unasked_step_needs_its_class_open_at_that_point_in_the_log(wo
         last(entries, "class.opened").update(lie)
         with pytest.raises(NotVerified, match="its class was not open in shop"):
             check(signed(entries))
+
+
+def test_an_alias_stands_for_its_asset_until_it_is_dropped(made):
+    history, entry = History(), last(entries_of(made.lines), "setting.changed", "shop.orders")
+    named = entry["data"]["after"] | {"aliases": ["old"]}
+    for number, before, after in ((1, None, named), (2, named, named | {"aliases": []})):
+        data = entry["data"] | {"before": before, "after": after}
+        history.add(Entry.model_validate(entry | {"number": number, "data": data}))
+    assert [Settings(history, n).asset("old").owner for n in (0, 1, 2)] == ["", email("owner"), ""]
 
 
 def test_a_class_may_close_while_an_approved_step_starts(made):
