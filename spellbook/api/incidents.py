@@ -29,7 +29,7 @@ router = Router(tags=["incidents"])
 
 class IncidentOut(BaseModel):
     id: int
-    kind: Incident.Kind
+    kind: Annotated[Incident.Kind, InPlace]
     title: str
     description: str = Field(description="As whoever opened it claims.")
     asset: str
@@ -78,7 +78,7 @@ class IncidentFilter(Paging):
     q: str = ""
     status: Annotated[Incident.Status, InPlace] | None = None
     domain: str = ""
-    kind: Incident.Kind = Incident.Kind.INCIDENT
+    kind: Annotated[Incident.Kind, InPlace] = Incident.Kind.INCIDENT
 
 
 class Comment(Input):

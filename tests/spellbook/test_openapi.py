@@ -2,8 +2,23 @@
 
 import pytest
 from django.test import Client
+from ninja.openapi.schema import OpenAPISchema
 
 from spellbook.api.urls import api
+
+
+def test_no_two_enums_share_a_name(monkeypatch):
+    """The later would replace the earlier. `InPlace` keeps them apart."""
+    seen, add = {}, OpenAPISchema.add_schema_definitions
+
+    def checking(document, definitions):
+        for name, schema in definitions.items():
+            assert seen.setdefault(name, schema.get("enum")) == schema.get("enum"), name
+        add(document, definitions)
+
+    monkeypatch.setattr(OpenAPISchema, "add_schema_definitions", checking)
+    api.get_openapi_schema(path_prefix="/")
+    assert "critical" in seen["Severity"]
 
 
 def test_each_status_lists_its_own_values():
