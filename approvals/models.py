@@ -156,17 +156,15 @@ class Step(models.Model):
 
     @cached_property
     def draft(self) -> AnyStep:
-        """As written, but for an alias of its asset, which may since have gone."""
-        named = {"asset": self.asset.name} if self.kind != "job" else {}
-        return _STEP_DRAFT.validate_python(self.written | named)
+        return _STEP_DRAFT.validate_python(self.written)
 
     def is_written_as(self, draft: AnyStep) -> bool:
         if self.draft.substance() != draft.substance():
             return False
         # SQL names its own table. Its asset says only where it runs.
         if self.kind == "sql":
-            return self.asset.connection_id == draft.named_asset().connection_id
-        return self.kind in ("job", "schema") or draft.named_asset() in self.touched
+            return self.draft.named_asset().connection_id == draft.named_asset().connection_id
+        return not draft.needs_its_asset or draft.named_asset() in self.touched
 
     @property
     def rehearsal(self) -> records.Rehearsal | None:

@@ -136,12 +136,14 @@ def _plan(
             position=0,
         )
         step.frozen_authors = [who.json_form() for who in _authors(actor, step, draft, old)]
-    step.title, step.written = draft.title, draft.model_dump(mode="json")
+    # An alias may go. The first asset touched will not do either: it may be on another connection.
+    named = {"asset": draft.named_asset().name} if draft.needs_its_asset else {}
+    step.title, step.written = draft.title, draft.model_dump(mode="json") | named
     step.save()
     step.assets.add(*plan.assets)
     # A proposer may add approvers and never remove one (rule 3), even by replacing the step.
     for earlier in [*filter(None, [old]), *replaced]:
-        if earlier == old or earlier.asset in plan.assets:
+        if earlier == old or not set(earlier.touched).isdisjoint(plan.assets):
             added += earlier.added_approvers.all()
     step.added_approvers.add(*added)
     if step != old:

@@ -1,6 +1,7 @@
 """The steps that take back what a proposal did, from the undo that each recorded (rule 6)."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,7 +70,9 @@ def plan_undo(proposal: Proposal, keys: list[str]) -> UndoPlan:
             raise Invalid(f"“{by_key[key].title}” is past undoing. {reason}")
     chosen = [s for s in done if s.key in keys] if keys else usually_undone(proposal)
     plan.left = [
-        f"“{s.title}” stays as it is. {why_not(s)}".strip() for s in done if s not in chosen
+        shorten(f"“{step.title}” stays as it is. {why_not(step)}".strip(), TEXT_LIMIT)
+        for step in done
+        if step not in chosen
     ]
     plan.grants = [step for step in chosen if step.kind == "grant"]
     # A rerunnable job derives from its inputs, so it runs once those are back, in its first order.
@@ -85,7 +88,7 @@ def plan_undo(proposal: Proposal, keys: list[str]) -> UndoPlan:
             "after": [plan.steps[-1]["key"]] if plan.steps else [],
             "approvers": [party.handle for party in step.added_approvers.order_by("pk")],
         }
-        plan.steps.append(common | _reverse(step))
+        plan.steps.append(common | _reverse(step, plan.undoes.values()))
         plan.undoes[step.key] = step
     return plan
 
@@ -97,7 +100,7 @@ def _undo_job(step: Step) -> Job | None:
     return undo if undo and not undo.is_retired else None
 
 
-def _reverse(step: Step) -> dict[str, Any]:
+def _reverse(step: Step, undone_first: Iterable[Step]) -> dict[str, Any]:
     work, undo = step.content.work, step.content.undo
     assignee = step.assignee.handle if step.assignee and step.assignee.people() else ""
     if step.kind == "job" and (job := _undo_job(step)):
@@ -105,7 +108,8 @@ def _reverse(step: Step) -> dict[str, Any]:
         return {"kind": "job", "job": job.name, "parameters": given}
     if step.kind == "sql":
         where = {"table": work["table"], "ran_on": step.content.runs_on}
-        return {"kind": "restore", "of_attempt": step.attempt, **where}
+        is_overlaid = any(step.asset in other.touched for other in undone_first)
+        return {"kind": "restore", "of_attempt": step.attempt, "is_overlaid": is_overlaid, **where}
     if step.kind == "diff":
         return {"kind": "diff", "diff": undo.text, "assignee": assignee}
     again = shorten(f"Carry out “{step.title}” again. {work.get('instructions', '')}", TEXT_LIMIT)

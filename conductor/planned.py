@@ -2,10 +2,11 @@
 
 from accounts.actors import WORKER
 from approvals import access, upkeep
-from approvals.models import Proposal, Step
+from approvals.models import Proposal
 from conductor import verification
 from conductor.endings import end_incident
 from incidents.models import Incident, Phase
+from receipts import log
 
 NOT_APPROVED = "It was done by hand, and was not approved beforehand."
 
@@ -33,8 +34,7 @@ def _conclude_review(case: Incident, proposal: Proposal) -> None:
 
 
 def _conclude_work(case: Incident, proposal: Proposal, *, has_live_grants: bool) -> None:
-    ran = [step for step in proposal.current_steps() if step.started_at and step.ended_at]
-    if not ran or max(ran, key=lambda step: (step.ended_at, step.pk)).status != Step.Status.DONE:
+    if not log.story(case.log_subject).was_seen_through():
         # It was sent again with nothing to follow the step that failed.
         upkeep.set_status(proposal, Proposal.Status.FAILED)
     elif has_live_grants:

@@ -3,12 +3,12 @@
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, Q
 
 from accounts import settings_log
 from accounts.actors import WORKER, Actor
 from accounts.models import Scope
-from approvals import autonomy, upkeep
+from approvals import access, autonomy, upkeep
 from approvals.models import Proposal, Step
 from conductor.endings import end_incident
 from core.errors import Invalid
@@ -31,7 +31,8 @@ def check_again(actor: Actor, incident: Incident) -> None:
         raise Invalid(f"{incident} has no check. Name one in a proposal, or close it unverified.")
     proposal = upkeep.active_proposal(incident)
     is_under_way = proposal and any(step.is_unfinished for step in proposal.current_steps())
-    is_under_way = is_under_way or incident.phase == Phase.ACCESS_LIVE
+    grants = access.live_grants().filter(step__proposal__incident=incident)
+    is_under_way = is_under_way or (not incident.is_alarm and grants.exists())
     if is_under_way or not log.story(incident.log_subject).passing_would_prove_something():
         request_runs(proof, CheckRun.Purpose.BASELINE, incident)
     elif incident.phase != Phase.VERIFYING:
@@ -52,7 +53,8 @@ def begin(actor: Actor, incident: Incident, proposal: Proposal | None) -> None:
 
 
 def last_step_end(incident: Incident) -> datetime | None:
-    started = Step.objects.filter(proposal__incident=incident).exclude(started_at=None)
+    its_own_or_an_undos = Q(proposal__incident=incident) | Q(proposal__undoes__incident=incident)
+    started = Step.objects.filter(its_own_or_an_undos).exclude(started_at=None)
     ends = [started.aggregate(at=Max("ended_at"))["at"], incident.fixed_by_hand_at]
     return max(filter(None, ends), default=None)
 
@@ -84,11 +86,13 @@ def conclude(incident: Incident, proposal: Proposal | None) -> None:
     log.append(incident.log_subject, WORKER.frozen(), event)
     if passed:
         end_incident(WORKER, incident, "verified" if story.was_fixed() else "recovered")
-    elif proposal:
+        return
+    # Those of a withdrawn proposal too, or withdrawing would keep a bad class open.
+    ran = Step.objects.filter(proposal__incident=incident, is_undone=False).exclude(started_at=None)
+    ran.update(failed_verification=True)
+    autonomy.close_classes_of(list(ran), f"The verification of {incident} failed.")
+    if proposal:
         upkeep.set_status(proposal, Proposal.Status.VERIFICATION_FAILED)
-        ran = [step for step in proposal.current_steps() if step.started_at]
-        proposal.steps.filter(pk__in=[step.pk for step in ran]).update(failed_verification=True)
-        autonomy.close_classes_of(ran, f"The verification of {incident} failed.")
     else:
         incident.phase = Phase.NEEDS_FIX
         incident.save(update_fields=["phase"])

@@ -51,6 +51,11 @@ class BaseStep(Input):
     gates: list[Line] = Field([], max_length=20, description="Checks that must pass first.")
     approvers: list[Line] = Field([], max_length=20, description="Besides the catalog's.")
 
+    @property
+    def needs_its_asset(self) -> bool:
+        """A job's listing says what it touches, and so does a schema's subject."""
+        return self.kind not in ("job", "schema")
+
     def named_asset(self) -> Asset:
         with at_field("asset"):
             return asset_by_name(self.asset)

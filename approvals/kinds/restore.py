@@ -17,6 +17,8 @@ class RestoreStep(BaseStep):
     of_attempt: str
     table: str
     ran_on: dict[str, Any]
+    is_overlaid: bool = False
+    """An earlier step of this undo touches the table, so its rows are not yet as they will be."""
 
     def _connection(self) -> Connection:
         connection = Connection.objects.get(name=self.ran_on["name"])
@@ -29,6 +31,9 @@ class RestoreStep(BaseStep):
 
     def rehearse(self) -> Rehearsal:
         connection = self._connection()
+        if self.is_overlaid:
+            summary = f"Its rows in {self.table} are checked once the steps before it are done."
+            return warehouse.rehearsed(connection, summary)
         with warehouse.rehearsing("table"):
             config = PostgresConnection(**connection.config)
             counts = sql_changes.rehearse_restore(config, self.of_attempt)

@@ -57,7 +57,8 @@ def _judge(story: Story, entry: events.Entry, event: events.Event) -> None:
             _require(event.step in story.steps, 6, f"“{event.title}” was not recorded beforehand")
         case events.UndoEnded():
             done = {step.facts.id for step in story.steps.values() if step.status == "done"}
-            _require(done.issuperset(event.steps), 6, "a step was undone that had not been done")
+            was_done = done.issuperset(event.steps) or story.kind == "emergency"
+            _require(was_done, 6, "a step was undone that had not been done")
         case events.FixedByHand():
             _require(_is_person(entry), 1, "someone other than a person recorded an emergency")
         case events.IncidentEnded():
@@ -72,6 +73,9 @@ def _judge_ending(story: Story, entry: events.Entry, event: events.IncidentEnded
     for step in story.started_steps():
         is_open = step.facts.content.kind in _RUN_BY_SPELLBOOK and not step.ended
         _require(not is_open, 11, f"{claim} “{step.facts.title}” was still {step.status}")
+        if story.kind == "change" and event.outcome != "unverified":
+            is_live = step.facts.content.kind == "grant" and not step.revoked
+            _require(not is_live, 6, f"{claim} “{step.facts.title}” had not been revoked")
     match story.kind, event.outcome:
         case "incident", "unverified" if event.merged_into:
             _require(entry.actor.kind != "agent", 1, "an agent merged the incident away")
@@ -84,7 +88,7 @@ def _judge_ending(story: Story, entry: events.Entry, event: events.IncidentEnded
             _require(story.last(events.Withdrawn) and not planned, 10, f"{claim} it was not")
         case "change", "completed":
             _require(not story.required_checks(), 9, f"{claim} its checks were not run")
-            is_over = all(step.ended for step in planned) and "done" in {s.status for s in planned}
+            is_over = all(step.ended for step in planned) and story.was_seen_through()
             _require(is_over, 10, f"{claim} its steps were not carried out")
         case "undo", "undone":
             is_done = {step.status for step in planned} == {"done"}
@@ -261,6 +265,12 @@ def _judge_proof(story: Story, event: events.IncidentEnded) -> None:
         for run in measurements:
             afterwards = run.started_at >= step.ended.entry.at
             _require(afterwards, 9, f"{claim} {run.check} began before the last step ended")
+    taken_back = {told.event.undo: told.event.steps for told in story.all(events.UndoEnded)}
+    for undo in story.all(events.UndoProposed):
+        _require(undo.event.undo in taken_back, 9, f"{claim} an undo had not ended")
+        afterwards = all(run.started_at >= undo.entry.at for run in measurements)
+        is_sound = afterwards or not taken_back[undo.event.undo]
+        _require(is_sound, 9, f"{claim} a check began before a step was undone")
     for by_hand in story.all(events.FixedByHand):
         afterwards = all(run.started_at >= by_hand.event.happened_at for run in measurements)
         _require(afterwards, 9, f"{claim} a check began before “{by_hand.event.title}” was done")

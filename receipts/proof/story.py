@@ -21,6 +21,8 @@ class Told(Generic[AnyEvent]):
 @dataclass
 class StepStory:
     facts: StepFacts
+    proposed_in: int
+    """The number of the entry that first holds it."""
     seats: dict[int, str] = field(default_factory=dict)
     """The party of each seat that has been opened and not closed."""
     approvals: dict[int, Told[events.Decided]] = field(default_factory=dict)
@@ -75,7 +77,7 @@ class Story:
             case events.Proposed():
                 self.plan = self.cause = Told(entry, event)
                 for facts in event.steps:
-                    self.steps.setdefault(facts.id, StepStory(facts)).facts = facts
+                    self.steps.setdefault(facts.id, StepStory(facts, entry.number)).facts = facts
             case events.Withdrawn():
                 self.plan = None
                 ran = [told for told in self.all(events.Proposed) if self._ran(told.event)]
@@ -135,6 +137,12 @@ class Story:
         standing = [s for s in self.steps.values() if s.status == "done" and not s.undone_by]
         by_steps = any(step.facts.content.kind != "hold" for step in standing)
         return by_steps or bool(self.all(events.FixedByHand))
+
+    def was_seen_through(self) -> bool:
+        """Whether a step is done that was written after any had failed, and so knowing of it."""
+        endings = self.all(events.StepEnded)
+        failed_in = max((t.entry.number for t in endings if t.event.status == "failed"), default=0)
+        return any(s.status == "done" and s.proposed_in > failed_in for s in self.planned_steps())
 
     def passing_would_prove_something(self) -> bool:
         """With nothing done, checks that never failed say nothing about what was reported."""

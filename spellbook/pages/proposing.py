@@ -174,7 +174,7 @@ def _read_form(form: QueryDict, existing: dict[str, Step]) -> Values:
     for key in form.getlist("step")[:MOST_STEPS]:
         old = existing.get(key)
         if old and old.is_fixed and f"{key}.kind" not in form:
-            steps.append(old.written | {"asset": old.asset.name})
+            steps.append(old.written)
             continue
         step: Values = {name: form.get(f"{key}.{name}", "") for name in _STEP_FIELDS}
         step |= {name: _lines(step[name]) for name in _ONE_A_LINE}

@@ -188,3 +188,10 @@ def test_each_ownerless_assets_own_chain_answers_for_it(world, shop):
     )
     proposal = shop.propose(job(name="publish", parameters={"day": "2027-03-01"}))
     assert sorted(world.asked(proposal)["fix"]) == ["director", "lead"]
+
+
+def test_rule_3_an_added_approver_stays_with_every_asset_of_a_replaced_job(world, shop):
+    sending = job("send", "publish", parameters={"day": "2027-03-01"})
+    proposal = shop.propose(sending | {"approvers": [email("governance")]})
+    world.revise(proposal, job("other", "rebuild"), checks=["priced"])
+    assert "governance" in world.asked(proposal)["other"]

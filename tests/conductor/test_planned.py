@@ -7,14 +7,18 @@ from approvals.models import Proposal
 from approvals.planned import ChangeDraft, EmergencyDraft, propose_change, record_emergency
 from approvals.undoing import UndoDraft, propose_undo
 from catalog.selectors import job_by_name
+from conductor import execution
 from conductor.endings import close_unverified
+from conductor.sweep import advance_incidents
+from conductor.verification import check_again
 from core.errors import Conflict, Forbidden, Invalid
 from core.schemas import parse
 from incidents.selectors import search_incidents
 from receipts import log
+from receipts.proof import rules
 from tests.conducting import MEND, grant, job, sql
 from tests.spellbook.test_every_route import bearer
-from tests.world import draft
+from tests.world import draft, manual
 
 
 def change(world, *steps, checks=(), by="analyst"):
@@ -199,3 +203,43 @@ def test_an_incident_fixed_by_hand_says_so_in_its_receipt(world, shop):
     assert (
         "Not approved beforehand" in world.browser("auditor").get(receipt.get_absolute_url()).text
     )
+
+
+def test_a_step_that_ends_after_another_failed_does_not_make_up_for_it(world, shop):
+    steps = [manual("broken"), manual("beside")]
+    proposal = change(world, *steps)
+    world.approve(proposal, "owner")
+    world.work()
+    world.report(proposal, key="broken", status="failed", note="It broke.")
+    world.report(proposal, key="beside")
+    world.revise(proposal, *steps, by="analyst", checks=[])
+    world.work()
+    assert world.status(proposal) == "failed"
+    world.revise(proposal, *steps, sql("instead"), by="analyst", checks=[])
+    world.approve(proposal, "owner")
+    world.work()
+    assert world.receipt(proposal.incident).payload.outcome == "completed"
+
+
+def test_checking_early_does_not_end_a_change_whose_access_is_live(world, shop):
+    proposal = change(world, grant(), checks=["has-rows"])
+    world.approve(proposal, "owner")
+    advance_incidents()
+    execution.work_on_one()
+    check_again(world.actor("analyst"), proposal.incident)
+    world.work()
+    assert (shop.guest_can_read(), world.status(proposal)) == (True, "running")
+
+
+def test_the_undo_of_a_disputed_emergency_leaves_a_log_that_holds(world, shop):
+    proposal = emergency(world, undo="Empty them again.")
+    world.deny(proposal, "lead")
+    world.work()
+    taking_back = propose_undo(world.actor("oncall"), proposal, UndoDraft())
+    world.approve(taking_back, "lead")
+    world.work()
+    world.report(taking_back, key="done")
+    world.work()
+    told = log.story(proposal.incident.log_subject).told
+    (step,) = rules.replay([each.entry for each in told]).planned_steps()
+    assert step.undone_by == taking_back.incident_id

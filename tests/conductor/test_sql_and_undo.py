@@ -6,8 +6,11 @@ import pytest
 from approvals import proposals
 from approvals.drafts import ProposalDraft
 from approvals.undoing import UndoDraft, propose_undo
+from conductor.verification import check_again
 from core.errors import Conflict, Forbidden, Invalid
 from core.schemas import parse
+from core.text import TEXT_LIMIT
+from incidents.selectors import search_incidents
 from receipts import log
 from receipts.models import Entry
 from spellbook.sweeping import tidy
@@ -252,3 +255,42 @@ def test_a_fix_that_is_still_moving_cannot_be_undone(world, shop):
     proposal = shop.carried_out(sql(), manual("then", "shop.prices", after=["fix"]))
     with pytest.raises(Conflict, match="“Step then” is still running"):
         undo(world, proposal)
+
+
+def test_a_table_whose_first_name_is_on_a_reading_connection_can_be_changed(world, shop):
+    world.apply(
+        connections=[{"name": "reading", "kind": "postgres", "url": "${WAREHOUSE_URL}"}],
+        assets=[{"name": "shop.prices", "connection": "reading"}],
+    )
+    proposal = shop.carried_out(sql(asset="shop.orders"))
+    assert (world.steps(proposal), shop.prices()) == ({"fix": "done"}, [100, 1, 1])
+
+
+def test_two_statements_on_the_same_rows_are_undone_together(world, shop):
+    doubling = sql("double", "UPDATE shop.prices SET cents = cents * 2", after=["fix"])
+    taking_back = undo(world, shop.carried_out(sql(), doubling))
+    assert shop.prices() == [200, 2, 2]
+    world.approve(taking_back, "owner")
+    world.work()
+    assert shop.prices() == [100, None, None]
+
+
+def test_a_long_reason_for_one_step_does_not_prevent_undoing_another(world, shop):
+    final = manual("last", "shop.prices", undo="", irreversible="x" * TEXT_LIMIT)
+    proposal = shop.carried_out(sql(), final)
+    world.report(proposal, key="last")
+    assert world.steps(undo(world, proposal)) == {"fix": "waiting"}
+
+
+def test_rule_9_a_pass_from_before_an_undo_does_not_count(clock, wait, world, shop):
+    world.run_check("priced")
+    incident = search_incidents().get()
+    proposal = shop.carried_out(sql(), manual("then", "shop.prices"), incident=incident)
+    proposals.withdraw(world.actor("bot"), proposal)
+    taking_back = undo(world, proposal)
+    check_again(world.actor("oncall"), incident)
+    wait(minutes=1)
+    world.approve(taking_back, "owner")
+    wait(minutes=1)
+    incident.refresh_from_db()
+    assert (shop.prices(), incident.phase) == ([100, None, None], "needs_fix")

@@ -10,6 +10,8 @@ from catalog.selectors import domain_by_name
 from catalog.specs import ChangeSpec
 from conductor import execution
 from conductor.playbooks.built_in import drafted_steps
+from conductor.sweep import advance_incidents
+from conductor.verification import check_again
 from core.errors import Forbidden, Invalid
 from incidents.models import CheckRun
 from incidents.selectors import search_incidents
@@ -249,3 +251,15 @@ def test_the_built_in_draft_holds_what_acts_soon_and_rebuilds_in_lineage_order(c
     oncall = world.browser("oncall")
     assert "Start from this draft" in oncall.get(incident.get_absolute_url()).text
     assert "Run a-pay" in oncall.get(f"/incidents/{incident.pk}/propose/?drafted").text
+
+
+def test_withdrawing_before_the_verdict_does_not_keep_a_class_open(world, shop):
+    shop.set_level(3)
+    shop.open_class(SQL_CLASS)
+    proposal = shop.propose(sql(statement="UPDATE shop.prices SET cents = 5 WHERE id = 1"))
+    advance_incidents()
+    execution.work_on_one()
+    proposals.withdraw(world.actor("bot"), proposal)
+    check_again(world.actor("oncall"), proposal.incident)
+    world.work()
+    assert (shop.prices()[0], shop.open_classes()) == (5, [])
