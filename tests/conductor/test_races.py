@@ -1,0 +1,121 @@
+"""The stop and the claim, on real threads with a connection each."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from django.db import connection, transaction
+
+from accounts import settings_log
+from approvals import autonomy, stop
+from approvals.models import Step
+from conductor import execution
+from conductor.sweep import advance_incidents
+from receipts.models import Entry
+from receipts.proof import events
+from tests.conducting import SQL_CLASS, job, sql
+from tests.world import together
+
+ADD_ONE = "UPDATE shop.prices SET cents = cents + 1 WHERE id = 1"
+
+
+def ready(shop, *steps):
+    proposal = shop.propose(*steps, checks=[])
+    if shop.world.requests(proposal):
+        shop.world.approve(proposal, "owner")
+    advance_incidents()
+    return proposal
+
+
+def stop_entry():
+    return Entry.objects.get(subject=settings_log.SUBJECT, event=events.StopPulled.event_name)
+
+
+@contextmanager
+def uncommitted(world):
+    """Yields a way to start a call on another thread, which says whether it then had to wait."""
+
+    def run(call):
+        try:
+            return call()
+        finally:
+            connection.close()
+
+    def has_to_wait(call):
+        started.append(pool.submit(run, call))
+        while not started[-1].done():
+            if world.warehouse.run("SELECT FROM pg_locks WHERE NOT granted").rowcount:
+                return True
+            time.sleep(0.005)
+        return False
+
+    started = []
+    with ThreadPoolExecutor(1) as pool, transaction.atomic():
+        yield has_to_wait
+    for each in started:
+        each.result()
+
+
+def test_rule_8_a_claim_waits_for_a_stop_that_is_committing_and_then_starts_nothing(world, shop):
+    proposal = ready(shop, sql(statement=ADD_ONE))
+    with uncommitted(world) as has_to_wait:
+        stop.pull(world.actor("oncall"), "Careful.")
+        assert has_to_wait(execution.work_on_one)
+    assert (world.steps(proposal), shop.prices()[0]) == ({"fix": "waiting"}, 100)
+
+
+def test_rule_8_the_stop_waits_for_a_claim_that_is_committing(world, shop):
+    proposal, oncall = ready(shop, job()), world.actor("oncall")
+    with uncommitted(world) as has_to_wait:
+        assert execution.claim(world.step(proposal))
+        assert has_to_wait(lambda: stop.pull(oncall, "Careful."))
+    (start,) = world.events(proposal.incident, events.StepStarted)
+    assert start.event.settings_version == stop_entry().number - 1
+
+
+def test_rule_8_with_workers_racing_it_no_step_starts_after_the_stop_commits(world, shop):
+    proposal, oncall = ready(shop, *map(job, "abcde")), world.actor("oncall")
+    shop.prefect.is_answering.clear()  # So that some steps are sure to be left.
+
+    def work():
+        while execution.work_on_one():
+            pass
+
+    def pull():
+        try:
+            while not shop.prefect.calls:
+                time.sleep(0.001)
+            stop.pull(oncall, "Careful.")
+            return set(Step.objects.exclude(attempt="").values_list("attempt", flat=True))
+        finally:
+            shop.prefect.is_answering.set()
+
+    *_, begun_by_then = together(work, work, work, pull)
+    shop.work()
+    starts = [told.event for told in world.events(proposal.incident, events.StepStarted)]
+    assert 1 <= len(starts) == len(shop.ran) <= 3
+    assert max(start.settings_version for start in starts) < stop_entry().number
+    keys = {run["idempotency_key"] for run in shop.prefect.runs.values()}
+    assert keys == {f"spellbook-{attempt}" for attempt in begun_by_then}
+
+
+def test_rule_11_of_two_workers_that_claim_one_step_one_gets_it(world, shop):
+    proposal = ready(shop, sql(statement=ADD_ONE))
+    step = world.step(proposal)
+    with uncommitted(world) as has_to_wait:
+        runner = execution.claim(step)
+        assert has_to_wait(execution.work_on_one)
+    assert shop.prices()[0] == 100
+    execution.start(runner)
+    assert (world.steps(proposal), shop.prices()[0]) == ({"fix": "done"}, 101)
+    assert len(world.events(proposal.incident, events.StepStarted)) == 1
+
+
+def test_rule_7_an_unasked_claim_waits_for_a_failure_that_is_closing_its_class(world, shop):
+    shop.set_level(3)
+    shop.open_class(SQL_CLASS)
+    proposal = ready(shop, sql(statement=ADD_ONE))
+    with uncommitted(world) as has_to_wait:
+        autonomy.close_classes_of([world.step(proposal)], "Another such step failed.")
+        assert has_to_wait(execution.work_on_one)
+    assert (world.asked(proposal), shop.prices()[0]) == ({"fix": ["owner"]}, 100)
