@@ -29,7 +29,8 @@ class JobSpec(Input):
     connection: Line
     # A dbt Cloud job is a number.
     runs: Annotated[Text, BeforeValidator(lambda v: str(v) if type(v) is int else v)]
-    writes: Names = Field(min_length=1)
+    writes: Names = []
+    tests: Names = []
     parameters: dict[ParameterName, Parameter] = Field({}, max_length=50)
     rerunnable: bool = False
     undo: Line | None = None
@@ -39,7 +40,17 @@ class JobSpec(Input):
 
     @model_validator(mode="after")
     def _undo_comes_first(self) -> Self:
-        if sum(map(bool, (self.rerunnable, self.undo, self.irreversible))) != 1:
+        undos = sum(map(bool, (self.rerunnable, self.undo, self.irreversible)))
+        if bool(self.writes) == bool(self.tests):
+            raise ValueError(
+                "needs exactly one of: writes (the assets that it changes), "
+                "or tests (the assets whose dbt tests it runs, changing nothing)."
+            )
+        if self.tests and undos:
+            raise ValueError("only tests, so it takes no rerunnable, undo or irreversible.")
+        if self.tests and any(each.default is None for each in self.parameters.values()):
+            raise ValueError("only tests, so nobody gives it parameters. Give each a default.")
+        if self.writes and undos != 1:
             raise ValueError(
                 "needs exactly one of: rerunnable (it only derives data from its inputs), "
                 "undo (another job), or irreversible (the reason why there is no undo)."
@@ -56,8 +67,13 @@ def save_job(actor: Actor, spec: JobSpec) -> None:
         with at_field("runs"):
             try:
                 system.check_listing(spec.runs, spec.parameters)
+                if spec.tests:
+                    system.check_only_tests(spec.runs)
             except ValueError as error:
                 raise Invalid(str(error)) from None
+        # Steps and other jobs' undos may name it.
+        if spec.tests and Job.objects.filter(name=spec.name, tests=None).exists():
+            raise Invalid(f"“{spec.name}” is a job that writes. Give one that tests a new name.")
         listed = {
             name: each.model_dump(exclude_defaults=True) for name, each in spec.parameters.items()
         }
@@ -75,6 +91,7 @@ def save_job(actor: Actor, spec: JobSpec) -> None:
             },
         )
         job.writes.set(each_at_field("writes", spec.writes, asset_by_name))
+        job.tests.set(each_at_field("tests", spec.tests, asset_by_name))
 
 
 def save_undo(actor: Actor, spec: JobSpec) -> None:
@@ -106,6 +123,7 @@ def _describe(name: str) -> Described:
         "connection": job.connection.name,
         "runs": job.runs,
         "writes": sorted(job.writes.values_list("name", flat=True)),
+        "tests": sorted(job.tests.values_list("name", flat=True)),
         "parameters": job.parameters,
         "rerunnable": job.is_rerunnable,
         "undo": job.undo.name if job.undo else "",

@@ -194,6 +194,8 @@ class Job(models.Model):
     runs = models.TextField()
     parameters = models.JSONField(default=dict)
     writes = models.ManyToManyField(Asset, related_name="jobs")
+    # A job has these or `writes`. With these it changes nothing, and is never a step.
+    tests = models.ManyToManyField(Asset, related_name="test_jobs")
     is_rerunnable = models.BooleanField(default=False)
     undo = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     irreversible = models.TextField(blank=True)

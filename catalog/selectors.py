@@ -54,13 +54,19 @@ def domain_by_name(name: str) -> Domain:
 
 
 def jobs() -> QuerySet[Job]:
-    listed = Job.objects.filter(is_retired=False).select_related("connection", "undo")
+    """Those that a step may start."""
+    listed = Job.objects.filter(is_retired=False, tests=None).select_related("connection", "undo")
     return listed.order_by("name")
 
 
 def job_by_name(name: str) -> Job:
     if job := jobs().filter(name=name).first():
         return job
+    if Job.objects.filter(name=name, is_retired=False).exists():
+        raise NotFound(
+            f"“{name}” only runs tests, so it cannot be a step. "
+            "Name a test among the checks or gates, and Spellbook runs the job itself."
+        )
     remedy = "Only jobs that the settings list can be started."
     raise NotFound(f"{unknown('job', name, jobs().values_list('name', flat=True))} {remedy}")
 

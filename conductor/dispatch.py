@@ -10,9 +10,9 @@ from accounts.actors import WORKER
 from approvals import autonomy, content, eligibility, levels, seats, steps, stop, upkeep
 from approvals.models import Proposal, Step
 from approvals.selectors import steps_under_way
+from conductor import retests
 from core.locks import try_lock
 from core.text import counted, listing
-from incidents.checks.queue import request_runs
 from incidents.checks.selectors import CheckState
 from incidents.models import CheckRun, Incident
 from receipts import log
@@ -111,11 +111,12 @@ def _passed_gates(step: Step, earlier: list[Step]) -> list[Measurement]:
     for gate in step.content.gates:
         state = CheckState.of(gate)
         run = state.run
+        keeps = GATE_KEEPS if gate.sources else retests.job_for(gate) and retests.GATE_KEEPS
         is_fresh = (
             run is not None
             and run.started_at is not None
             and run.finished_at is not None
-            and (not gate.sources or run.finished_at >= timezone.now() - GATE_KEEPS)
+            and (not keeps or run.finished_at >= timezone.now() - keeps)
             and (turn_came is None or run.started_at >= turn_came)
         )
         if run and is_fresh and run.passed:
@@ -123,7 +124,7 @@ def _passed_gates(step: Step, earlier: list[Step]) -> list[Measurement]:
         else:
             waiting.append(gate)
         if not is_fresh and not state.is_running:
-            request_runs([gate], CheckRun.Purpose.GATE, step.proposal.incident)
+            retests.request_checks([gate], CheckRun.Purpose.GATE, step.proposal.incident)
     if waiting:
         raise HeldUp(f"Waiting for {listing(gate.name for gate in waiting)} to pass.")
     return passed

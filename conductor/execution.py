@@ -18,6 +18,7 @@ from approvals import steps, upkeep
 from approvals.models import Step
 from conductor import dispatch, reports
 from conductor.models import Execution
+from conductor.polling import UNKNOWN_AFTER_SILENCE, next_look
 from conductor.runners import RUNNERS
 from conductor.runners.base import Runner
 from connectors.jobs.base import Run
@@ -27,9 +28,6 @@ from core.text import LINE_LIMIT, TEXT_LIMIT, clean_text, printable, shorten
 from receipts.proof import events
 
 logger = logging.getLogger(__name__)
-# A run is polled after a tenth of its age, within these.
-SOONEST_LOOK, LATEST_LOOK = timedelta(seconds=1), timedelta(seconds=30)
-UNKNOWN_AFTER_SILENCE = timedelta(minutes=2)
 
 
 def _ready() -> QuerySet[Step]:
@@ -138,8 +136,7 @@ def _record(runner: Runner, answer: Run | str) -> None:
         steps.record(
             WORKER, step, events.StepLaunched, run=shorten(run.id, LINE_LIMIT), link=run.link
         )
-    pause = min(max((now - (step.started_at or now)) / 10, SOONEST_LOOK), LATEST_LOOK)
-    execution.lease_until = now + pause
+    execution.lease_until = next_look(step.started_at)
     if run.status == "done" or run.status == "failed":
         execution.lease_until = None
         if run.status == "failed" and execution.cancel_asked_by:

@@ -11,8 +11,8 @@ from accounts.models import Scope
 from approvals import access, autonomy, upkeep
 from approvals.models import Proposal, Step
 from conductor.endings import end_incident
+from conductor.retests import request_checks
 from core.errors import Invalid
-from incidents.checks.queue import request_runs
 from incidents.checks.selectors import latest_runs
 from incidents.models import CheckRun, Incident, Phase
 from incidents.selectors import lock_open_incident
@@ -34,7 +34,7 @@ def check_again(actor: Actor, incident: Incident) -> None:
     grants = access.live_grants().filter(step__proposal__incident=incident)
     is_under_way = is_under_way or (not incident.is_alarm and grants.exists())
     if is_under_way or not log.story(incident.log_subject).passing_would_prove_something():
-        request_runs(proof, CheckRun.Purpose.BASELINE, incident)
+        request_checks(proof, CheckRun.Purpose.BASELINE, incident)
     elif incident.phase != Phase.VERIFYING:
         begin(actor, incident, proposal)
 
@@ -44,12 +44,19 @@ def begin(actor: Actor, incident: Incident, proposal: Proposal | None) -> None:
     event = events.VerificationStarted(checks=[check.name for check in proof])
     entry = log.append(incident.log_subject, actor.frozen(), event)
     # Another machine's clock may be ahead of this one's.
-    incident.verifying_since = max(entry.at, last_step_end(incident) or entry.at)
+    last_end = last_step_end(incident)
+    incident.verifying_since = max(entry.at, last_end or entry.at)
     incident.phase = Phase.VERIFYING
     incident.save(update_fields=["verifying_since", "phase"])
     if proposal:
         upkeep.set_status(proposal, Proposal.Status.VERIFYING)
-    request_runs([check.definition for check in proof], CheckRun.Purpose.VERIFICATION, incident)
+    wanted = [check.definition for check in proof]
+    if actor == WORKER:
+        # A report that already counts is not worth a job.
+        reported = latest_runs([each for each in wanted if not each.sources], last_end)
+        passed = {digest for digest, run in reported.items() if run.passed}
+        wanted = [each for each in wanted if each.digest() not in passed]
+    request_checks(wanted, CheckRun.Purpose.VERIFICATION, incident)
 
 
 def last_step_end(incident: Incident) -> datetime | None:
@@ -69,14 +76,14 @@ def conclude(incident: Incident, proposal: Proposal | None) -> None:
     if incident.runs.filter(purpose=CheckRun.Purpose.VERIFICATION, finished_at=None).exists():
         return
     proof = [check.definition for check in incident.proof.all()]
-    # Another tool cannot be asked to run. Its next report after the last step is waited for.
+    # Another tool's report counts from the last step. Without a job that tests, it is waited for.
     last_end = last_step_end(incident)
     since = max(filter(None, [incident.verifying_since, last_end]), default=None)
     found = latest_runs([each for each in proof if each.sources], since)
     found |= latest_runs([each for each in proof if not each.sources], last_end)
     latest = [found.get(definition.digest()) for definition in proof]
     if missing := [each for each, run in zip(proof, latest, strict=True) if run is None]:
-        request_runs(missing, CheckRun.Purpose.VERIFICATION, incident)
+        request_checks(missing, CheckRun.Purpose.VERIFICATION, incident)
         return
     measurements = [run.measurement() for run in latest if run]
     story = log.story(incident.log_subject)

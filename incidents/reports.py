@@ -6,14 +6,30 @@ from django.db import transaction
 
 from accounts.actors import Actor
 from catalog.findings import Finding
+from catalog.imports.recording import Imported, claim_new
 from catalog.models import Asset
 from core.locks import lock
+from core.wake import wake
 from incidents import signals
 from incidents.checks.kinds.base import Verdict
 from incidents.checks.queue import request_runs
 from incidents.checks.selectors import checks, definitions_in_use, freeze
 from incidents.merging import SIGNALS_LOCK
 from incidents.models import Check, CheckRun
+
+
+@transaction.atomic
+def pass_on(actor: Actor, imported: Imported) -> tuple[list[Finding], list[int]]:
+    """Receive an import's new findings. Return them, and the incidents opened or joined.
+
+    Call it after the catalog's transaction, which may hold the settings' lock: that comes after an
+    incident's. If this one fails, importing again passes the results on.
+    """
+    new = claim_new(actor, imported) if imported.reports else []
+    findings = [finding for report in new for finding in report.findings]
+    written = sorted({pk for report in new for pk in report.written_asset_ids})
+    wake()
+    return findings, receive(actor, findings, written) if findings or written else []
 
 
 @transaction.atomic

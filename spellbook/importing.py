@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Self
 
 from django.core.files.uploadedfile import UploadedFile
-from django.db import transaction
 from pydantic import BaseModel, Field
 
 from accounts.actors import Actor
@@ -17,7 +16,6 @@ from connectors.dbt.artifacts import Artifacts, read_artifacts
 from connectors.openlineage import Event
 from core.links import absolute
 from core.text import counted, listing, printable
-from core.wake import wake
 from incidents import reports
 from incidents.models import Incident
 
@@ -81,14 +79,7 @@ def uploaded_artifacts(files: Iterable[UploadedFile]) -> Artifacts:
 
 
 def _finish(actor: Actor, imported: recording.Imported) -> Outcome:
-    # A transaction of its own: the catalog's may hold the settings' lock, which comes after an
-    # incident's. If this one fails, importing again passes the results on.
-    with transaction.atomic():
-        new = recording.claim_new(actor, imported) if imported.reports else []
-        findings = [finding for report in new for finding in report.findings]
-        written = sorted({pk for report in new for pk in report.written_asset_ids})
-        incident_ids = reports.receive(actor, findings, written) if findings or written else []
-        wake()
+    findings, incident_ids = reports.pass_on(actor, imported)
     incidents = Incident.objects.filter(pk__in=incident_ids).order_by("pk")
     return Outcome(
         **imported.as_event().model_dump(),

@@ -19,7 +19,7 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 
 @app.task(name=SWEEP_TASK)
 def sweep(is_scheduled: bool = False) -> None:
-    from conductor import execution, revoking
+    from conductor import execution, retests, revoking
     from conductor.playbooks import running as playbooks
     from incidents.checks.queue import claimable_runs
     from integrations.sending import services_with_work
@@ -40,6 +40,8 @@ def sweep(is_scheduled: bool = False) -> None:
         export_spans.apply_async(expires=10)
     for _ in range(min(execution.waiting_count(), app.conf.worker_concurrency)):
         run_steps.apply_async(expires=10)
+    if retests.due().exists():
+        run_retests.apply_async(expires=10)
     for _ in revoking.due_grants()[: app.conf.worker_concurrency // 2]:
         revoke.apply_async(expires=10)
     if playbooks.waiting().exists():
@@ -49,6 +51,14 @@ def sweep(is_scheduled: bool = False) -> None:
 @app.task(name="spellbook.run_steps", queue="slow")
 def run_steps() -> None:
     from conductor.execution import work_on_one
+
+    while work_on_one():
+        pass
+
+
+@app.task(name="spellbook.run_retests", queue="slow")
+def run_retests() -> None:
+    from conductor.retests import work_on_one
 
     while work_on_one():
         pass

@@ -12,7 +12,7 @@ from accounts.tokens import actor_for_token, issue_token
 from approvals import decisions, proposals, selectors
 from approvals.drafts import ProposalDraft
 from approvals.models import Proposal, Request
-from conductor import execution
+from conductor import execution, retests
 from conductor.playbooks import running as playbooks
 from conductor.reports import report_step
 from conductor.revoking import due_grants, revoke_one
@@ -117,6 +117,7 @@ def together(*calls):
 
 
 WORKERS = [
+    (lambda: retests.due().exists(), retests.work_on_one),
     (lambda: playbooks.waiting().exists(), playbooks.run_playbooks),
     (execution.waiting_count, execution.work_on_one),
     (lambda: due_grants().exists(), revoke_one),

@@ -6,9 +6,10 @@ from catalog.imports.dbt_manifest import import_manifest
 from catalog.imports.differences import set_columns
 from catalog.imports.recording import Imported, importing
 from catalog.models import DbtTest, Definition
-from connectors.dbt.artifacts import Artifacts
+from connectors.dbt.artifacts import Artifacts, read_artifacts
 from connectors.dbt.results import Catalog
 from core.errors import Invalid
+from core.files import decode
 
 _PREFIX = "dbt:"
 
@@ -24,6 +25,15 @@ def import_dbt(actor: Actor, artifacts: Artifacts) -> Imported:
         dbt_results.add_reports(artifacts, imported)
         defined = Definition.objects.filter(origin=imported.source).values_list("asset", flat=True)
         imported.owners_filled = ownership.fill_in(actor, defined)
+    return imported
+
+
+def read_own_results(content: bytes) -> Imported:
+    """The run_results.json of a run that Spellbook started. It changes nothing in the catalog."""
+    label = "run_results.json"
+    artifacts = read_artifacts([(label, decode(content, label))])
+    imported = Imported(_origin_of(artifacts))
+    dbt_results.add_reports(artifacts, imported)
     return imported
 
 

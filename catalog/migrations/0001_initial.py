@@ -335,6 +335,7 @@ class Migration(migrations.Migration):
                         to="catalog.connection",
                     ),
                 ),
+                ("tests", models.ManyToManyField(related_name="test_jobs", to="catalog.asset")),
                 (
                     "undo",
                     models.ForeignKey(

@@ -7,6 +7,8 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ("approvals", "0001_initial"),
+        ("catalog", "0001_initial"),
+        ("incidents", "0001_initial"),
     ]
 
     operations = [
@@ -21,6 +23,36 @@ class Migration(migrations.Migration):
                 ),
                 ("name", models.TextField(unique=True)),
                 ("spec", models.JSONField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Retest",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("connection", models.JSONField()),
+                ("runs", models.TextField()),
+                ("parameters", models.JSONField()),
+                ("attempt", models.TextField(blank=True)),
+                ("attempts", models.PositiveSmallIntegerField(default=0)),
+                ("machine", models.TextField(blank=True)),
+                ("run_id", models.TextField(blank=True)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("heard_at", models.DateTimeField(null=True)),
+                ("lease_until", models.DateTimeField()),
+                ("check_runs", models.ManyToManyField(related_name="+", to="incidents.checkrun")),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="catalog.job",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(

@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 
 from django.conf import settings
 from django.utils import timezone
 
 from catalog.models import Job
+from conductor.results import import_results
 from conductor.runners.base import Runner, approved_connection
 from connectors.jobs.base import JobSystem, Launch, NotStarted, Run
 from core.durations import format_duration
@@ -29,7 +31,7 @@ class JobRunner(Runner):
 
     def start(self) -> Run:
         try:
-            return self._system.start(self._launch)
+            return _imported(self._system.start(self._launch))
         except NotStarted as error:
             return Run("failed", f"It did not start. {error}")
 
@@ -39,10 +41,15 @@ class JobRunner(Runner):
         if run.status == "running" and now - (self.step.started_at or now) > timeout:
             said = f"It has not ended in {format_duration(timeout)}. {run.summary}"
             return Run("unknown", said, run.id, run.link)
-        return run
+        return _imported(run)
 
     def can_cancel(self) -> bool:
         return self._system.can_cancel
 
     def cancel(self) -> None:
         self._system.cancel(self._launch, self.execution.run_id)
+
+
+def _imported(run: Run) -> Run:
+    """Before the step's ending is recorded, so that a worker's death in between loses neither."""
+    return replace(run, summary=import_results(run)[1])

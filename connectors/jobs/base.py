@@ -55,6 +55,10 @@ class JobSystem(Connector):
         """Raise ValueError if this system could never run that. Calls nothing."""
         raise NotImplementedError
 
+    def check_only_tests(self, runs: str) -> None:
+        """Raise ValueError unless that may be listed as a job that only runs dbt tests."""
+        raise ValueError("Only a job on dbt Core or dbt Cloud returns the results of its tests.")
+
     def check_values(self, parameters: Mapping[str, JsonValue]) -> None:
         """Raise ValueError for a value that this system would run as code. `start` checks too."""
 

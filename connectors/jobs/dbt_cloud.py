@@ -44,6 +44,9 @@ class DbtCloudConnection(dbt.DbtSystem):
         if not re.fullmatch("[1-9][0-9]{0,18}", runs):
             raise ValueError("A dbt Cloud job is named by its id, the number in its address.")
 
+    def check_only_tests(self, runs: str) -> None:
+        """Its steps are kept in dbt Cloud, so this is the admin's word."""
+
     def start(self, launch: Launch) -> Run:
         with preparing():
             self.check_values(launch.parameters)

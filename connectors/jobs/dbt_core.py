@@ -96,6 +96,14 @@ class DbtCoreConnection(dbt.DbtSystem):
     def check_listing(self, runs: str, parameters: Collection[str]) -> None:
         _arguments(runs)
 
+    def check_only_tests(self, runs: str) -> None:
+        command, *options = _arguments(runs)
+        if command != "test" or "--store-failures" in options:
+            raise ValueError(
+                "A job that only tests must change nothing, like “test --select orders”. "
+                "No other command will do, nor --store-failures."
+            )
+
     def start(self, launch: Launch) -> Run:
         local = _local(launch)
         if not local.folder.exists():

@@ -82,7 +82,7 @@ def _record(runs: list[CheckRun], results: dict[str, Measured]) -> None:
         groups[run.incident_id, run.purpose].append(run)
     for (incident_id, purpose), group in groups.items():
         if incident_id:
-            _record_incident_runs(incident_id, group)
+            record_incident_runs(incident_id, group)
         elif purpose == CheckRun.Purpose.PROBE:
             for run in group:
                 _finish(run)
@@ -114,7 +114,7 @@ def _record_monitor_runs(runs: list[CheckRun]) -> None:
 
 
 @transaction.atomic
-def _record_incident_runs(incident_id: int, runs: list[CheckRun]) -> None:
+def record_incident_runs(incident_id: int, runs: list[CheckRun]) -> None:
     incident = lock_incident(incident_id)
     finished = [run for run in runs if _finish(run)]
     # Gates and verifications are logged with the start or the verdict that rests on them.

@@ -8,6 +8,7 @@ from accounts.actors import Actor
 from approvals import holds
 from approvals.models import Hold, Proposal
 from approvals.undoing import undoable
+from conductor.retests import job_for
 from conductor.verification import check_again
 from incidents import actions
 from incidents.checks.selectors import proof_states
@@ -58,7 +59,10 @@ def shared_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
         "diagnosis": story.last(events.Diagnosed),
         "checks": checks,
         # Where all are another tool's, the button is only of use once they have passed.
-        "any_runnable": any(check.definition.sources or check.passed for check in checks),
+        "any_runnable": any(
+            check.definition.sources or check.passed or job_for(check.definition)
+            for check in checks
+        ),
         "any_failing": any(check.status == "failed" for check in checks),
         "checks_passed": [check for check in checks if check.passed],
         "checks_not_passed": [check for check in checks if not check.passed],
