@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 DEMO ?= freight
 
-run: .venv/installed  ## Set up, and open a demo: DEMO=freight, catalog or payments
+run: .venv/installed $(if $(filter catalog,$(DEMO)),.venv/installed-demo)  ## Set up, and open a demo: DEMO=freight, catalog or payments
 	$(BIN)/python manage.py demo $(DEMO) --open --install-servers $(if $(PORT),--port $(PORT))
 
 test: .venv/installed-dev browser  ## Run the tests. ARGS go to pytest
@@ -33,6 +33,7 @@ COMPILE = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-vers
 requirements: $(BIN)/uv
 	$(COMPILE) --extra dev --output-file requirements-dev.txt
 	$(COMPILE) --constraint requirements-dev.txt --output-file requirements.txt
+	$(COMPILE) --constraint requirements-dev.txt --extra demo --output-file requirements-demo.txt
 
 HAS_BROWSER = command -v chromium || command -v chromium-browser || command -v google-chrome
 browser: .venv/installed-dev debian-browser
@@ -61,6 +62,10 @@ INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python --requirement $< 
 	$(INSTALL)
 	touch $@
 
+.venv/installed-demo: requirements-demo.txt | $(BIN)/uv
+	$(INSTALL)
+	touch $@
+
 .venv/installed-dev: requirements-dev.txt | $(BIN)/uv
 	$(INSTALL)
-	touch $@ .venv/installed
+	touch $@ .venv/installed .venv/installed-demo

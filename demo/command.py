@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
+from importlib import metadata
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,6 +29,8 @@ say = partial(print, flush=True)
 
 
 def demo(arguments: Namespace) -> int:
+    if arguments.name == "catalog":
+        _require_dbt()
     out = _output_folder(arguments)
     home = demo_home(arguments.name, is_played=arguments.play)
     for name in [name for name in os.environ if name.startswith(_NOT_INHERITED)]:
@@ -65,6 +68,16 @@ def demo(arguments: Namespace) -> int:
     except KeyboardInterrupt:
         pass
     return 130 if arguments.play else 0
+
+
+def _require_dbt() -> None:
+    try:
+        metadata.version("dbt-postgres")
+    except metadata.PackageNotFoundError:
+        raise SpellbookError(
+            "The catalog demo runs real dbt Core, which is not installed. In Spellbook's folder, "
+            "run `make run DEMO=catalog`, or install its extra: `pipx install --force '.[demo]'`."
+        ) from None
 
 
 def _output_folder(arguments: Namespace) -> Path | None:

@@ -70,12 +70,13 @@ class Player:
         for step in proposal["steps"]:
             if step["status"] == "running" and step["key"] in self._scenario.steps:
                 owner, outside = step["requests"][0], self._scenario.steps[step["key"]]
-                self._become(owner["approver"])
+                doer = outside.by or owner["approver"]
+                self._become(doer)
                 self._visitor.press(owner["url"], "outside", f"step:{step['key']}")
                 self._visitor.press(
                     owner["url"], "action", "done", note=f"Done in {outside.system}."
                 )
-                self._say(f"{owner['approver']} carried out “{step['title']}”.")
+                self._say(f"{doer} carried out “{step['title']}”.")
                 return
 
     def _release_holds(self, proposal: dict[str, Any]) -> None:

@@ -24,6 +24,8 @@ class OutsideAction:
     """Harmless when pressed twice."""
     state: Callable[[], str]
     """One sentence on how that system stands now."""
+    by: str = ""
+    """The email address of the step's assignee, if it has one."""
 
 
 def sql_action(system: str, label: str, sql: str, state_sql: str) -> OutsideAction:

@@ -22,6 +22,10 @@ def create(sql: str) -> None:
     )
 
 
+def reader_url() -> str:
+    return os.environ[READER_VARIABLE]
+
+
 def run(sql: str) -> None:
     with _connect() as warehouse:
         warehouse.execute(sql)

@@ -27,6 +27,10 @@ def pins(name):
     ("file", "wanted"),
     [
         ("requirements.txt", PROJECT["dependencies"]),
+        (
+            "requirements-demo.txt",
+            PROJECT["dependencies"] + PROJECT["optional-dependencies"]["demo"],
+        ),
         ("requirements-dev.txt", PROJECT["dependencies"] + PROJECT["optional-dependencies"]["dev"]),
     ],
 )

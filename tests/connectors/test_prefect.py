@@ -10,8 +10,12 @@ from connectors import http
 from connectors.errors import ConnectorError, Refused
 from connectors.jobs.base import NotStarted
 from connectors.jobs.prefect import PrefectConnection
+from demo.catalog import estate
+from demo.catalog.systems import reindex
+from demo.stand_ins.elasticsearch import ElasticsearchStandIn
 from demo.stand_ins.prefect import PrefectStandIn
 from demo.stand_ins.server import Reply
+from tests.conducting import job
 from tests.connectors.launches import ending, interfere, launch_of, until
 
 JOB = "re build/prød"
@@ -127,6 +131,38 @@ def test_a_real_flow_that_swallows_a_failed_task_has_failed(real_prefect):
     until(lambda: system.look(launch, run.id).status == "failed")
 
     assert system.look(launch, run.id).summary == "The flow completed, but 1 task failed."
+
+
+def test_the_catalog_demos_reindex_is_conducted_through_a_real_server(world, real_prefect):
+    world.warehouse.run(
+        "CREATE SCHEMA analytics; CREATE TABLE analytics.product_docs AS"
+        " SELECT n AS sku, 'A lamp' AS body, now() AS updated_at FROM generate_series(1, 3) AS n"
+    )
+    checks = ["index-count-matches", "index-newest-matches"]
+    shop = estate.settings() | {"connections": [real_prefect.config]}
+    shop["domains"][0] |= {"page": None}
+    shop["jobs"] = [each for each in shop["jobs"] if each["connection"] == "prefect"]
+    with closing(ElasticsearchStandIn()) as search, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEARCH_KEY", search.api_key)
+        shop["connections"].append(
+            {"name": "search", "kind": "elasticsearch", "url": search.address}
+            | {"api_key": "${SEARCH_KEY}"}
+        )
+        world.apply(**shop)
+        search.indices[estate.INDEX] = []
+        real_prefect.deploy(
+            estate.REINDEX_FLOW, {}, lambda: reindex(search, world.warehouse.owner_url)
+        )
+        incident = world.open(estate.INDEX, "The index is stale")
+        proposal = world.propose(job(name="reindex-products"), incident=incident, checks=checks)
+        world.approve(proposal, "search")
+
+        until(lambda: world.work() or world.status(proposal) not in ("pending", "running"))
+
+    world.warehouse.run("DROP SCHEMA analytics CASCADE")
+    assert (world.status(proposal), len(search.indices[estate.INDEX])) == ("verified", 3)
+    (step,) = world.receipt(incident).story.started_steps()
+    assert step.ended.event.link.startswith(real_prefect.api_url.removesuffix("/api"))
 
 
 def test_failed_tasks_are_counted_over_pages_and_only_for_the_last_try(stand_in):

@@ -1,0 +1,95 @@
+"""The shop's settings, in the shape of a settings file."""
+
+from typing import Any
+
+from demo.warehouse import READER_VARIABLE
+
+PRODUCTS, ANALYTICS = "products@example.com", "analytics@example.com"
+SEARCH, LEAD, AUDITOR = "search@example.com", "lead@example.com", "auditor@example.com"
+AGENT = "triage-bot"
+INDEX, ASSISTANT, REINDEX_FLOW = "products-rag", "shop-assistant", "reindex-products/nightly"
+
+
+def _asset(name: str, kind: str, owner: str, **more: Any) -> dict[str, Any]:
+    return {"name": name, "kind": kind, "domain": "catalog", "owner": owner, **more}
+
+
+def _model(name: str, owner: str) -> dict[str, Any]:
+    return _asset(name, "model", owner, connection="warehouse", table=f"analytics.{name}")
+
+
+def _parity(name: str, other: str, **more: str) -> dict[str, Any]:
+    return {"name": name, "asset": INDEX, "kind": "parity", "other": other, **more}
+
+
+def settings() -> dict[str, Any]:
+    return {
+        "people": [
+            {"email": PRODUCTS, "slack": "U0PRODUCTS", "name": "Product data owner"},
+            {"email": ANALYTICS, "slack": "U0ANALYTICS", "name": "Analytics engineer"},
+            {"email": SEARCH, "slack": "U0SEARCH", "name": "Search owner"},
+            {"email": LEAD, "slack": "U0LEAD", "name": "Data lead", "admin": True},
+            {"email": AUDITOR, "slack": "U0AUDITOR", "name": "Auditor", "role": "auditor"},
+        ],
+        "agents": [{"name": AGENT}],
+        "connections": [
+            {"name": "warehouse", "kind": "postgres", "url": f"${{{READER_VARIABLE}}}"}
+        ],
+        "domains": [
+            {
+                "name": "catalog",
+                "autonomy": "L2",
+                "answer_within": "30m",
+                "escalate_to": [LEAD],
+                "channel": "#catalog-data",
+                "page": "pagerduty",
+            }
+        ],
+        # dbt supplies the lineage between its models, and their tests.
+        "assets": [
+            _asset("akeneo", "app", PRODUCTS, writes="raw.akeneo_products"),
+            _asset("raw.akeneo_products", "table", PRODUCTS, connection="warehouse"),
+            _model("stg_products", PRODUCTS),
+            _model("product_docs", ANALYTICS),
+            _asset(INDEX, "index", SEARCH, reads="product_docs", connection="search"),
+            _asset(ASSISTANT, "app", SEARCH, reads=INDEX),
+            _asset("merchandising-dashboard", "dashboard", LEAD, reads="product_docs"),
+        ],
+        "jobs": [
+            {
+                "name": "rebuild-products",
+                "description": "Builds and tests the two product models.",
+                "connection": "dbt",
+                "runs": "build --select stg_products product_docs",
+                "writes": ["stg_products", "product_docs"],
+                "rerunnable": True,
+            },
+            {
+                "name": "test-products",
+                "connection": "dbt",
+                "runs": "test --select stg_products",
+                "tests": ["stg_products"],
+            },
+            {
+                "name": "reindex-products",
+                "description": "Copies product_docs into the search index.",
+                "connection": "prefect",
+                "runs": REINDEX_FLOW,
+                "writes": [INDEX],
+                "rerunnable": True,
+            },
+        ],
+        "checks": [
+            _parity("index-count-matches", "product_docs"),
+            _parity("index-newest-matches", "product_docs", compare="newest", column="updated_at"),
+            # While dbt skips product_docs, the index agrees with it. Only these two see the gap.
+            _parity("index-has-every-product", "raw.akeneo_products"),
+            {
+                "name": "index-is-fresh",
+                "asset": INDEX,
+                "kind": "freshness",
+                "column": "updated_at",
+                "max_age": "26h",
+            },
+        ],
+    }

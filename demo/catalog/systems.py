@@ -1,0 +1,103 @@
+"""The shop's Akeneo, Prefect, Elasticsearch and Kibana, and its last two nights."""
+
+from functools import cache
+from typing import Any
+
+import psycopg
+from psycopg.rows import dict_row
+
+from core.links import absolute
+from demo import sources, warehouse
+from demo.catalog import analytics
+from demo.catalog.estate import ASSISTANT, INDEX, REINDEX_FLOW
+from demo.clients import wait_for
+from demo.stand_ins.akeneo import AkeneoStandIn
+from demo.stand_ins.elasticsearch import ElasticsearchStandIn
+from demo.stand_ins.kibana import KibanaStandIn
+from demo.stand_ins.prefect import PrefectStandIn
+
+_RULE = "The shop assistant is giving fallback answers"
+# The sync adds a column for a new attribute, and copies the products that have changed.
+_NIGHTLY_SYNC = """
+    ALTER TABLE raw.akeneo_products ADD price numeric;
+    INSERT INTO raw.akeneo_products (sku, name, price, updated_at)
+    SELECT sku, name, price, updated_at FROM akeneo.products
+    WHERE updated_at > (SELECT max(updated_at) FROM raw.akeneo_products)
+"""
+
+
+@cache
+def _akeneo() -> AkeneoStandIn:
+    return AkeneoStandIn({"name": "text", "price_eur": "number"})
+
+
+_search, _kibana = cache(ElasticsearchStandIn), cache(KibanaStandIn)
+
+
+def reindex(search: ElasticsearchStandIn, warehouse_url: str) -> None:
+    with psycopg.connect(warehouse_url, row_factory=dict_row) as source:
+        documents = source.execute("SELECT sku, body, updated_at FROM analytics.product_docs")
+        search.indices[INDEX] = documents.fetchall()
+
+
+def _reindex_flow() -> None:
+    reindex(_search(), warehouse.reader_url())
+    run_kibana_rule()
+
+
+def run_kibana_rule() -> None:
+    """The assistant falls back whenever it is asked about a product that the index lacks."""
+    on_sale = int(warehouse.ask("SELECT count(*) FROM akeneo.products"))
+    if len(_search().indices[INDEX]) < on_sale:
+        _kibana().fire(_RULE, ASSISTANT)
+    else:
+        _kibana().recover(_RULE)
+
+
+def case_comment() -> str:
+    (case,) = _kibana().cases.values()
+    comment = wait_for(lambda: case.comments, "the comment on the Kibana case")[0]
+    return f"The Kibana case has a comment: {' '.join(comment.split())}"
+
+
+def start() -> list[dict[str, Any]]:
+    akeneo, search, kibana, prefect = _akeneo(), _search(), _kibana(), PrefectStandIn()
+    prefect.deploy(REINDEX_FLOW, {}, _reindex_flow)
+    kibana.webhook_url = absolute("/integrations/alerts/kibana/")
+    analytics.check_out()
+    return [
+        analytics.connection(),
+        sources.connection("prefect", "prefect", url=prefect.api_url),
+        sources.connection("search", "elasticsearch", url=search.address, api_key=search.api_key),
+        sources.connection(
+            "kibana",
+            "kibana",
+            url=kibana.address,
+            api_key=kibana.api_key,
+            webhook_secret=kibana.webhook_secret,
+        ),
+        sources.connection(
+            "akeneo",
+            "akeneo",
+            url=akeneo.address,
+            client_id=akeneo.client_id,
+            client_secret=akeneo.client_secret,
+            username=akeneo.username,
+            password=akeneo.password,
+        ),
+    ]
+
+
+def _night(hours_ago: float) -> None:
+    analytics.nightly_build(hours_ago)
+    reindex(_search(), warehouse.reader_url())
+
+
+def replay() -> None:
+    _night(hours_ago=31)
+    sources.synced("akeneo", hours_ago=18.1)
+    _akeneo().attributes["price"] = _akeneo().attributes.pop("price_eur")
+    sources.synced("akeneo", hours_ago=18)
+    sources.synced("akeneo")
+    warehouse.run(_NIGHTLY_SYNC)
+    _night(hours_ago=7)
