@@ -94,7 +94,9 @@ def work_on_one() -> bool:
     with renewing(ours):
         run = _ask(retest, is_new)
         if run.status == "done" or run.status == "failed":
-            _finish(retest, run)
+            # Unless this worker was so slow that another has started the job afresh.
+            if ours.exists():
+                _finish(retest, run)
             ours.delete()
             return True
     if run.status == "unknown":

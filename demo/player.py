@@ -69,13 +69,11 @@ class Player:
                     return
         for step in proposal["steps"]:
             if step["status"] == "running" and step["key"] in self._scenario.steps:
-                owner, outside = step["requests"][0], self._scenario.steps[step["key"]]
-                doer = outside.by or owner["approver"]
+                page, outside = proposal["url"], self._scenario.steps[step["key"]]
+                doer = outside.by or step["requests"][0]["approver"]
                 self._become(doer)
-                self._visitor.press(owner["url"], "outside", f"step:{step['key']}")
-                self._visitor.press(
-                    owner["url"], "action", "done", note=f"Done in {outside.system}."
-                )
+                self._visitor.press(page, "outside", f"step:{step['key']}")
+                self._visitor.press(page, "action", "done", note=f"Done in {outside.system}.")
                 self._say(f"{doer} carried out “{step['title']}”.")
                 return
 

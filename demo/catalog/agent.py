@@ -11,9 +11,8 @@ DIFF_STEP = "map-price"
 
 # What people wrote down. The replaced attribute is noticed by the sync with Akeneo.
 _THAT_DAY = [
-    (21, "product_docs", "Its table statistics are now collected after each build."),
+    (21, "raw.akeneo_products", "Its table statistics are now collected after each sync."),
     (15, estate.INDEX, "The index was given a second replica."),
-    (12, estate.ASSISTANT, "The greeting was reworded."),
 ]
 
 

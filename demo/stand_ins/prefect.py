@@ -57,6 +57,9 @@ class PrefectStandIn(StandIn):
             return Reply({"detail": "Invalid limit: must be less than or equal to 200."}, 422)
         by_id = {deployment.id: deployment for deployment in self.deployments.values()}
         match call.method, *map(unquote, call.path.split("/")[1:]):
+            case "GET", "runs", "flow-run", id if id in self.runs:
+                state = self.runs[id]["state_type"].lower()
+                return Reply(f"<p>This stands in for Prefect. The flow run is {state}.</p>")
             case "GET", "api", "csrf-token":
                 return self._issue_csrf_token(call.query["client"][0])
             case "POST", "api", "deployments", "count":

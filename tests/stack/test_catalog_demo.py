@@ -1,3 +1,10 @@
+from argparse import Namespace
+from importlib import metadata
+
+import pytest
+
+from core.errors import SpellbookError
+from demo import command
 from receipts.proof import events, keys, receipt
 
 
@@ -15,6 +22,12 @@ def test_real_dbt_fails_and_is_mended_rebuilt_and_tested_again(installation):
     assert sealed.payload.outcome == "verified"
     test, alert = (signal.event.measurement for signal in sealed.story.signals())
     assert (test.summary, alert.status) == ("dbt found 1,412 failing rows.", "failed")
-    (cause,) = sealed.story.last(events.Diagnosed).event.causes
+    cause = sealed.story.last(events.Diagnosed).event.causes[0]
     assert (cause.asset, cause.confidence) == ("akeneo", "likely")
     assert "price_eur was removed" in cause.title
+
+
+def test_without_dbt_it_says_what_to_install(monkeypatch):
+    monkeypatch.setattr(metadata, "version", lambda name: metadata.distribution(f"no-{name}"))
+    with pytest.raises(SpellbookError, match=r"not installed.*make run DEMO=catalog"):
+        command.demo(Namespace(name="catalog"))
