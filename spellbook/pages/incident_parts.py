@@ -14,6 +14,7 @@ from incidents import actions
 from incidents.checks.selectors import proof_states
 from incidents.models import Incident
 from integrations.alerts.selectors import recovered_too_early
+from integrations.models import Delivery
 from receipts import log, timeline
 from receipts.proof import events
 from spellbook.pages.handling import (
@@ -67,6 +68,7 @@ def shared_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
         "checks_passed": [check for check in checks if check.passed],
         "checks_not_passed": [check for check in checks if not check.passed],
         "recovered_too_early": recovered_too_early(incident),
+        "confirming": incident.deliveries.filter(kind=Delivery.Kind.CONFIRM, finished_at=None),
         "receipt": receipt,
         "undoable": undoable(incident),
         "undos": Proposal.objects.filter(undoes__incident=incident).select_related("incident"),

@@ -72,7 +72,8 @@ def _telling(verified: VerifiedReceipt) -> dict[str, Any]:
         "reviews": story.all(events.Decided),
         "denials": [told for told in story.all(events.Decided) if told.event.decision == "denied"],
         "proof": [
-            (name, story.before.get(name), after.get(name)) for name in story.required_checks()
+            (check.label, story.before.get(name), after.get(name))
+            for name, check in story.required_checks().items()
         ],
         "failed_verifications": sum(not told.event.passed for told in story.all(events.Verified)),
         "releases": story.all(events.ReleaseRequested),
