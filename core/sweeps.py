@@ -1,6 +1,8 @@
 """Going through due rows so that one bad row holds up no other."""
 
 import logging
+import threading
+import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -18,3 +20,30 @@ def for_each(items: Iterable[Item], work: Callable[[Item], object]) -> None:
             raise  # The database is away, so the rest would fail too.
         except Exception:
             logger.exception("%s failed for %s", work.__name__, item)
+
+
+class OneAtATime:
+    """Calls that come while `work` runs return at once, and share one more run after it.
+
+    A run that takes longer than `patience` seconds may be stuck, so it holds up no other.
+    """
+
+    def __init__(self, work: Callable[[], None], patience: float = 10) -> None:
+        self._work, self._patience = work, patience
+        self._lock = threading.Lock()
+        self._is_wanted, self._busy_until = False, 0.0
+
+    def __call__(self) -> None:
+        self._is_wanted = True
+        while self._take_turn():
+            try:
+                self._work()
+            finally:
+                self._busy_until = 0
+
+    def _take_turn(self) -> bool:
+        with self._lock:
+            if not self._is_wanted or time.monotonic() < self._busy_until:
+                return False
+            self._is_wanted, self._busy_until = False, time.monotonic() + self._patience
+            return True

@@ -5,6 +5,7 @@ import os
 from celery import Celery
 from django.conf import settings
 
+from core.sweeps import OneAtATime
 from core.wake import SWEEP_TASK
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "spellbook.settings")
@@ -19,15 +20,23 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 
 @app.task(name=SWEEP_TASK)
 def sweep(is_scheduled: bool = False) -> None:
+    from spellbook.models import Heartbeat
+
+    if is_scheduled:  # Sweeps that a commit asked for would hide a dead scheduler.
+        Heartbeat.beat("scheduler")
+    _sweep_and_hand_out()
+
+
+# Every commit asks for a sweep. Side by side they would fill a busy worker's threads, and the
+# messages queued behind them would expire unsent.
+@OneAtATime
+def _sweep_and_hand_out() -> None:
     from conductor import execution, retests, revoking
     from conductor.playbooks import running as playbooks
     from incidents.checks.queue import claimable_runs
     from integrations.sending import services_with_work
     from spellbook import probing, sweeping
-    from spellbook.models import Heartbeat
 
-    if is_scheduled:  # Sweeps that a commit asked for would hide a dead scheduler.
-        Heartbeat.beat("scheduler")
     sweeping.sweep()
     for _ in probing.due():
         visit_connection.apply_async(expires=10)
