@@ -11,6 +11,7 @@ from approvals import autonomy
 from approvals.models import Step
 from catalog.selectors import domain_by_name
 from conductor.models import Execution
+from conductor.sweep import advance_incidents
 from connectors import http
 from demo.stand_ins.prefect import PrefectStandIn
 from tests.world import email
@@ -29,6 +30,7 @@ PRICES = """
     GRANT ALL ON shop.prices, shop.orders TO shop_writer WITH GRANT OPTION;
 """
 MEND = "UPDATE shop.prices SET cents = 1 WHERE cents IS NULL"
+ADD_ONE = "UPDATE shop.prices SET cents = cents + 1 WHERE id = 1"  # Each run of it shows.
 SQL_CLASS = "sql:warehouse/shop.prices"
 
 
@@ -102,6 +104,14 @@ class Shop:
         incident = incident or self.world.open("shop.prices", "Prices are missing")
         return self.world.propose(*steps, incident=incident, checks=list(checks), **more)
 
+    def ready(self, *steps):
+        """Approved, if it has to be, and waiting only for a worker."""
+        proposal = self.propose(*steps, checks=[])
+        if self.world.requests(proposal):
+            self.world.approve(proposal, "owner")
+        advance_incidents()
+        return proposal
+
     def carried_out(self, *steps, approvers=("owner",), **more):
         proposal = self.propose(*steps, **more)
         self.world.approve(proposal, *approvers)
@@ -126,8 +136,8 @@ class Shop:
     def set_level(self, level, **more):
         self.world.apply(domains=[{"name": "shop", "autonomy": f"L{level}"} | more])
 
-    def open_class(self, name):
-        autonomy.open_class(self.world.actor("admin"), domain_by_name("shop"), name)
+    def open_class(self, name, domain="shop"):
+        autonomy.open_class(self.world.actor("admin"), domain_by_name(domain), name)
 
     def open_classes(self):
         return sorted(domain_by_name("shop").open_classes.values_list("name", flat=True))

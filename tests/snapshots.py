@@ -41,6 +41,17 @@ def once(fill):
         _snapshots[key] = _take()
 
 
+def keep():
+    """Return a function that makes the tables as they are now."""
+    rows = _take()
+
+    def go_back():
+        empty_every_table()
+        _restore(rows)
+
+    return go_back
+
+
 def _take():
     rows = {}
     with connection.cursor() as cursor:

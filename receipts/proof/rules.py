@@ -57,8 +57,7 @@ def _judge(story: Story, entry: events.Entry, event: events.Event) -> None:
             _require(event.step in story.steps, 6, f"“{event.title}” was not recorded beforehand")
         case events.UndoEnded():
             done = {step.facts.id for step in story.steps.values() if step.status == "done"}
-            was_done = done.issuperset(event.steps) or story.kind == "emergency"
-            _require(was_done, 6, "a step was undone that had not been done")
+            _require(done.issuperset(event.steps), 6, "a step was undone that had not been done")
         case events.FixedByHand():
             _require(_is_person(entry), 1, "someone other than a person recorded an emergency")
         case events.IncidentEnded():

@@ -12,18 +12,13 @@ from django.db import connection
 from conductor import execution
 from conductor.revoking import revoke_one
 from conductor.runners import RUNNERS
-from conductor.sweep import advance_incidents
 from core.leases import LEASE
 from demo.stand_ins.server import Reply
 from receipts.proof import events
-from tests.conducting import grant, job, sql
+from tests.conducting import ADD_ONE, grant, job, sql
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
-STEPS = {
-    "sql": sql(statement="UPDATE shop.prices SET cents = cents + 1 WHERE id = 1"),
-    "job": job(),
-    "grant": grant(),
-}
+STEPS = {"sql": sql(statement=ADD_ONE), "job": job(), "grant": grant()}
 # Left uncommitted, each makes the step wait in the middle of its own transaction.
 OBSTACLES = {
     "sql": "SELECT FROM shop.prices WHERE id = 1 FOR UPDATE",
@@ -79,9 +74,7 @@ class Case:
 
     def __init__(self, shop, clock, kind):
         self.shop, self.world, self.clock, self.kind = shop, shop.world, clock, kind
-        self.proposal = shop.propose(STEPS[kind], checks=[])
-        self.world.approve(self.proposal, "owner")
-        advance_incidents()
+        self.proposal = shop.ready(STEPS[kind])
 
     @property
     def step(self):

@@ -15,7 +15,6 @@ from core.errors import Conflict, Forbidden, Invalid
 from core.schemas import parse
 from incidents.selectors import search_incidents
 from receipts import log
-from receipts.proof import rules
 from tests.conducting import MEND, grant, job, sql
 from tests.spellbook.test_every_route import bearer
 from tests.world import draft, manual
@@ -229,17 +228,3 @@ def test_checking_early_does_not_end_a_change_whose_access_is_live(world, shop):
     check_again(world.actor("analyst"), proposal.incident)
     world.work()
     assert (shop.guest_can_read(), world.status(proposal)) == (True, "running")
-
-
-def test_the_undo_of_a_disputed_emergency_leaves_a_log_that_holds(world, shop):
-    proposal = emergency(world, undo="Empty them again.")
-    world.deny(proposal, "lead")
-    world.work()
-    taking_back = propose_undo(world.actor("oncall"), proposal, UndoDraft())
-    world.approve(taking_back, "lead")
-    world.work()
-    world.report(taking_back, key="done")
-    world.work()
-    told = log.story(proposal.incident.log_subject).told
-    (step,) = rules.replay([each.entry for each in told]).planned_steps()
-    assert step.undone_by == taking_back.incident_id

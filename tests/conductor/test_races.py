@@ -10,21 +10,10 @@ from accounts import settings_log
 from approvals import autonomy, stop
 from approvals.models import Step
 from conductor import execution
-from conductor.sweep import advance_incidents
 from receipts.models import Entry
 from receipts.proof import events
-from tests.conducting import SQL_CLASS, job, sql
+from tests.conducting import ADD_ONE, SQL_CLASS, job, sql
 from tests.world import together
-
-ADD_ONE = "UPDATE shop.prices SET cents = cents + 1 WHERE id = 1"
-
-
-def ready(shop, *steps):
-    proposal = shop.propose(*steps, checks=[])
-    if shop.world.requests(proposal):
-        shop.world.approve(proposal, "owner")
-    advance_incidents()
-    return proposal
 
 
 def stop_entry():
@@ -57,7 +46,7 @@ def uncommitted(world):
 
 
 def test_rule_8_a_claim_waits_for_a_stop_that_is_committing_and_then_starts_nothing(world, shop):
-    proposal = ready(shop, sql(statement=ADD_ONE))
+    proposal = shop.ready(sql(statement=ADD_ONE))
     with uncommitted(world) as has_to_wait:
         stop.pull(world.actor("oncall"), "Careful.")
         assert has_to_wait(execution.work_on_one)
@@ -65,7 +54,7 @@ def test_rule_8_a_claim_waits_for_a_stop_that_is_committing_and_then_starts_noth
 
 
 def test_rule_8_the_stop_waits_for_a_claim_that_is_committing(world, shop):
-    proposal, oncall = ready(shop, job()), world.actor("oncall")
+    proposal, oncall = shop.ready(job()), world.actor("oncall")
     with uncommitted(world) as has_to_wait:
         assert execution.claim(world.step(proposal))
         assert has_to_wait(lambda: stop.pull(oncall, "Careful."))
@@ -74,7 +63,7 @@ def test_rule_8_the_stop_waits_for_a_claim_that_is_committing(world, shop):
 
 
 def test_rule_8_with_workers_racing_it_no_step_starts_after_the_stop_commits(world, shop):
-    proposal, oncall = ready(shop, *map(job, "abcde")), world.actor("oncall")
+    proposal, oncall = shop.ready(*map(job, "abcde")), world.actor("oncall")
     shop.prefect.is_answering.clear()  # So that some steps are sure to be left.
 
     def work():
@@ -100,7 +89,7 @@ def test_rule_8_with_workers_racing_it_no_step_starts_after_the_stop_commits(wor
 
 
 def test_rule_11_of_two_workers_that_claim_one_step_one_gets_it(world, shop):
-    proposal = ready(shop, sql(statement=ADD_ONE))
+    proposal = shop.ready(sql(statement=ADD_ONE))
     step = world.step(proposal)
     with uncommitted(world) as has_to_wait:
         runner = execution.claim(step)
@@ -114,7 +103,7 @@ def test_rule_11_of_two_workers_that_claim_one_step_one_gets_it(world, shop):
 def test_rule_7_an_unasked_claim_waits_for_a_failure_that_is_closing_its_class(world, shop):
     shop.set_level(3)
     shop.open_class(SQL_CLASS)
-    proposal = ready(shop, sql(statement=ADD_ONE))
+    proposal = shop.ready(sql(statement=ADD_ONE))
     with uncommitted(world) as has_to_wait:
         autonomy.close_classes_of([world.step(proposal)], "Another such step failed.")
         assert has_to_wait(execution.work_on_one)

@@ -145,3 +145,8 @@ def test_work_whose_owner_has_left_is_never_in_nobodys_inbox(world):
     inbox = world.browser("admin").get("/").text
     assert "Step fix" in inbox
     assert "A second problem" in inbox
+
+
+def test_a_hold_waits_for_its_own_approval(world):
+    proposal = world.started(hold(), manual())
+    assert world.steps(proposal) == {"pause": "waiting", "fix": "waiting"}
