@@ -185,6 +185,9 @@ class Play(Stage):
         self.set_level(DOMAINS, 3)
         self.set_classes(DOMAINS, CLASSES, True)
 
+    def spoil_the_data(self):
+        self.world.warehouse.run("UPDATE shop.prices SET cents = NULL WHERE id = 2")
+
     def pull_the_stop(self):
         self.a_waiting_step()
         self.set_stop(True)
@@ -276,7 +279,7 @@ DISTURBANCES = [
     *["deny", "click_amiss", "hand_off", "expire", "expire", "ask_again", "deactivate"],
     *["report_a_failure", "lose_a_worker", "lose_a_worker", "check_again", "close"],
     *["change_an_owner", "change_a_level", "relist_a_job", "pull_the_stop"],
-    *["close_a_class", "trust_everything"],
+    *["close_a_class", "trust_everything", "spoil_the_data"],
 ]
 
 
@@ -292,7 +295,7 @@ class EveryOrder(RuleBasedStateMachine):
 
     @initialize(deck=st.permutations(DISTURBANCES), seed=st.integers(0, 2**32))
     def begin(self, deck, seed):
-        self.deck, self.play = list(deck), self.new_play(seed)
+        self.deck, self.play = list(deck), self.new_play((deck, seed))
         if self.play.random.random() < 0.7:
             self.play.trust_everything()
         if self.play.random.random() < 0.5:

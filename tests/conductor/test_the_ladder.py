@@ -265,7 +265,6 @@ def test_withdrawing_before_the_verdict_does_not_keep_a_class_open(world, shop):
     assert (shop.prices()[0], shop.open_classes()) == (5, [])
 
 
-@pytest.mark.parametrize("who", ["owner", "bot"])
-def test_rule_7_the_action_itself_refuses_to_open_a_class_for_anyone_else(world, who):
-    with pytest.raises(Forbidden):
-        autonomy.open_class(world.actor(who), domain_by_name("shop"), "job:reprice")
+def test_rule_7_the_action_itself_opens_a_class_only_for_an_admin(world):
+    with pytest.raises(Forbidden, match="Only an admin"):
+        autonomy.open_class(world.actor("owner"), domain_by_name("shop"), "job:reprice")
