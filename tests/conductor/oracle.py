@@ -30,6 +30,7 @@ class Sent:
     written: dict
     authors: set
     at: datetime
+    writers_in_its_incident: set
     is_an_undo: bool = False
     added: set = field(default_factory=set)
     handed_to: set = field(default_factory=set)
@@ -85,7 +86,7 @@ class Oracle:
         self.owners = {"shop.prices": "owner", "revenue": "analytics", "payouts": "finance"}
         self.levels = {"shop": 2, "money": 2}
         self.deployment = "main"  # Which of the job `reprice` the settings list.
-        self.is_stopped = False
+        self.is_stopped, self.writers = False, {}
         self.open_classes, self.deactivated, self.ever_deactivated = set(), set(), set()
         self.plans, self.denied, self.approvals, self.unasked_runs = {}, set(), [], []
 
@@ -98,15 +99,15 @@ class Oracle:
         listing = self.deployment if step.written.get("job") == "reprice" else ""
         return step.started_as or (step.substance, listing, earlier)
 
-    def sent(self, proposal, steps, by, *, is_an_undo=False):
+    def sent(self, incident, proposal, steps, by, *, is_an_undo=False):
         before, plan = self.plans.get(proposal, {}), {}
         is_agent, writers = by.endswith("bot"), {by, *(["owner"] if by == "owners-bot" else [])}
         is_a_retry = is_agent and steps == [step.written for step in before.values()]
+        everyone = self.writers.setdefault(incident, set())
+        everyone |= writers
         for written in steps:
-            old, new = (
-                before.get(written["key"]),
-                Sent(written, writers, timezone.now(), is_an_undo),
-            )
+            old = before.get(written["key"])
+            new = Sent(written, writers, timezone.now(), everyone, is_an_undo)
             if old and old.substance == new.substance:
                 new, old.written = old, written
             elif old:
@@ -139,7 +140,8 @@ class Oracle:
 
     def _may_answer_for(self, party, person, step):
         members = TEAMS.get(party, {party})
-        could_not = members <= step.authors | self.ever_deactivated
+        # Whoever wrote the same work earlier in the incident is passed over too.
+        could_not = members <= step.authors | step.writers_in_its_incident | self.ever_deactivated
         may_escalate = could_not or timezone.now() - step.at >= ANSWER_WITHIN
         return person in members | step.handed_to or (person in CHAIN and may_escalate)
 

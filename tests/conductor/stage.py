@@ -74,14 +74,14 @@ class Stage:
             written = parse(ProposalDraft, draft(*steps, checks=["priced"]))
             incident = incident or self.world.open("shop.prices")
             proposal = proposals.propose(self.actor(by), incident, written)
-        self.oracle.sent(proposal.pk, steps, by)
+        self.oracle.sent(proposal.incident_id, proposal.pk, steps, by)
 
     @move
     def revise(self, proposal, steps, by):
         checks = ["priced"] if proposal.incident.is_alarm else []
         written = parse(ProposalDraft, draft(*steps, checks=checks))
         proposals.revise(self.actor(by), proposal, written)
-        self.oracle.sent(proposal.pk, steps, by)
+        self.oracle.sent(proposal.incident_id, proposal.pk, steps, by)
 
     @move
     def decide(self, asks, decision="approved", by=None, via="browser"):
@@ -102,7 +102,7 @@ class Stage:
     def undo(self, proposal, by):
         taking_back = propose_undo(self.actor(by), proposal, UndoDraft())
         steps = [step.written for step in taking_back.current_steps()]
-        self.oracle.sent(taking_back.pk, steps, by, is_an_undo=True)
+        self.oracle.sent(taking_back.incident_id, taking_back.pk, steps, by, is_an_undo=True)
         for key, step in self.oracle.plans[taking_back.pk].items():
             undone = self.oracle.plans[proposal.pk][key]
             assert undone.status == "done", "a step is being undone that was not done"

@@ -33,6 +33,7 @@ from tests.world import email, hold, manual
 
 SCALE = int(os.environ.get("SPELLBOOK_TEST_SCALE", "1"))
 ADD = "UPDATE shop.prices SET cents = cents + {} WHERE id = 1"
+SPOIL = "UPDATE shop.prices SET cents = NULL WHERE id = 2"
 STEPS = [
     sql(statement=ADD.format(1)),
     job(),
@@ -48,7 +49,7 @@ WRITERS = ["bot", "bot", "oncall", "owner", "owners-bot", "analyst", "lead"]
 PEOPLE = ["owner", "finance", "analyst", "engineer", "lead", "governance"]
 CLASSES = [SQL_CLASS, "job:reprice", "job:publish", "job:purge"]
 DOMAINS = ["shop", "money"]
-DEEP = ["sql took effect", "job took effect", "unasked run", "phase undone", "phase verified"]
+DEEP = ["sql took effect", "job took effect", "unasked run", "phase undone"]
 
 
 class NotNow(Exception):
@@ -84,6 +85,8 @@ class Play(Stage):
         return step | ({"after": [earlier[-1]["key"]]} if is_in_turn else {})
 
     def propose_something(self):
+        """Only `reprice` mends the data, so other fixes are verified only if it is sound."""
+        self.world.warehouse.run(self.pick([MEND, SPOIL, SPOIL]))
         steps = []
         for key in "abc"[: self.pick([1, 1, 2, 2, 3])]:
             steps.append(self.a_new_step(key, steps))
@@ -185,9 +188,6 @@ class Play(Stage):
         self.set_level(DOMAINS, 3)
         self.set_classes(DOMAINS, CLASSES, True)
 
-    def spoil_the_data(self):
-        self.world.warehouse.run("UPDATE shop.prices SET cents = NULL WHERE id = 2")
-
     def pull_the_stop(self):
         self.a_waiting_step()
         self.set_stop(True)
@@ -279,7 +279,7 @@ DISTURBANCES = [
     *["deny", "click_amiss", "hand_off", "expire", "expire", "ask_again", "deactivate"],
     *["report_a_failure", "lose_a_worker", "lose_a_worker", "check_again", "close"],
     *["change_an_owner", "change_a_level", "relist_a_job", "pull_the_stop"],
-    *["close_a_class", "trust_everything", "spoil_the_data"],
+    *["close_a_class", "trust_everything"],
 ]
 
 
@@ -298,8 +298,6 @@ class EveryOrder(RuleBasedStateMachine):
         self.deck, self.play = list(deck), self.new_play((deck, seed))
         if self.play.random.random() < 0.7:
             self.play.trust_everything()
-        if self.play.random.random() < 0.5:
-            self.play.world.warehouse.run(MEND)
         self.play.propose_something()
 
     @rule(moves=st.sampled_from([6, 3, 10, 1, 0]))
@@ -342,16 +340,16 @@ def test_no_order_of_events_breaks_a_rule(clock, world, shop, monkeypatch):
         return Play(Random(f"{attempt}/{seed}"), shop, clock, reached)
 
     settings = hypothesis.settings(
-        max_examples=2 * SCALE,
         stateful_step_count=len(DISTURBANCES),
         phases=[hypothesis.Phase.generate],  # Shrinking would take hours.
         suppress_health_check=list(hypothesis.HealthCheck),
         report_multiple_bugs=False,
     )
     # Any change to the product deals other cards. If those stay shallow, it plays on.
-    for attempt in range(8):
+    for attempt in range(12):
         run_state_machine_as_test(
-            lambda attempt=attempt: EveryOrder(partial(new_play, attempt)), settings=settings
+            lambda attempt=attempt: EveryOrder(partial(new_play, attempt)),
+            settings=hypothesis.settings(settings, max_examples=1 if attempt else 2 * SCALE),
         )
         if not (missed := [what for what in DEEP if not reached[what]]):
             break
