@@ -48,7 +48,7 @@ def _members(seat: Seat, rung: int) -> list[Person]:
     party_id = seat.ladder[rung]
     if party_id is None:
         return []
-    members = Person.objects.filter(parties=party_id).select_related("stand_in").order_by("pk")
+    members = Person.objects.filter(parties=party_id).order_by("pk")
     # An author is dropped before any hand-off or stand-in, so cannot choose their own approver.
     return [member for member in members if may_decide(member, seat.step)]
 

@@ -65,24 +65,25 @@ def set_status(proposal: Proposal, status: Status) -> None:
 
 
 def reconcile(proposal: Proposal) -> None:
-    waiting = _waiting(proposal)
-    if not proposal.is_with_its_author and not all(map(content.is_up_to_date, waiting)):
+    current = proposal.current_steps()
+    if not proposal.is_with_its_author and not all(map(content.is_up_to_date, _waiting(current))):
         _follow_the_catalog(proposal)
-        waiting = _waiting(proposal)
-    for step in waiting:
+        current = proposal.current_steps()
+    needed: list[Seat] = []
+    for step in _waiting(current):
         if step.is_unasked and not autonomy.grounds(step):
             step.is_unasked = False
             step.save(update_fields=["is_unasked"])
         if step.is_unasked:
             continue
         # Nobody is asked about a plan that is about to change. A hold protects regardless.
-        _reconcile_seats(step, asking=step.is_hold or not proposal.is_with_its_author)
-    set_status(proposal, _status(proposal))
+        needed += _reconcile_seats(step, asking=step.is_hold or not proposal.is_with_its_author)
+    set_status(proposal, _status(proposal, current, needed))
 
 
 def _follow_the_catalog(proposal: Proposal) -> None:
     """The same words now mean another table, job or connection, so they must be approved anew."""
-    for step in _waiting(proposal):
+    for step in _waiting(proposal.current_steps()):
         try:
             step.draft.plan(step.rehearsal)
         except SpellbookError as error:
@@ -102,13 +103,14 @@ def reconcile_as_worker(proposal: Proposal) -> None:
     unannounced.update(is_announced=True)
 
 
-def _waiting(proposal: Proposal) -> list[Step]:
-    return [step for step in proposal.current_steps() if step.status == Step.Status.WAITING]
+def _waiting(current: list[Step]) -> list[Step]:
+    return [step for step in current if step.status == Step.Status.WAITING]
 
 
-def _reconcile_seats(step: Step, *, asking: bool) -> None:
-    required = eligibility.needs(step)
-    for seat in step.live_seats():
+def _reconcile_seats(step: Step, *, asking: bool) -> list[Seat]:
+    """Return the step's live seats, as they are afterwards."""
+    required, live = eligibility.needs(step), step.live_seats()
+    for seat in live:
         if seat.status == Seat.Status.DENIED:
             continue
         if eligibility.who_fills(seat) not in required:
@@ -117,9 +119,9 @@ def _reconcile_seats(step: Step, *, asking: bool) -> None:
             _recheck_approval(seat)
         elif not asking:
             seats.void(seat, "The proposal went back to its author.")
+    live = [seat for seat in live if seat.status != Seat.Status.VOID]
     if not asking:
-        return
-    live = step.live_seats()
+        return live
     for filler, need in required.items():
         if filler not in map(eligibility.who_fills, live):
             live.append(seats.new_seat(step, need))
@@ -127,6 +129,7 @@ def _reconcile_seats(step: Step, *, asking: bool) -> None:
     for seat in live:
         if seat.status == Seat.Status.OPEN:
             seats.keep_asking(seat)
+    return live
 
 
 def _recheck_approval(seat: Seat) -> None:
@@ -137,16 +140,14 @@ def _recheck_approval(seat: Seat) -> None:
         seats.void(seat, f"{approval.approver_name} can no longer approve this.")
 
 
-def _status(proposal: Proposal) -> Status:
+def _status(proposal: Proposal, current: list[Step], needed: list[Seat]) -> Status:
     if proposal.is_with_its_author:
         return Status(proposal.status)
-    current = proposal.current_steps()
     if any(step.status == Step.Status.UNKNOWN for step in current):
         return Status.UNKNOWN
-    waiting = [step for step in current if step.status == Step.Status.WAITING]
-    if Seat.objects.filter(step__in=waiting, status=Seat.Status.STALLED).exists():
+    if any(seat.status == Seat.Status.STALLED for seat in needed):
         return Status.STALLED
-    if not all(step.needs_nobody_more() for step in waiting):
+    if any(seat.status != Seat.Status.APPROVED for seat in needed):
         return Status.PENDING
     if proposal.status in (Status.VERIFYING, Status.VERIFICATION_FAILED):
         return Status(proposal.status)

@@ -174,7 +174,9 @@ class Part:
         """Said once for all the assets of which it is true."""
         alike: dict[tuple[str, str], list[str]] = {}
         for request in self.requests:
-            before, named, after = request.why.partition(f" {request.seat.asset}.")
+            said = [f" {target.asset}." for target in request.seat.step.content.targets]
+            asset = next((each for each in said if each in request.why), said[0])
+            before, named, after = request.why.partition(asset)
             alike.setdefault((before, after), []).append(named[1:-1])
         return " ".join(
             f"{before} {listing(names)}.{after}" if any(names) else before
