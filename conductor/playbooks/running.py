@@ -98,7 +98,10 @@ def _draft(spec: PlaybookSpec, incident: Incident, story: Story) -> ProposalDraf
             "{asset}": incident.asset.name,
         }
     )
-    steps: list[StepDraft] = [*(built_in.holds(incident) if "holds" in spec.include else []), *own]
+    holds = built_in.holds(incident) if "holds" in spec.include else []
+    # A hold where only people may propose must not cost the incident its fix.
+    allowed = [h for h in holds if h.named_asset().governing_domain.level >= Level.PROPOSE]
+    steps: list[StepDraft] = [*allowed, *own]
     if "rebuild" in spec.include:
         named = [step.job for step in own if isinstance(step, JobStep)]
         fixes = [step.key for step in own if step.kind != "hold"]

@@ -220,7 +220,10 @@ def test_a_playbook_fills_in_since_when_and_includes_the_built_in_steps(clock, w
     since = {"since": {"type": "timestamp"}}
     steps = [job(parameters={"since": "{since}"})]
     world.apply(
-        assets=[{"name": "payouts", "acts_at": "10:00 UTC"}],
+        assets=[
+            {"name": "payouts", "acts_at": "10:00 UTC"},
+            {"name": "at L1", "reads": "revenue", "acts_at": "09:00 UTC"},
+        ],
         jobs=[listed("reprice", "shop.prices", rerunnable=True, parameters=since)],
         playbooks=[PLAYBOOK | {"steps": steps, "include": ["holds", "rebuild"]}],
     )
