@@ -33,7 +33,8 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(items):
     yield
     # The longest tests go first, so that the processes end together.
-    items.sort(key=lambda item: not item.path.is_relative_to(ROOT / "tests/stack"))
+    # A file's tests stay together, so that a server that it starts is started once.
+    items.sort(key=lambda item: (not item.path.is_relative_to(ROOT / "tests/stack"), item.path))
     # What is imported by now stays for good, so the collector need not keep walking it.
     gc.freeze()
     gc.set_threshold(20_000)

@@ -129,7 +129,8 @@ class PrefectServer(StandIn):
         return Reply({})
 
 
-@pytest.fixture(scope="session")
+# Not for the whole session: with nothing to do, it still takes over half a core.
+@pytest.fixture(scope="module")
 def prefect_server(tmp_path_factory):
     with closing(PrefectServer(tmp_path_factory.mktemp("prefect"))) as server:
         server.connect()
