@@ -4,16 +4,17 @@ BIN := .venv/bin
 # Python compiles only what it imports, once. With this set, every process would do so again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint format requirements browser debian-browser
+.PHONY: run test test-all lint format requirements browser debian-browser
 
 DEMO ?= freight
 
 run: .venv/installed $(if $(filter catalog,$(DEMO)),.venv/installed-demo)  ## Set up, and open a demo: DEMO=freight, catalog or payments
 	$(BIN)/python manage.py demo $(DEMO) --open --install-servers $(if $(PORT),--port $(PORT))
 
-test: .venv/installed-dev browser  ## Run the tests. ARGS go to pytest
+test: WHICH = -m "not thorough"
+test test-all: .venv/installed-dev browser  ## Run the tests, or those and the slowest. ARGS go to pytest
 	$(BIN)/python -m tests.install_servers
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(WHICH) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

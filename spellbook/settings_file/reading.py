@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -43,8 +44,13 @@ class Document:
 
 def read(path: Path) -> Document:
     document, text = Document(path), read_text(path, SIZE_LIMIT)
+    yaml = YAML(typ="safe")
+    yaml.max_depth = 2 * DEPTH_LIMIT  # Far deeper than that, its scanner takes minutes.
     try:
-        roots = [root for root in YAML(typ="safe").compose_all(text) if root.tag != _NULL]
+        roots = [root for root in yaml.compose_all(text) if root.tag != _NULL]
+    except MaxDepthExceededError as error:
+        line = error.problem_mark.line + 1
+        raise document.refuse_at(line, "This nests too deeply.") from None
     except MarkedYAMLError as error:
         raise _syntax_error(document, error, text.splitlines()) from None
     except (YAMLError, RecursionError, AssertionError, OverflowError, ValueError) as error:

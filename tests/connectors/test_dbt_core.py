@@ -81,12 +81,14 @@ def test_rule_13_a_failure_names_nodes_and_quotes_no_row(system, tmp_path):
     assert "example.com" not in run.summary
 
 
+@pytest.mark.thorough
 def test_a_misspelt_name_fails_the_run_though_dbt_is_content(system, tmp_path):
     run = finish(system, launch_of("run --select 'staged reprot'", tmp_path / "runs"))
 
     assert (run.status, run.summary) == ("failed", "1 model built. dbt found nothing for “reprot”.")
 
 
+@pytest.mark.thorough
 def test_cancelling_ends_the_query_in_the_warehouse(system, warehouse, tmp_path):
     launch = launch_of("run --select echo slow", tmp_path / "runs")
     run = system.start(launch)
@@ -101,6 +103,7 @@ def test_cancelling_ends_the_query_in_the_warehouse(system, warehouse, tmp_path)
     until(lambda: warehouse.run(SLEEPING).fetchone() == (0,))
 
 
+@pytest.mark.thorough
 def test_the_connection_test_reaches_the_warehouse(system):
     assert system.test() == "runs dbt, and dbt reaches its warehouse."
     with pytest.raises(ConnectorError, match="cannot reach its warehouse"):

@@ -30,7 +30,17 @@ def fan(world):
     )
 
 
-@pytest.mark.parametrize("order", ["together", "source first", "source last", "no source alarm"])
+@pytest.mark.parametrize(
+    "order",
+    [
+        "source last",
+        "no source alarm",
+        *(
+            pytest.param(order, marks=pytest.mark.thorough)
+            for order in ("together", "source first")
+        ),
+    ],
+)
 def test_a_late_source_that_fails_80_tests_is_one_incident_and_one_page(
     world, fan, pagerduty, order
 ):

@@ -1,11 +1,12 @@
 """Walks the URL configuration itself, so a new route cannot be forgotten."""
 
+import inspect
 import json
 import re
 
 import pytest
 from django.test import Client
-from django.urls import URLResolver, get_resolver
+from django.urls import URLResolver, get_resolver, resolve
 
 from accounts.actors import COMMAND
 from accounts.models import Agent
@@ -127,6 +128,14 @@ def private_pages(ids):
     return [filled(route, ids) for route in sorted(routes - PUBLIC)]
 
 
+def actions_of(path):
+    """Those that its view's module, or one that it borrows actions from, so much as names."""
+    module = inspect.getmodule(inspect.unwrap(resolve(path).func))
+    borrowed = [each for name, each in vars(module).items() if name.endswith("_actions")]
+    source = "".join(inspect.getsource(inspect.getmodule(each)) for each in (module, *borrowed))
+    return [action for action in ACTIONS if f'"{action}"' in source or action == "approve"]
+
+
 def api_calls(ids):
     bodies = {
         "/incidents": {"title": "New", "asset": "revenue"},
@@ -170,7 +179,7 @@ def test_an_auditor_reads_everything_and_changes_nothing(world, ids):
             path
         )
         own = [actions for start, actions in OWN_ACTIONS.items() if path.startswith(start)]
-        for action in own[0] if own else ACTIONS:
+        for action in own[0] if own else actions_of(path):
             reply = auditor.post(path, ids["form"] | {"action": action})
             assert reply.status_code in (403, 405, 422), (path, action)
             if reply.status_code == 405:

@@ -164,7 +164,7 @@ def doubling(levels):
         ("people: nobody", "valid list"),
         ("people: [nobody]", "must be a mapping"),
         ("people: &loop [*loop]", "nests too deeply"),
-        ("[" * 5000, "line 1"),
+        ("[" * 5000, "line 1: This nests too deeply"),
         (doubling(15), "too many values"),
         ("#" * (2**21 + 1), "larger than the limit"),
         (FILE.encode("cp1252"), "line 2: This is not UTF-8"),

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from demo.clients import wait_for
@@ -79,6 +80,7 @@ def test_freight_from_alarm_to_a_receipt_that_verifies_offline(installation, pag
     verify_downloaded_receipt(page, installation)
 
 
+@pytest.mark.thorough
 def test_freight_through_slack_clicks_and_a_pagerduty_page(installation, page):
     direct, pagerduty = page.locator("#direct"), page.locator("#pagerduty")
 
@@ -139,6 +141,7 @@ checks:
 """
 
 
+@pytest.mark.thorough
 def test_the_same_loop_on_a_users_own_table_set_up_only_with_apply(warehouse, installation, page):
     def sign_in(role):
         page.goto(installation.output_of("login-link", f"{role}@example.com"))

@@ -1,7 +1,30 @@
+import subprocess
+import sys
+
+import pytest
+
 from receipts.proof import events, keys, receipt
+from tests.stack.installation import ROOT, Installation, install
 
 
-def test_the_payments_demo_plays_to_a_verified_receipt(installation):
+@pytest.fixture
+def installation(tmp_path):
+    """From a wheel, outside the checkout, with no extras."""
+    python = tmp_path / "venv/bin/python"
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, ROOT], check=True
+    )
+    install(python, "--constraint", ROOT / "requirements.txt", *tmp_path.glob("*.whl"))
+    assert list(tmp_path.glob("venv/lib/*/site-packages/spellbook/static/css/base.css"))
+    # A user's own folder of this name must not be imported in place of ours.
+    (tmp_path / "core").mkdir()
+    (tmp_path / "core/__init__.py").write_text("raise SystemExit('the wrong core')")
+    installed = Installation(tmp_path, program=[python.with_name("spellbook")])
+    installed.variables["DATABASE_URL"] = "postgresql://%2Fnowhere/a-real-installation"
+    return installed
+
+
+def test_an_installed_wheel_plays_the_payments_demo_to_a_verified_receipt(installation):
     said = installation.output_of("demo", "payments", "--play", "--out", "out")
     assert 'asset: "raw.payments", kind: "volume", segment_by: ["country", "method"]' in said
     out = installation.folder / "out"

@@ -45,6 +45,7 @@ def test_a_missing_secret_stops_start_up_and_none_is_made(installation):
     assert not installation.home.exists()
 
 
+@pytest.mark.thorough
 def test_each_service_runs_alone_behind_a_tls_proxy(warehouse, installation):
     def get(path, **headers):
         with closing(HTTPConnection("127.0.0.1", installation.port, timeout=20)) as web:

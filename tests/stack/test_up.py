@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from demo.clients import Api, Visitor, wait_for
-from tests.stack.installation import ROOT, Installation, install, is_running
+from tests.stack.installation import ROOT, is_running
 from tests.world import SETTINGS, draft, email
 
 
@@ -18,6 +18,7 @@ def apply(installation):
     return installation.output_of("apply", "settings.yaml")
 
 
+@pytest.mark.thorough
 def test_up_makes_its_keys_restarts_what_dies_and_leaves_nothing_behind(warehouse, installation):
     installation.start("up")
     assert "admin you@example.com" in installation.said
@@ -72,6 +73,7 @@ def test_a_decision_commits_while_redis_hangs_and_the_step_starts_later(warehous
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux signals orphans.")
+@pytest.mark.thorough
 def test_after_kill_9_no_child_survives_and_the_home_works_again(installation):
     installation.start("up")
     key = installation.output_of("key")
@@ -123,6 +125,7 @@ def test_commands_run_alone_print_only_their_result_and_errors_as_a_sentence(ins
     assert "Restore it from your backup" in installation.run("up").stderr
 
 
+@pytest.mark.thorough
 def test_database_url_replaces_the_private_server(warehouse, installation):
     warehouse.run("CREATE DATABASE outside")
     installation.variables["DATABASE_URL"] = warehouse.server_url.rpartition("/")[0] + "/outside"
@@ -138,18 +141,9 @@ def test_the_demos_settings_refuse_any_other_home(installation):
     assert b"Only a demo home" in done.stderr
 
 
-def test_a_wheel_installed_outside_the_checkout_plays_the_demo_with_no_extras(tmp_path):
-    python = tmp_path / "venv/bin/python"
-    subprocess.run(
-        [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, ROOT], check=True
+@pytest.mark.thorough
+def test_the_freight_demo_plays_to_a_valid_receipt(installation):
+    assert "Measured 97.2" in installation.output_of("demo", "freight", "--play", "--out", "out")
+    assert "is valid" in installation.output_of(
+        "verify", "out/receipt.json", "--key", "out/key.pem"
     )
-    install(python, "--constraint", ROOT / "requirements.txt", *tmp_path.glob("*.whl"))
-    # A user's own folder of this name must not be imported in place of ours.
-    (tmp_path / "core").mkdir()
-    (tmp_path / "core/__init__.py").write_text("raise SystemExit('the wrong core')")
-
-    installed = Installation(tmp_path, program=[python.with_name("spellbook")])
-    installed.variables["DATABASE_URL"] = "postgresql://%2Fnowhere/a-real-installation"
-    assert "Measured 97.2" in installed.output_of("demo", "freight", "--play", "--out", "out")
-    assert "is valid" in installed.output_of("verify", "out/receipt.json", "--key", "out/key.pem")
-    assert list(tmp_path.glob("venv/lib/*/site-packages/spellbook/static/css/base.css"))
