@@ -105,10 +105,9 @@ STATICFILES_DIRS = [_files / "static"]
 WHITENOISE_USE_FINDERS = True
 
 DATABASES = {
-    "default": dj_database_url.parse(
-        os.environ.get("DATABASE_URL") or "postgresql:///spellbook", conn_health_checks=True
-    )
+    "default": dj_database_url.parse(os.environ.get("DATABASE_URL") or "postgresql:///spellbook")
 }
+DATABASES["default"]["ENGINE"] = "spellbook.postgres"
 DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {
     "min_size": 1,
     "max_size": 16,
