@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Python compiles only what it imports, once. With this set, every process would do so again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-all lint format requirements browser debian-browser
+.PHONY: run test test-all chaos lint format requirements browser debian-browser
 
 DEMO ?= freight
 
@@ -15,6 +15,9 @@ test: WHICH = -m "not thorough"
 test test-all: .venv/installed-dev browser  ## Run the tests, or those and the slowest. ARGS go to pytest
 	$(BIN)/python -m tests.install_servers
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(WHICH) $(ARGS)
+
+chaos: .venv/installed  ## Push 500 incidents through while everything fails. ARGS=--help lists options
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

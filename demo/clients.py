@@ -49,17 +49,16 @@ class Api(_Client):
         super().__init__(address)
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
-    def raw(self, method: str, path: str, body: object = None) -> bytes:
+    def raw(self, method: str, path: str, body: object = None, idempotency_key: str = "") -> bytes:
         data = None if body is None else json.dumps(body).encode()
-        return self._send(
-            Request(f"{self.address}/api/v1{path}", data, self._headers, method=method)
-        )
+        headers = self._headers | ({"Idempotency-Key": idempotency_key} if idempotency_key else {})
+        return self._send(Request(f"{self.address}/api/v1{path}", data, headers, method=method))
 
     def get(self, path: str, **query: str) -> Any:
         return json.loads(self.raw("GET", f"{path}?{urlencode(query)}"))
 
-    def post(self, path: str, body: object) -> Any:
-        return json.loads(self.raw("POST", path, body))
+    def post(self, path: str, body: object, idempotency_key: str = "") -> Any:
+        return json.loads(self.raw("POST", path, body, idempotency_key))
 
     def receipt(self, incident_id: int) -> bytes | None:
         try:

@@ -27,12 +27,16 @@ CONNECTIONS = [
 
 
 def start(settings: dict[str, Any], address: str) -> None:
-    """Start both, and put their addresses and secrets where this process's children find them."""
     people = settings["people"]
     slack = SlackStandIn([p["slack"] for p in people], [d["channel"] for d in settings["domains"]])
     slack.request_url = f"{address}/integrations/slack/"
     pagerduty = PagerDutyStandIn(person["email"] for person in people)
     pagerduty.webhook_url = f"{address}/integrations/pagerduty/"
+    announce(slack, pagerduty)
+
+
+def announce(slack: SlackStandIn, pagerduty: PagerDutyStandIn) -> None:
+    """Put their addresses and secrets where this process's children find them."""
     os.environ.update(
         DEMO_SLACK_URL=slack.address,
         DEMO_SLACK_BOT_TOKEN=slack.bot_token,

@@ -72,16 +72,16 @@ class Supervisor:
 
     def __init__(self, logs: Path) -> None:
         self._logs = logs
-        self._children: list[Child] = []
+        self.children: list[Child] = []
 
     def start(self, program: Program) -> None:
-        self._children.append(Child(program, self._logs / f"{program.name}.log"))
+        self.children.append(Child(program, self._logs / f"{program.name}.log"))
 
     def wait_until(self, ready: Callable[[], bool], what: str, seconds: float = 90) -> None:
         deadline = time.monotonic() + seconds
         while not ready():
             self._tend(announce=False)
-            for child in self._children:
+            for child in self.children:
                 if child.quick_deaths > 4:
                     raise SpellbookError(
                         f"{child.program.name} does not start. {child.log} ends:\n"
@@ -98,7 +98,7 @@ class Supervisor:
 
     def _tend(self, *, announce: bool) -> None:
         now = time.monotonic()
-        for child in self._children:
+        for child in self.children:
             child.trim_log()
             if child.process.poll() is None:
                 continue
@@ -113,7 +113,7 @@ class Supervisor:
 
     def stop(self) -> None:
         for servers in (False, True):
-            group = [child for child in self._children if child.program.is_server == servers]
+            group = [child for child in self.children if child.program.is_server == servers]
             began = time.monotonic()
             for child in group:
                 child.process.send_signal(child.program.stop_with)

@@ -1,0 +1,161 @@
+"""The organisation, its warehouse, and the incidents that befall it."""
+
+import os
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import psycopg
+
+from demo import messaging, warehouse
+from demo.clients import wait_for
+
+Json = dict[str, Any]
+Conduct = Literal["browser", "slack", "denied first", "escalates", "stalls"]
+
+OWNER, LEAD, ADMIN = (f"{role}@example.com" for role in ("owner", "lead", "admin"))
+MEMBERS = {OWNER: "U0OWNER", LEAD: "U0LEAD", ADMIN: "U0ADMIN"}
+CHANNEL, AGENT, DEPLOYMENT = "#incidents", "bot", "mend/main"
+DOMAINS = ("calm", "hurried")
+KINDS = ("manual", "sql", "job")
+_SHARES: dict[Conduct, int] = {
+    "browser": 35,
+    "slack": 40,
+    "denied first": 8,
+    "escalates": 12,
+    "stalls": 5,
+}
+# So that even the smallest run has every conduct and every kind of step.
+OPENING_CASES: list[tuple[Conduct, Sequence[str]]] = [
+    ("stalls", ["sql"]),
+    ("escalates", ["job"]),
+    ("denied first", ["sql"]),
+    ("slack", ["job", "manual"]),
+    ("browser", ["sql", "job"]),
+]
+
+
+@dataclass
+class Case:
+    number: int
+    conduct: Conduct
+    kinds: Sequence[str]
+    incident: int = 0
+    progress: float = 0
+    receipt: bytes = b""
+
+    @property
+    def reference(self) -> str:
+        return f"INC-{self.incident}"
+
+    @property
+    def is_left_to_expire(self) -> bool:
+        return self.conduct in ("escalates", "stalls")
+
+    def was_paged_for_a_stall(self, pages: list[Json]) -> bool:
+        return any(f"/{self.reference}/stalled" in page["alert_key"] for page in pages)
+
+    def table(self, lane: int) -> str:
+        return _table("hurried" if self.is_left_to_expire else "calm", lane)
+
+    def steps(self, table: str, proposal: int) -> list[Json]:
+        """A step's title is its tag: the name of the row that it mends, and of its traces."""
+        steps: list[Json] = []
+        for kind in self.kinds:
+            tag = f"{self.number}-{proposal}-{kind}"
+            counting = "cents = 1, applied = applied + 1, applied_at = now()"
+            work: dict[str, Json] = {
+                "manual": {"instructions": f"Mend {tag}.", "undo": f"Clear {tag}."},
+                "sql": {"statement": f"UPDATE {table} SET {counting} WHERE tag = '{tag}'"},
+                "job": {"job": table, "parameters": {"table": table, "tag": tag}},
+            }
+            after = [step["key"] for step in steps[-1:]]
+            step = {"key": kind, "kind": kind, "title": tag, "asset": table, "after": after}
+            steps.append(step | work[kind])
+        return steps
+
+
+def deal_cases(count: int, dice: random.Random) -> list[Case]:
+    conducts = dice.choices([*_SHARES], [*_SHARES.values()], k=count - len(OPENING_CASES))
+    rest = [(each, dice.sample(KINDS, dice.choice([1, 1, 1, 2, 3]))) for each in conducts]
+    return [Case(number, *case) for number, case in enumerate([*OPENING_CASES, *rest], 1)]
+
+
+def _table(domain: str, lane: int) -> str:
+    return f"shop.{domain}_{lane}"
+
+
+def tables(lanes: int) -> dict[str, str]:
+    """Each table's domain. An open incident has a table to itself, and so a check of its own."""
+    return {_table(domain, lane): domain for domain in DOMAINS for lane in range(lanes)}
+
+
+def settings(lanes: int, answer_within: str, prefect_url: str) -> Json:
+    domain = {"autonomy": "L2", "escalate_to": [LEAD], "channel": CHANNEL, "page": "pagerduty"}
+    job = {"connection": "prefect", "runs": DEPLOYMENT, "rerunnable": True}
+    job["parameters"] = {"table": {"type": "text"}, "tag": {"type": "text"}}
+    owned = tables(lanes)
+    return {
+        "people": [
+            {"email": email, "name": email.partition("@")[0], "slack": id, "admin": email == ADMIN}
+            for email, id in MEMBERS.items()
+        ],
+        "agents": [{"name": AGENT}],
+        "connections": [
+            *messaging.CONNECTIONS,
+            {"name": "prefect", "kind": "prefect", "url": prefect_url},
+            {"name": "warehouse", "kind": "postgres"}
+            | {"url": f"${{{warehouse.READER_VARIABLE}}}", "write_url": "${WAREHOUSE_WRITE_URL}"},
+        ],
+        "domains": [
+            domain | {"name": "calm", "answer_within": "1d"},
+            domain | {"name": "hurried", "answer_within": answer_within},
+        ],
+        "assets": [
+            {"name": table, "domain": name, "owner": OWNER, "connection": "warehouse"}
+            for table, name in owned.items()
+        ],
+        "checks": [{"name": t, "asset": t, "kind": "not_null", "column": "cents"} for t in owned],
+        "jobs": [job | {"name": table, "writes": [table]} for table in owned],
+    }
+
+
+def build_warehouse(lanes: int) -> None:
+    """On Spellbook's own server, so that a crash cuts statements off too."""
+    columns = "tag text PRIMARY KEY, cents int, applied int DEFAULT 0, applied_at timestamptz"
+    warehouse.create(
+        "CREATE SCHEMA shop; CREATE ROLE writer LOGIN;"
+        + "".join(f"CREATE TABLE {table} ({columns});" for table in tables(lanes))
+        + "GRANT CREATE ON DATABASE warehouse TO writer; GRANT USAGE ON SCHEMA shop TO writer;"
+        + "GRANT ALL ON ALL TABLES IN SCHEMA shop TO writer"
+    )
+    os.environ["WAREHOUSE_WRITE_URL"] = psycopg.conninfo.make_conninfo(
+        os.environ[warehouse.READER_VARIABLE], user="writer"
+    )
+
+
+def in_warehouse(sql: str) -> list[tuple[Any, ...]]:
+    """Keeps trying while the server is down, so `sql` must bear repeating."""
+
+    def attempt() -> list[list[tuple[Any, ...]]]:
+        try:
+            with psycopg.connect(os.environ["DATABASE_URL"], dbname="warehouse") as database:
+                cursor = database.execute(sql)
+                return [cursor.fetchall() if cursor.description else []]
+        except psycopg.OperationalError:
+            return []
+
+    return wait_for(attempt, "the warehouse")[0]
+
+
+def damage(table: str, tags: list[str]) -> None:
+    """Leave exactly these rows to be mended."""
+    in_warehouse(
+        f"UPDATE {table} SET cents = CASE WHEN tag = ANY(ARRAY{tags}) THEN cents ELSE 0 END;"
+        f"INSERT INTO {table} (tag) SELECT unnest(ARRAY{tags}) ON CONFLICT DO NOTHING"
+    )
+
+
+def mend(table: str, tag: str) -> None:
+    in_warehouse(f"UPDATE {table} SET cents = 1 WHERE tag = '{tag}'")
