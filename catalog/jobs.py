@@ -74,9 +74,7 @@ def save_job(actor: Actor, spec: JobSpec) -> None:
         # Steps and other jobs' undos may name it.
         if spec.tests and Job.objects.filter(name=spec.name, tests=None).exists():
             raise Invalid(f"“{spec.name}” is a job that writes. Give one that tests a new name.")
-        listed = {
-            name: each.model_dump(exclude_defaults=True) for name, each in spec.parameters.items()
-        }
+        listed = {name: each.listing() for name, each in spec.parameters.items()}
         job, _ = Job.objects.update_or_create(
             name=spec.name,
             defaults={

@@ -59,6 +59,12 @@ class Parameter(Input):
             raise Invalid(f"must be at most {self.max:g}.")
         return value
 
+    def listing(self) -> dict[str, object]:
+        """With its own values in their type, since a settings file gives every value as text."""
+        default = None if self.default is None else self._convert(self.default)
+        typed = {"default": default, "choices": [self._convert(each) for each in self.choices]}
+        return self.model_copy(update=typed).model_dump(exclude_defaults=True)
+
     def hint(self) -> str:
         form = (
             f"One of {', '.join(map(str, self.choices))}" if self.choices else _EXAMPLES[self.type]
