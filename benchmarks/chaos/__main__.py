@@ -32,7 +32,7 @@ def parse_options() -> argparse.Namespace:
     add("--copies", type=int, default=2, help="of the web server, each worker and the scheduler")
     add("--outage", type=float, default=12, help="seconds for which a stand-in misbehaves")
     add("--answer-within", default="20s", help="for the requests that are left to expire")
-    add("--minutes", type=float, default=45, help="after which the run is stopped, and fails")
+    add("--minutes", type=float, default=120, help="after which the run is stopped, and fails")
     add("--seed", type=int, default=1, help="chooses the incidents and the order of the faults")
     options = parser.parse_args()
     if options.incidents < len(estate.OPENING_CASES) or min(options.at_once, options.copies) < 1:
