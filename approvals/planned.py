@@ -1,7 +1,5 @@
 """Work that is no incident: planned changes, and emergencies recorded after the fact."""
 
-from datetime import timedelta
-
 from django.db import transaction
 from django.utils import timezone
 from pydantic import AwareDatetime, Field
@@ -19,12 +17,11 @@ from catalog.selectors import asset_by_name
 from core.errors import Invalid
 from core.schemas import Input, at_field
 from core.text import Line, OptionalText, Text
+from core.times import require_past
 from incidents.actions import create_incident
 from incidents.selectors import incident_by_id, lock_open_incident
 from receipts import log
 from receipts.proof import events
-
-_CLOCK_DRIFT = timedelta(minutes=5)
 
 
 class ChangeDraft(ProposalDraft):
@@ -68,10 +65,7 @@ def record_emergency(actor: Actor, draft: EmergencyDraft) -> Proposal:
         asset = asset_by_name(draft.asset)
     now = timezone.now()
     with at_field("happened_at"):
-        if draft.happened_at and draft.happened_at > now + _CLOCK_DRIFT:
-            raise Invalid("is in the future. For work not yet done, propose a planned change.")
-        if draft.happened_at and draft.happened_at.year < 1970:
-            raise Invalid("is before 1970.")
+        require_past(draft.happened_at, now, "For work not yet done, propose a planned change.")
     with at_field("incident"):
         fixed = lock_open_incident(incident_by_id(draft.incident).pk) if draft.incident else None
         if fixed and not fixed.is_alarm:

@@ -20,9 +20,13 @@ def proposal_by_id(pk: int) -> Proposal:
     raise NotFound(f"There is no proposal {pk}.")
 
 
+def undos_of(incident: Incident) -> QuerySet[Proposal]:
+    return Proposal.objects.filter(undoes__incident=incident).select_related("incident")
+
+
 def latest_receipt(incident: Incident) -> Receipt | None:
     """Its own, or that of an undo of it if that is later."""
-    undos = Incident.objects.filter(proposals__undoes__incident=incident)
+    undos = [undo.incident for undo in undos_of(incident)]
     subjects = [each.log_subject for each in (incident, *undos)]
     return Receipt.objects.filter(subject__in=subjects).defer("file").order_by("-pk").first()
 

@@ -10,12 +10,11 @@ from catalog import lineage
 from catalog.models import Asset, Change
 from catalog.selectors import asset_by_name
 from catalog.specs import ChangeSpec
-from core.errors import Invalid
 from core.schemas import at_field
+from core.times import require_past
 from receipts import log
 
 RECENT = timedelta(days=7)
-_CLOCK_DRIFT = timedelta(minutes=5)
 
 
 @transaction.atomic
@@ -25,10 +24,7 @@ def record_change(actor: Actor, spec: ChangeSpec) -> Change:
     with at_field("asset"):
         asset = asset_by_name(spec.asset)
     with at_field("happened_at"):
-        if spec.happened_at and spec.happened_at > now + _CLOCK_DRIFT:
-            raise Invalid("is in the future. Record a change once it has happened.")
-        if spec.happened_at and spec.happened_at.year < 1970:
-            raise Invalid("is before 1970.")
+        require_past(spec.happened_at, now, "Record a change once it has happened.")
     change = asset.changes.create(
         summary=spec.summary,
         link=spec.link,

@@ -10,6 +10,7 @@ from accounts.actors import WORKER, Actor
 from accounts.models import Scope
 from approvals import access, autonomy, upkeep
 from approvals.models import Proposal, Step
+from approvals.selectors import undos_of
 from conductor.endings import end_incident
 from conductor.retests import request_checks
 from core.errors import Invalid
@@ -68,7 +69,7 @@ def last_step_end(incident: Incident) -> datetime | None:
 
 def is_being_undone(incident: Incident) -> bool:
     """Until an undo has ended, nothing measured says what state the data will be left in."""
-    return Proposal.objects.filter(undoes__incident=incident, is_undoing=True).exists()
+    return undos_of(incident).filter(is_undoing=True).exists()
 
 
 def conclude(incident: Incident, proposal: Proposal | None) -> None:

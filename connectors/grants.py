@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import Literal, get_args
 
 from connectors.errors import ConnectorError
 from connectors.postgres import PostgresConnection
@@ -12,7 +13,8 @@ from connectors.sql_changes.targets import Relation, find
 from core.errors import unknown
 from core.text import listing
 
-PRIVILEGES = ("select", "insert", "update", "delete")
+Privilege = Literal["select", "insert", "update", "delete"]
+PRIVILEGES = get_args(Privilege)
 ROLE_PREFIX = "spellbook_grant_"
 _VERSION_16 = 160000
 

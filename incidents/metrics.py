@@ -1,7 +1,7 @@
 """Points that teams push for a listed metric."""
 
 from collections import defaultdict
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated
 
 from django.db import transaction
@@ -14,6 +14,7 @@ from core.errors import Conflict, Invalid
 from core.locks import lock
 from core.schemas import Input, at_field
 from core.text import Line, listing
+from core.times import CLOCK_DRIFT
 from core.wake import wake
 from incidents.checks.history import History, series_of
 from incidents.checks.kinds import spec_of
@@ -22,8 +23,6 @@ from incidents.checks.kinds.series import Metric
 from incidents.checks.selectors import check_by_name, definitions_in_use, latest_run
 from incidents.models import CheckRun, MetricPoint
 from receipts.proof.records import CheckDefinition
-
-_CLOCK_DRIFT = timedelta(minutes=5)
 
 
 class PushedPoint(Input):
@@ -81,7 +80,7 @@ def _by_time(spec: Metric, points: list[PushedPoint]) -> dict[datetime, dict[str
     moments: dict[datetime, dict[str, float]] = defaultdict(dict)
     for position, point in enumerate(points):
         with at_field("points", position):
-            if point.at and not (point.at.year >= 1970 and point.at <= now + _CLOCK_DRIFT):
+            if point.at and not (point.at.year >= 1970 and point.at <= now + CLOCK_DRIFT):
                 raise Invalid("is in the future, or before 1970.")
             if set(point.segment) != set(labels):
                 raise Invalid(

@@ -11,7 +11,6 @@ from core.text import Line, listing
 from receipts.proof.records import Rehearsal, Undo
 
 LONGEST = timedelta(days=90)
-Privilege = Literal["select", "insert", "update", "delete"]
 
 
 def _time_boxed(lasts: timedelta) -> timedelta:
@@ -26,7 +25,7 @@ class GrantStep(BaseStep):
     is_automatic = True
     kind: Literal["grant"]
     role: Line = Field(description="The PostgreSQL role that gets the access.")
-    privileges: list[Privilege] = Field(["select"], min_length=1, max_length=4)
+    privileges: list[grants.Privilege] = Field(["select"], min_length=1, max_length=4)
     lasts: Annotated[Duration, AfterValidator(_time_boxed)] = Field(description="Such as 4h.")
 
     def rehearse(self) -> Rehearsal:

@@ -26,13 +26,20 @@ MOST_REQUESTS = 20
 MOST_CHARACTERS = 8000
 
 
-def only_in_browser(requests: list[Request]) -> str:
-    """Why these cannot be approved from Slack, or nothing. The click is judged by this too."""
-    steps = list(dict.fromkeys(each.seat.step for each in requests))
+def _why_no_answer_here(steps: list[Step]) -> str:
+    """Why Slack offers neither Approve nor Deny, or nothing."""
     if any(step.proposal.incident.kind == Incident.Kind.EMERGENCY for step in steps):
         return "This was done by hand, without approval. Review it in the browser."
     if (provider := sso.provider()) and provider.required_for_decisions:
         return "Decisions need single sign-on here, so this is answered only in the browser."
+    return ""
+
+
+def only_in_browser(requests: list[Request]) -> str:
+    """Why these cannot be approved from Slack, or nothing. The click is judged by this too."""
+    steps = list(dict.fromkeys(each.seat.step for each in requests))
+    if reason := _why_no_answer_here(steps):
+        return reason
     if any(step.is_irreversible for step in steps):
         return "This cannot be undone, so it is approved only in the browser."
     if not _fit_together(steps) or not all(map(_fits, steps)):
@@ -131,7 +138,7 @@ def ask(part: Part) -> Card:
     blocks += [b.DIVIDER, *([b.section(ended)] if ended else [])]
     blocks += [b.ours(f"*Answer by {b.moment(part.deadline)}.*"), b.small(part.if_silent, part.why)]
     buttons = [b.button("deny", "Deny", _naming(pending), "danger"), review]
-    if part.is_review or ((provider := sso.provider()) and provider.required_for_decisions):
+    if _why_no_answer_here(steps):
         buttons = [review]
     if reason := only_in_browser(pending):
         blocks.append(b.ours(f"*{reason}*"))

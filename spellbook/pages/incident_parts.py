@@ -6,7 +6,8 @@ from django.shortcuts import get_object_or_404
 
 from accounts.actors import Actor
 from approvals import holds
-from approvals.models import Hold, Proposal
+from approvals.models import Hold
+from approvals.selectors import undos_of
 from approvals.undoing import undoable
 from conductor.retests import job_for
 from conductor.verification import check_again
@@ -71,7 +72,7 @@ def shared_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
         "confirming": incident.deliveries.filter(kind=Delivery.Kind.CONFIRM, finished_at=None),
         "receipt": receipt,
         "undoable": undoable(incident),
-        "undos": Proposal.objects.filter(undoes__incident=incident).select_related("incident"),
+        "undos": undos_of(incident),
         "holds": [(hold, holds.keepers(hold)) for hold in standing],
         "is_live": receipt is None or bool(standing),
     }

@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
-from approvals.models import Proposal
+from approvals.selectors import undos_of
 from approvals.undoing import undoable
 from incidents.selectors import incident_by_id
 from receipts import log, timeline
@@ -43,7 +43,7 @@ def receipt_page(request: PageRequest, pk: int) -> HttpResponse:
     # What can be done about it now is no part of the record, so this much comes from live rows.
     incident = incident_by_id(receipt.subject_id)
     context["undoable"] = undoable(incident)
-    context["undos"] = Proposal.objects.filter(undoes__incident=incident).select_related("incident")
+    context["undos"] = undos_of(incident)
     return render(request, "receipts/receipt.html", context)
 
 
