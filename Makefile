@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Python compiles only what it imports, once. With this set, every process would do so again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-all chaos lint format requirements browser debian-browser
+.PHONY: run test test-all chaos bench lint format requirements browser debian-browser
 
 DEMO ?= freight
 
@@ -18,6 +18,9 @@ test test-all: .venv/installed-dev browser  ## Run the tests, or those and the s
 
 chaos: .venv/installed  ## Push 500 incidents through while everything fails. ARGS=--help lists options
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+bench: .venv/installed  ## Measure the speed targets. ARGS=--help lists options
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import redis
 
 from benchmarks.chaos import estate
+from benchmarks.sandbox import isolated_home
 from demo.clients import Api, Refused, Visitor
 from spellbook.cli.database import django_loaded, make_ready
-from spellbook.cli.main import choose_home
-from spellbook.runtime.home import Home
 from spellbook.runtime.servers import PrivateServers
 from spellbook.runtime.stack import PACKAGES, free_port
 from spellbook.runtime.supervisor import Program
@@ -32,14 +31,8 @@ class Door(NamedTuple):
 
 class Cluster:
     def __init__(self, folder: Path, copies: int) -> None:
-        # Nothing of a real installation may be reached from here.
-        for name in list(os.environ):
-            if name.startswith(("SPELLBOOK_", "OTEL_", "PG", "CELERY_")):
-                del os.environ[name]
+        self._servers = PrivateServers(isolated_home(folder))
         self.folder, self._ports = folder, [free_port() for _ in range(copies)]
-        home = Home(folder / "home")
-        choose_home(home)
-        self._servers = PrivateServers(home)
         self._supervisor = self._servers.supervisor
         self.commands: dict[str, list[str]] = {}
         for copy, port in enumerate(self._ports, 1):

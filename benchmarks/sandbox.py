@@ -1,0 +1,31 @@
+"""A throwaway installation, on private servers with their durability left on."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from spellbook.cli.database import django_loaded, make_ready
+from spellbook.cli.main import choose_home
+from spellbook.runtime.home import Home
+from spellbook.runtime.servers import PrivateServers
+
+
+def isolated_home(folder: Path) -> Home:
+    """Make a home in the folder. From here on, nothing of a real installation can be reached."""
+    for name in list(os.environ):
+        if name.startswith(("SPELLBOOK_", "OTEL_", "PG", "CELERY_", "DATABASE_URL", "REDIS_URL")):
+            del os.environ[name]
+    home = Home(folder / "home")
+    choose_home(home)
+    return home
+
+
+@contextmanager
+def database(folder: Path) -> Iterator[PrivateServers]:
+    """Load Django on a new, migrated database. Import models only inside the block."""
+    with closing(PrivateServers(isolated_home(folder))) as servers:
+        os.environ["DATABASE_URL"] = servers.start_postgres()
+        with django_loaded():
+            make_ready(may_upgrade=True)
+            yield servers
