@@ -19,7 +19,7 @@ test test-all: .venv/installed-dev browser  ## Run the tests, or those and the s
 chaos: .venv/installed  ## Push 500 incidents through while everything fails. ARGS=--help lists options
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
-bench: .venv/installed  ## Measure the speed targets. ARGS=--help lists options
+bench: .venv/installed-bench  ## Measure the speed targets. ARGS=--help lists options
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 lint: .venv/installed-dev
@@ -41,6 +41,7 @@ requirements: $(BIN)/uv
 	$(COMPILE) --extra dev --output-file requirements-dev.txt
 	$(COMPILE) --constraint requirements-dev.txt --output-file requirements.txt
 	$(COMPILE) --constraint requirements-dev.txt --extra demo --output-file requirements-demo.txt
+	$(COMPILE) --constraint requirements-dev.txt --group bench --output-file requirements-bench.txt
 
 HAS_BROWSER = command -v chromium || command -v chromium-browser || command -v google-chrome
 browser: .venv/installed-dev debian-browser
@@ -69,7 +70,7 @@ INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python --requirement $< 
 	$(INSTALL)
 	touch $@
 
-.venv/installed-demo: requirements-demo.txt | $(BIN)/uv
+.venv/installed-demo .venv/installed-bench: .venv/installed-%: requirements-%.txt | $(BIN)/uv
 	$(INSTALL)
 	touch $@
 

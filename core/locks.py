@@ -2,6 +2,8 @@
 
 from django.db import connection
 
+from core.prepared import execute
+
 
 def lock(name: str, *, shared: bool = False) -> None:
     _call("pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock", name)
@@ -14,6 +16,4 @@ def try_lock(name: str) -> bool:
 def _call(function: str, name: str) -> object:
     if not connection.in_atomic_block:
         raise RuntimeError(f"The lock on {name} needs a transaction, or it would end at once.")
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {function}(hashtextextended(%s, 0))", [name])
-        return cursor.fetchone()[0]
+    return execute(f"SELECT {function}(hashtextextended($1, 0))", name)[0][0]

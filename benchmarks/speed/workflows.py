@@ -4,9 +4,10 @@ Each makes a request, waits for an approval that comes in a second call, and ins
 records it. None checks who may approve, or keeps a log. All use their default settings.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import psycopg
 
@@ -19,7 +20,9 @@ def new_database(server: str, name: str) -> str:
         admin.execute(f"CREATE DATABASE {name}")
     url = f"{server.rpartition('/')[0]}/{name}"
     with psycopg.connect(url) as database:
-        database.execute("CREATE TABLE record (request int, what text, PRIMARY KEY (request, what))")
+        database.execute(
+            "CREATE TABLE record (request int, what text, PRIMARY KEY (request, what))"
+        )
     return url
 
 
@@ -83,6 +86,9 @@ class Approval(TypedDict, total=False):
 
 @contextmanager
 def langgraph(url: str) -> Iterator[Cycle]:
+    # With these set, LangGraph would send every run to an outside service.
+    for name in [name for name in os.environ if name.startswith(("LANGCHAIN_", "LANGSMITH_"))]:
+        del os.environ[name]
     from langgraph.checkpoint.postgres import PostgresSaver
     from langgraph.graph import START, StateGraph
     from langgraph.types import Command, interrupt
@@ -104,7 +110,7 @@ def langgraph(url: str) -> Iterator[Cycle]:
         graph = steps.compile(checkpointer=saver)
 
         def cycle(request: int) -> None:
-            thread: Any = {"configurable": {"thread_id": str(request)}}
+            thread = {"configurable": {"thread_id": str(request)}}
             graph.invoke({"request": request}, thread)
             graph.invoke(Command(resume=APPROVER), thread)
 
