@@ -103,7 +103,7 @@ def history(domain: Domain) -> list[timeline.Line]:
     stored = Entry.objects.filter(subject=settings_log.SUBJECT, event__in=names).order_by("-number")
     entries = [each.read() for each in stored[:500]]
     ours = [entry for entry in entries if entry.data["domain"] == domain.name][:20]
-    return [timeline.line(Told(entry, entry.read())) for entry in ours]
+    return [timeline.line(Told.of(entry)) for entry in ours]
 
 
 def _close(actor: Actor, opened: OpenClass, reason: str) -> None:

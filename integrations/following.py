@@ -69,7 +69,7 @@ def _plan(stored: Entry) -> None:
 
     @transaction.atomic
     def plan_with(planner: Callable[[Incident, Told[events.Event]], None]) -> None:
-        planner(incident, Told(entry, entry.read()))
+        planner(incident, Told.of(entry))
 
     # Apart, so that a fault in one service's messages cannot cost another its page.
     for_each([slack.plan, pagerduty.plan, kibana_calls.plan, github.plan, _tell_people], plan_with)

@@ -267,7 +267,7 @@ def news(delivery: Delivery) -> News | None:
 
 def _line(subject: str, number: int) -> timeline.Line:
     entry = Entry.objects.get(subject=subject, number=number).read()
-    return timeline.line(Told(entry, entry.read()))
+    return timeline.line(Told.of(entry))
 
 
 def stop_news(delivery: Delivery) -> News:

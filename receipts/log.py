@@ -1,37 +1,41 @@
 """Appending to the log and reading it."""
 
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import connection
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from core.locks import lock
 from core.wake import wake
-from receipts.models import Entry, Receipt, Unplaced, Unsealed
+from receipts.models import Entry, Receipt, Unsealed
 from receipts.proof import events
 from receipts.proof.encoding import canonical
 from receipts.proof.records import Acting
 from receipts.proof.story import Story
+
+# Every action runs these, and the ORM takes longer to write one than the database to answer it.
+_LENGTH = "SELECT coalesce(max(number), 0) FROM receipts_entry WHERE subject = %s"
+_INSERT = """
+    WITH entry AS (
+        INSERT INTO receipts_entry (subject, number, event, at, body)
+        VALUES (%s, %s, %s, %s, %s) RETURNING id
+    )
+    INSERT INTO receipts_unplaced (entry_id) SELECT id FROM entry RETURNING entry_id
+"""
 
 
 def append(subject: str, actor: Acting, event: events.Event) -> Entry:
     """Record an event in the caller's transaction, so that both commit or neither (rule 10)."""
     # Per subject, so numbers have no gaps while unrelated appends do not wait for each other.
     lock(f"log:{subject}")
+    number, name, at = length(subject) + 1, event.event_name, timezone.now()
     content = events.Entry(
-        at=timezone.now(),
-        subject=subject,
-        number=length(subject) + 1,
-        event=event.event_name,
-        actor=actor,
-        data=event.json_form(),
+        at=at, subject=subject, number=number, event=name, actor=actor, data=event.json_form()
     )
-    entry = Entry.objects.create(
-        subject=subject,
-        number=content.number,
-        event=content.event,
-        at=content.at,
-        body=canonical(content.json_form()),
-    )
-    Unplaced.objects.create(entry=entry)
+    columns = subject, number, name, at, canonical(content.json_form())
+    entry = Entry.from_db(connection.alias, [], (_one_value(_INSERT, columns), *columns))
     if isinstance(event, events.IncidentEnded):
         Unsealed.objects.create(ending=entry)
     wake()
@@ -39,14 +43,18 @@ def append(subject: str, actor: Acting, event: events.Event) -> Entry:
 
 
 def length(subject: str) -> int:
-    numbers = Entry.objects.filter(subject=subject).values_list("number", flat=True)
-    return numbers.order_by("-number").first() or 0
+    return _one_value(_LENGTH, [subject])
+
+
+def _one_value(sql: str, parameters: Sequence[Any]) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return int(cursor.fetchone()[0])
 
 
 def story(subject: str) -> Story:
-    return Story.of(
-        entry.read() for entry in Entry.objects.filter(subject=subject).order_by("number")
-    )
+    bodies = Entry.objects.filter(subject=subject).order_by("number").values_list("body", flat=True)
+    return Story.of(events.Entry.parse(bytes(body)) for body in bodies)
 
 
 def search_receipts(text: str = "", outcome: str = "") -> QuerySet[Receipt]:

@@ -1,12 +1,10 @@
 """The log and what is derived from it. The database refuses to change or remove any of it."""
 
 from django.contrib.postgres.fields import ArrayField
-from django.contrib.postgres.indexes import BrinIndex
 from django.db import models
 from django.urls import reverse
 
 from receipts.proof import events
-from receipts.proof.encoding import read_json
 from receipts.proof.records import reference
 
 
@@ -21,12 +19,13 @@ class Entry(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint("subject", "number", name="entry_numbered_once")]
         indexes = [
-            models.Index(fields=["event", "id"], name="entry_by_event"),
-            BrinIndex(fields=["at"], name="entry_by_time", autosummarize=True),
+            models.Index(fields=["at", "id"], name="entry_by_time"),
+            # With the subject, the overview is read from this index alone.
+            models.Index(fields=["event", "at", "id"], include=["subject"], name="entry_by_event"),
         ]
 
     def read(self) -> events.Entry:
-        return events.Entry.model_validate(read_json(bytes(self.body), "The entry"))
+        return events.Entry.parse(bytes(self.body))
 
 
 class Leaf(models.Model):

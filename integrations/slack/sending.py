@@ -136,7 +136,7 @@ def _thread(slack: Slack, delivery: Delivery) -> bool:
     if not roots and not _destination(delivery):
         return False
     entry = Entry.objects.get(subject=incident.log_subject, number=delivery.about["entry"]).read()
-    told = Told(entry, entry.read())
+    told = Told.of(entry)
     is_ending = isinstance(told.event, events.IncidentEnded)
     reply = cards.thread_ending(incident) if is_ending else cards.thread_reply(timeline.line(told))
     root = roots[0] if roots else _post_and_keep(slack, delivery, Kind.THREAD, [])

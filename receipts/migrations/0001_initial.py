@@ -1,5 +1,4 @@
 import django.contrib.postgres.fields
-import django.contrib.postgres.indexes
 import django.db.models.deletion
 from django.db import migrations, models
 
@@ -109,12 +108,12 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="entry",
-            index=models.Index(fields=["event", "id"], name="entry_by_event"),
+            index=models.Index(fields=["at", "id"], name="entry_by_time"),
         ),
         migrations.AddIndex(
             model_name="entry",
-            index=django.contrib.postgres.indexes.BrinIndex(
-                autosummarize=True, fields=["at"], name="entry_by_time"
+            index=models.Index(
+                fields=["event", "at", "id"], include=("subject",), name="entry_by_event"
             ),
         ),
         migrations.AddConstraint(

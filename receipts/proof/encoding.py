@@ -3,35 +3,47 @@
 import base64
 import hashlib
 import json
-from functools import lru_cache
+from collections.abc import Iterable
 from typing import Any
 
 import rfc8785
 
 from core.errors import SpellbookError
 
-LONGEST_REMEMBERED = 20_000
+_EXACT_BELOW = 2**53
+_write_plain = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 
 
 class NotVerified(SpellbookError):
-    """Says why a receipt cannot be trusted."""
+    """Says why a receipt or a log cannot be trusted."""
 
 
 def canonical(value: Any) -> bytes:
-    return rfc8785.dumps(value)
+    return _write_plain(value).encode() if _is_plain([value]) else rfc8785.dumps(value)
+
+
+def _is_plain(values: Iterable[Any]) -> bool:
+    """Whether Python's own writer, which is several times quicker, gives the same bytes.
+
+    It spells floats in another way, and sorts some names outside ASCII in another order.
+    """
+    for value in values:
+        kind = type(value)
+        if kind is str or kind is bool or value is None:
+            continue
+        if kind is dict:
+            is_plain = "".join(value).isascii() and _is_plain(value.values())
+        elif kind is list:
+            is_plain = _is_plain(value)
+        else:
+            is_plain = kind is int and abs(value) < _EXACT_BELOW
+        if not is_plain:
+            return False
+    return True
 
 
 def digest(value: Any) -> str:
-    # Replaying an incident digests each step many times, and plain JSON is far quicker to write.
-    plain = json.dumps(value)
-    return (_remembered if len(plain) < LONGEST_REMEMBERED else _digest_of)(plain)
-
-
-def _digest_of(plain: str) -> str:
-    return hashlib.sha256(canonical(json.loads(plain))).hexdigest()
-
-
-_remembered = lru_cache(maxsize=64)(_digest_of)
+    return hashlib.sha256(canonical(value)).hexdigest()
 
 
 def read_json(data: bytes, what: str) -> Any:
@@ -51,7 +63,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _number(digits: str) -> int | float:
     # RFC 8785 writes a float such as 1e20 as plain digits. It has to come back as a float.
     value = int(digits)
-    return value if abs(value) < 2**53 else float(digits)
+    return value if abs(value) < _EXACT_BELOW else float(digits)
 
 
 def to_base64(data: bytes) -> str:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import AwareDatetime
 
+from receipts.proof.encoding import read_json
 from receipts.proof.records import (
     Acting,
     CaseKind,
@@ -47,6 +48,10 @@ class Entry(Record):
     event: str
     actor: Acting
     data: dict[str, Any]
+
+    @classmethod
+    def parse(cls, line: bytes) -> "Entry":
+        return cls.model_validate(read_json(line, "An entry"))
 
     def read(self) -> Event:
         return BY_NAME[self.event].model_validate(self.data)

@@ -17,6 +17,10 @@ class Told(Generic[AnyEvent]):
     entry: events.Entry
     event: AnyEvent
 
+    @staticmethod
+    def of(entry: events.Entry) -> "Told[events.Event]":
+        return Told(entry, entry.read())
+
 
 @dataclass
 class StepStory:

@@ -108,7 +108,7 @@ def get_audit_trail(actor: Actor, given: TrailQuery) -> Page[EntryOut]:
 
     def present(stored: Entry) -> EntryOut:
         entry = stored.read()
-        line = timeline.line(Told(entry, entry.read()))
+        line = timeline.line(Told.of(entry))
         data = entry.data if given.with_data else None
         return EntryOut(**dict(entry) | {"data": data}, summary=line.text, detail=line.detail)
 
