@@ -11,6 +11,7 @@ from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Change
 from catalog.selectors import asset_by_name, search_assets
 from catalog.specs import ChangeSpec
 from core.links import absolute
+from core.text import OptionalLine
 from spellbook.api.conventions import ApiRequest, Page, Paging, idempotent, paged
 
 router = Router(tags=["catalog"])
@@ -91,7 +92,7 @@ class ChangeOut(BaseModel):
 
 
 class AssetFilter(Paging):
-    q: str = ""
+    q: OptionalLine = ""
 
 
 class ChangeFilter(Paging):
@@ -104,8 +105,8 @@ def list_assets(request: ApiRequest, query: Query[AssetFilter]) -> Page[AssetOut
 
 
 @router.get("/blast-radius", response=BlastRadius)
-def blast_radius(request: ApiRequest, asset: str, column: str = "") -> BlastRadius:
-    """With `column`, only what that column can reach."""
+def get_blast_radius(request: ApiRequest, asset: str, column: str = "") -> BlastRadius:
+    """Always whole, never a page. With `column`, only what that column can reach."""
     return BlastRadius.of(asset_by_name(asset), column)
 
 

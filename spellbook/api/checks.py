@@ -2,7 +2,7 @@ from datetime import datetime
 from typing import Annotated, Self
 
 from ninja import Query, Router
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from catalog.selectors import asset_by_name
 from core.errors import Invalid, NotFound
@@ -20,7 +20,7 @@ class RunOut(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
     id: int
-    name: str
+    name: str = Field(description="Its check's.")
     status: Annotated[CheckRun.Status, InPlace]
     value: float | None
     summary: str
@@ -88,7 +88,7 @@ def push_metric(request: ApiRequest, pushed: metrics.Push) -> Judged:
 
 
 @router.get("/check-runs/{int:id}", response=RunOut)
-def get_run(request: ApiRequest, id: int) -> RunOut:
+def get_check_run(request: ApiRequest, id: int) -> RunOut:
     if run := CheckRun.objects.filter(pk=id).first():
         return RunOut.model_validate(run)
     raise NotFound(f"There is no check run {id}.")

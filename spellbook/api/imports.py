@@ -46,7 +46,7 @@ def import_dbt(request: ApiRequest) -> Outcome:
 
 
 @router.post("/lineage", response=Outcome, openapi_extra=_takes("application/json", type="object"))
-def lineage(request: ApiRequest) -> Outcome:
+def import_lineage(request: ApiRequest) -> Outcome:
     """One OpenLineage event."""
     require_importer(request.auth)
     events = read_events(_body(request, LINEAGE_LIMIT), "The body")
@@ -58,6 +58,6 @@ def lineage(request: ApiRequest) -> Outcome:
     response=Outcome,
     openapi_extra=_takes("application/json", type="array", items={"type": "object"}),
 )
-def lineage_batch(request: ApiRequest) -> Outcome:
+def import_lineage_batch(request: ApiRequest) -> Outcome:
     """An array of OpenLineage events, taken all or not at all."""
-    return lineage(request)
+    return import_lineage(request)

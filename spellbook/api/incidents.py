@@ -1,18 +1,20 @@
 from datetime import datetime
 from typing import Annotated, Self
 
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from approvals.selectors import latest_receipt
 from approvals.upkeep import active_proposal
-from catalog.models import Severity
+from catalog.models import DEFAULT_DOMAIN, Severity
+from catalog.selectors import domain_by_name
 from conductor.verification import check_again
 from core.errors import NotFound
 from core.links import absolute
 from core.schemas import Input
-from core.text import Text
+from core.text import OptionalLine, Text
 from incidents import actions
 from incidents.checks.selectors import proof_states
 from incidents.diagnosis.suggesting import suggest_check
@@ -48,8 +50,8 @@ class IncidentOut(BaseModel):
 
 
 class IncidentDetail(IncidentOut):
-    proposal: int | None
-    checks: list[CheckOut]
+    proposal: int | None = Field(description="The active one. Once it has ended, the last.")
+    checks: list[CheckOut] = Field(description="Those that must pass to resolve it.")
     merged_into: int | None
     skipped: list[str]
     diagnosis: Diagnosed | None = Field(description="Null at L0, and for a moment after opening.")
@@ -75,9 +77,9 @@ def _detail(pk: int) -> IncidentDetail:
 
 
 class IncidentFilter(Paging):
-    q: str = ""
+    q: OptionalLine = ""
     status: Annotated[Incident.Status, InPlace] | None = None
-    domain: str = ""
+    domain: OptionalLine = ""
     kind: Annotated[Incident.Kind, InPlace] = Incident.Kind.INCIDENT
 
 
@@ -85,9 +87,15 @@ class Comment(Input):
     text: Text
 
 
+def matching(words: str, status: str, domain: str, kind: str) -> QuerySet[Incident]:
+    if domain not in ("", DEFAULT_DOMAIN):
+        domain_by_name(domain)  # A misspelt one must not look like a quiet one (rule 12).
+    return search_incidents(words, status, domain, kinds=[kind])
+
+
 @router.get("/incidents", response=Page[IncidentOut])
 def list_incidents(request: ApiRequest, query: Query[IncidentFilter]) -> Page[IncidentOut]:
-    found = search_incidents(query.q, query.status or "", query.domain, kinds=[query.kind])
+    found = matching(query.q, query.status or "", query.domain, query.kind)
     return paged(request, found, query, IncidentOut.of)
 
 
@@ -111,7 +119,7 @@ def add_comment(request: ApiRequest, id: int, comment: Comment) -> Comment:
 
 @router.post("/incidents/{int:id}/verify", response={202: IncidentDetail})
 @idempotent(202)
-def run_checks_again(request: ApiRequest, id: int) -> IncidentDetail:
+def verify_incident(request: ApiRequest, id: int) -> IncidentDetail:
     """Queue the incident's checks. With no step outstanding, passing them resolves it."""
     check_again(request.auth, incident_by_id(id))
     return _detail(id)

@@ -4,11 +4,11 @@ from typing import Annotated
 from ninja import Body, Router
 from pydantic import BaseModel, Field
 
-from approvals import planned, proposals
+from approvals import planned, proposals, undoing
 from approvals.drafts import ProposalDraft
 from approvals.models import Proposal, Request, Step
-from approvals.selectors import proposal_by_id, requests
-from approvals.undoing import UndoDraft, prepare_undo, propose_undo
+from approvals.selectors import proposal_by_id
+from approvals.undoing import UndoDraft
 from core.links import absolute
 from core.schemas import Input
 from core.text import OptionalText
@@ -50,10 +50,10 @@ class StepOut(BaseModel):
     note: str
     rehearsal: str = Field(description="What trying it without effect showed. An estimate.")
     change_class: str
-    unasked: bool = Field(description="Its class is open, so nobody is asked about it.")
+    is_unasked: bool = Field(description="Its class is open, so nobody is asked about it.")
     link: str = Field(description="The run, in its own system.")
     undo_until: datetime | None
-    undone: bool
+    is_undone: bool
     requests: list[RequestOut]
 
 
@@ -77,6 +77,8 @@ class Withdrawal(Input):
 def present(proposal: Proposal) -> ProposalOut:
     revision = proposal.latest_revision()
     proof = proposal.incident.proof.values_list("name", flat=True)
+    asked = Request.objects.filter(seat__step__proposal=proposal, seat__step__is_current=True)
+    requests = list(asked.select_related("approver", "seat"))
     return ProposalOut(
         id=proposal.pk,
         incident=proposal.incident_id,
@@ -87,11 +89,11 @@ def present(proposal: Proposal) -> ProposalOut:
         cause=revision.draft["cause"],
         evidence=revision.draft["evidence"],
         checks=list(proof) if proposal.is_active else revision.draft["checks"],
-        steps=[_present_step(step) for step in proposal.current_steps()],
+        steps=[_present_step(step, requests) for step in proposal.current_steps()],
     )
 
 
-def _present_step(step: Step) -> StepOut:
+def _present_step(step: Step, requests: list[Request]) -> StepOut:
     return StepOut(
         key=step.key,
         kind=step.kind,
@@ -107,10 +109,10 @@ def _present_step(step: Step) -> StepOut:
         assets=[asset.name for asset in step.touched],
         rehearsal=step.rehearsal.summary if step.rehearsal else "",
         change_class=step.change_class,
-        unasked=step.is_unasked,
+        is_unasked=step.is_unasked,
         link=step.link,
         undo_until=step.undo_until,
-        undone=step.is_undone,
+        is_undone=step.is_undone,
         requests=[
             RequestOut(
                 id=each.pk,
@@ -121,14 +123,15 @@ def _present_step(step: Step) -> StepOut:
                 reason=each.reason,
                 expires_at=each.expires_at,
             )
-            for each in requests().filter(seat__step=step)
+            for each in requests
+            if each.seat.step_id == step.pk
         ],
     )
 
 
 @router.post("/incidents/{int:id}/proposals", response={201: ProposalOut})
 @idempotent_after_rehearsal(201)
-def propose(request: ApiRequest, id: int, draft: ProposalDraft) -> Finish:
+def propose_fix(request: ApiRequest, id: int, draft: ProposalDraft) -> Finish:
     incident, prepared = incident_by_id(id), proposals.prepare(request.auth, draft)
     return lambda: present(proposals.propose(request.auth, incident, draft, prepared))
 
@@ -143,14 +146,14 @@ def propose_change(request: ApiRequest, draft: planned.ChangeDraft) -> Finish:
 
 @router.post("/proposals/{int:id}/undo", response={201: ProposalOut})
 @idempotent_after_rehearsal(201)
-def undo(request: ApiRequest, id: int, body: Body[UndoDraft] = UndoDraft()) -> Finish:  # noqa: B008
+def propose_undo(request: ApiRequest, id: int, body: Body[UndoDraft] = UndoDraft()) -> Finish:  # noqa: B008
     """Propose taking its done steps back. Grants are revoked at once, since that needs no approval.
 
     Where there are only grants, the reply is the proposal itself.
     """
     proposal = proposal_by_id(id)
-    prepared = prepare_undo(request.auth, proposal, body)
-    return lambda: present(propose_undo(request.auth, proposal, body, prepared))
+    prepared = undoing.prepare_undo(request.auth, proposal, body)
+    return lambda: present(undoing.propose_undo(request.auth, proposal, body, prepared))
 
 
 @router.get("/proposals/{int:id}", response=ProposalOut)
@@ -159,12 +162,16 @@ def get_proposal(request: ApiRequest, id: int) -> ProposalOut:
 
 
 @router.put("/proposals/{int:id}", response=ProposalOut)
-def revise(request: ApiRequest, id: int, draft: ProposalDraft) -> ProposalOut:
+def revise_proposal(request: ApiRequest, id: int, draft: ProposalDraft) -> ProposalOut:
     """Make a revision. Steps that are unchanged keep their approvals."""
     return present(proposals.revise(request.auth, proposal_by_id(id), draft))
 
 
 @router.post("/proposals/{int:id}/withdraw", response=ProposalOut)
 @idempotent(200)
-def withdraw(request: ApiRequest, id: int, body: Body[Withdrawal] = Withdrawal()) -> ProposalOut:  # noqa: B008
+def withdraw_proposal(
+    request: ApiRequest,
+    id: int,
+    body: Body[Withdrawal] = Withdrawal(),  # noqa: B008
+) -> ProposalOut:
     return present(proposals.withdraw(request.auth, proposal_by_id(id), body.reason))

@@ -10,6 +10,7 @@ from django.http.multipartparser import MultiPartParserError
 from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
+from ninja.operation import Operation
 
 from core.errors import SpellbookError
 from core.schemas import InvalidFields, problems_from
@@ -21,6 +22,10 @@ logger = logging.getLogger(__name__)
 
 
 class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        """Generated clients name their methods after it, so it must not depend on the module."""
+        return operation.view_func.__name__
+
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
         document = super().get_openapi_schema(**options)
         document["components"]["responses"] = {"Problem": OPENAPI_RESPONSE}
@@ -60,7 +65,7 @@ def _as_problem(request: HttpRequest, error: Any) -> HttpResponse:
         case OperationalError():
             return problem(503, "The database is not answering. Try again in a moment.")
     logger.error("%s %s failed", request.method, request.path, exc_info=error)
-    return problem(500, "Something failed inside Spellbook. Nothing was changed.")
+    return problem(500, "Something failed inside Spellbook. The web log has the details.")
 
 
 def _invalid_fields(request: HttpRequest, error: ValidationError) -> InvalidFields:
@@ -68,7 +73,7 @@ def _invalid_fields(request: HttpRequest, error: ValidationError) -> InvalidFiel
     errors = [e | {"loc": e["loc"][2 if e["loc"][0] == "body" else 1 :]} for e in error.errors]
     try:
         body = json.loads(request.body)
-    except ValueError:
+    except (ValueError, RecursionError):
         body = None
     problems = problems_from(errors, body)
     return InvalidFields([p if p.location else p._replace(location=("body",)) for p in problems])

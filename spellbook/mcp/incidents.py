@@ -8,16 +8,16 @@ from pydantic import BaseModel, Field
 from accounts.actors import Actor
 from accounts.models import Scope
 from catalog.changes import recent_changes_upstream
-from catalog.models import DEFAULT_DOMAIN, Level, Severity
-from catalog.selectors import asset_by_name, domain_by_name
+from catalog.models import Level, Severity
+from catalog.selectors import asset_by_name
 from conductor.verification import check_again
-from core.schemas import Input, at_field, each_at_field
-from core.text import Line, OptionalLine, OptionalText, Text
+from core.schemas import at_field, each_at_field
+from core.text import Line, OptionalLine, OptionalText
 from incidents import actions, joining
 from incidents.checks.selectors import check_by_name, checks, proof_states
 from incidents.diagnosis.attaching import diagnose
 from incidents.models import Incident, Phase
-from incidents.selectors import incident_by_id, search_incidents
+from incidents.selectors import incident_by_id
 from receipts import log
 from receipts.proof import events
 from receipts.proof.records import Cause, Precedent, Symptom
@@ -25,7 +25,7 @@ from receipts.proof.story import Story
 from receipts.timeline import actor_name
 from spellbook.api.assets import ChangeOut
 from spellbook.api.checks import CheckOut, RunOut
-from spellbook.api.incidents import IncidentOut
+from spellbook.api.incidents import Comment, IncidentOut, matching
 from spellbook.mcp.checks import MOST_RUNS, Runs, is_measuring
 from spellbook.mcp.conventions import IncidentId, Page, Paging, Waiting, paged
 
@@ -118,11 +118,8 @@ class IncidentSearch(Paging):
 
 def list_incidents(actor: Actor, given: IncidentSearch) -> Page[IncidentOut]:
     """Incidents, newest first. Resolved ones were verified by checks; closed ones were not."""
-    if given.domain not in ("", DEFAULT_DOMAIN):
-        domain_by_name(given.domain)  # A misspelt one must not look like a quiet one (rule 12).
     status = "" if given.status == "any" else given.status
-    found = search_incidents(given.query, status, given.domain, kinds=[given.kind])
-    return paged(found, given, IncidentOut.of)
+    return paged(matching(given.query, status, given.domain, given.kind), given, IncidentOut.of)
 
 
 class Report(Waiting):
@@ -191,12 +188,11 @@ def get_root_cause(actor: Actor, given: AboutIncident) -> Findings:
     return Findings.of(incident_by_id(given.incident), given)
 
 
-class Comment(Input):
+class Commenting(Comment):
     incident: IncidentId
-    text: Text
 
 
-def add_comment(actor: Actor, given: Comment) -> IncidentOut:
+def add_comment(actor: Actor, given: Commenting) -> IncidentOut:
     """Tell an incident's people what you found. It stays in the log for good, as your claim."""
     incident = incident_by_id(given.incident)
     actions.comment(actor, incident, given.text)

@@ -10,17 +10,15 @@ from approvals import planned, proposals, stop, undoing
 from approvals.drafts import Draft, ProposalDraft
 from approvals.models import Proposal, Request
 from approvals.proposals import StepPreview
-from approvals.selectors import open_requests, proposal_by_id, requests
+from approvals.selectors import proposal_by_id
 from approvals.upkeep import active_proposal
 from core.errors import Conflict
-from core.schemas import Input
-from core.text import OptionalText
 from incidents.checks.selectors import proof_states
 from incidents.models import Incident
 from incidents.selectors import incident_by_id
 from receipts import log
 from spellbook.api.checks import CheckOut
-from spellbook.api.proposals import ProposalOut, present
+from spellbook.api.proposals import ProposalOut, Withdrawal, present
 from spellbook.mcp.conventions import IncidentId, Page, Paging, Waiting, paged
 
 Status = Proposal.Status
@@ -51,7 +49,7 @@ class Progress(BaseModel):
     must_approve: list[str] = Field(description="Who is being asked now.")
     denials: list[Denial]
     measured: Page[CheckOut] = Field(description="The checks that must pass, failing ones first.")
-    stopped: str | None = Field(
+    stop_reason: str | None = Field(
         description="Why the stop is on. Until it is lifted, no step starts."
     )
     next: str
@@ -61,18 +59,21 @@ class Progress(BaseModel):
         proposal = proposal_by_id(proposal.pk)
         whole = present(proposal)
         steps = paged(whole.steps, paging, lambda step: step)
-        current = requests().filter(seat__step__proposal=proposal, seat__step__is_current=True)
+        asked = [(step.key, each) for step in whole.steps for each in step.requests]
         states = sorted(proof_states(proposal.incident), key=lambda state: state.passed)
         return cls(
             proposal=whole.model_copy(update={"steps": steps.items}),
             next_offset=steps.next_offset,
-            must_approve=sorted({each.approver.email for each in open_requests(proposal)}),
+            must_approve=sorted(
+                {r.approver for _, r in asked if r.status == Request.Status.PENDING}
+            ),
             denials=[
-                Denial(step=each.seat.step.key, by=each.approver.email, reason=each.reason)
-                for each in current.filter(status=Request.Status.DENIED)
+                Denial(step=key, by=each.approver, reason=each.reason)
+                for key, each in asked
+                if each.status == Request.Status.DENIED
             ],
             measured=paged(states, _FIRST_PAGE, CheckOut.of),
-            stopped=on.reason if (on := stop.current()) else None,
+            stop_reason=on.reason if (on := stop.current()) else None,
             next=_NEXT.get(Status(proposal.status), "It has ended."),
         )
 
@@ -173,11 +174,10 @@ def get_proposal(actor: Actor, given: Following) -> Progress:
     return Progress.of(proposal, given)
 
 
-class Withdrawal(Input):
+class Withdrawing(Withdrawal):
     proposal: int
-    reason: OptionalText = ""
 
 
-def withdraw_proposal(actor: Actor, given: Withdrawal) -> Progress:
+def withdraw_proposal(actor: Actor, given: Withdrawing) -> Progress:
     """Withdraw a proposal that you wrote. Its unfinished steps are cancelled."""
     return Progress.of(proposals.withdraw(actor, proposal_by_id(given.proposal), given.reason))

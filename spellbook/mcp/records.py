@@ -20,7 +20,7 @@ from receipts.proof import events, keys
 from receipts.proof.receipt import verify
 from receipts.proof.records import Acting, Measurement, Undo
 from receipts.proof.story import StepStory, Told
-from receipts.signing import signing_key
+from receipts.signing import public_keys
 from spellbook.api.incidents import sealed_receipt
 from spellbook.mcp.conventions import PAGE_SIZE, IncidentId, Page, Paging, Waiting, paged
 from spellbook.mcp.incidents import AboutIncident
@@ -136,6 +136,7 @@ class StepDone(BaseModel):
 
 
 class Proof(BaseModel):
+    check: str
     before: Measurement | None
     after: Measurement | None
 
@@ -150,10 +151,10 @@ def get_receipt(actor: Actor, given: ReceiptQuery) -> ReceiptOut:
 
     After an undo, it is the undo's receipt.
     """
-    incident, key = incident_by_id(given.incident), signing_key().public_key()
+    incident = incident_by_id(given.incident)
     given.wait_until(lambda: incident.is_open or log.latest_receipt(incident.log_subject))
     receipt = sealed_receipt(incident)
-    story = verify(bytes(receipt.file), key).story
+    story = verify(bytes(receipt.file), public_keys()).story
     verification = story.last(events.Verified)
     after = {m.check: m for m in verification.event.measurements} if verification else {}
     return ReceiptOut(
@@ -162,7 +163,7 @@ def get_receipt(actor: Actor, given: ReceiptQuery) -> ReceiptOut:
         measured=paged(
             list(story.required_checks()),
             given,
-            lambda name: Proof(before=story.before.get(name), after=after.get(name)),
+            lambda name: Proof(check=name, before=story.before.get(name), after=after.get(name)),
         ),
     )
 
@@ -176,7 +177,7 @@ class FilePart(BaseModel):
     text: str
     next_offset: int | None
     sha256: str = Field(description="Of the whole file.")
-    public_key: str
+    public_key: str = Field(description="PEM: the signing key, then those that it replaced.")
 
 
 def get_receipt_file(actor: Actor, given: FileQuery) -> FilePart:
@@ -190,7 +191,7 @@ def get_receipt_file(actor: Actor, given: FileQuery) -> FilePart:
         text=text[given.offset : end],
         next_offset=end if end < len(text) else None,
         sha256=hashlib.sha256(file).hexdigest(),
-        public_key=keys.public_pem(signing_key().public_key()),
+        public_key=keys.public_pem(public_keys()),
     )
 
 

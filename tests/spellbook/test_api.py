@@ -136,13 +136,16 @@ def test_an_agent_reads_the_catalog_records_a_change_and_runs_a_check(world, api
             "https",
         ),
         ("GET", "/incidents?limit=0", None, 422, "limit: "),
+        ("GET", "/incidents?limit=0", "[" * 100_000, 422, "limit: "),
+        ("GET", "/incidents?domain=shopp", None, 404, "There is no domain “shopp”"),
+        ("GET", "/assets?q=" + "a+" * 200, None, 422, "at most 300"),
         ("GET", "/incidents?q=%00", None, 400, "NUL"),
         ("GET", "/incidents/" + "9" * 30, None, 404, "There is no incident"),
         ("GET", "/blast-radius?asset=revenu", None, 404, "Did you mean “revenue”"),
         ("GET", "/nothing", None, 404, "nothing at this address"),
         ("DELETE", "/incidents", None, 405, "takes only"),
     ],
-    ids=range(20),
+    ids=range(23),
 )
 def test_errors_are_problem_details_that_name_the_cause(api, method, path, body, status, said):
     reply = api(method, path, body)

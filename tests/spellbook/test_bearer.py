@@ -10,6 +10,7 @@ from django.test import Client
 from approvals.models import Proposal
 from demo.stand_ins.server import Reply
 from receipts.models import Entry
+from spellbook import bearer
 from tests.agents import Assistant, Refusal
 from tests.stand_ins.token_issuer import AUDIENCE
 from tests.world import draft, email, manual, together
@@ -162,3 +163,10 @@ def test_the_limit_holds_across_connections(clock, world, settings):
     token = world.token()
     replies = together(*[lambda: Assistant(token).http.get("/api/v1/incidents")] * 8)
     assert sorted(reply.status_code for reply in replies) == [200] * 3 + [429] * 5
+
+
+def test_a_token_costs_two_queries_a_call(world, rf, django_assert_num_queries):
+    request = rf.get("/", headers={"Authorization": f"Bearer {world.token('owners-bot')}"})
+    bearer.authenticate(request, "api")  # The first in a minute also notes that it was used.
+    with django_assert_num_queries(2):
+        assert bearer.authenticate(request, "api").frozen().acts_for.email == email("owner")

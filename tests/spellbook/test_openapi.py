@@ -44,3 +44,10 @@ def test_a_body_nested_past_the_limit_is_refused_for_that(world, depth, is_refus
     reply = client.post("/api/v1/incidents", body, "application/json").json()
     assert reply["status"] == (400 if is_refused else 422)
     assert ("more than 20 levels deep" in reply["detail"]) == is_refused
+
+
+def test_operations_are_named_for_what_they_do_and_no_two_alike():
+    paths = api.get_openapi_schema(path_prefix="/")["paths"]
+    ids = [each["operationId"] for methods in paths.values() for each in methods.values()]
+    assert len(set(ids)) == len(ids)
+    assert paths["/proposals/{id}"]["put"]["operationId"] == "revise_proposal"

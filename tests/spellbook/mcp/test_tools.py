@@ -5,11 +5,16 @@ import pytest
 from django.db import connection
 from django.test import Client
 
+from accounts.actors import COMMAND
 from approvals.models import Proposal
 from catalog.models import ColumnEdge
 from catalog.selectors import asset_by_name
 from incidents.checks.probes import MOST_AT_ONCE
 from incidents.models import CheckRun, Incident
+from receipts import sequencer
+from receipts.models import Receipt
+from receipts.proof import keys
+from receipts.proof.receipt import verify
 from spellbook.mcp.conventions import REPLY_SIZE
 from tests.agents import Assistant, Refusal
 from tests.conducting import sql
@@ -274,7 +279,7 @@ def test_an_agent_plans_a_change_has_it_undone_and_pulls_the_stop(world, shop, a
     assert assistant.pull_stop(reason="Prices look wrong.")["pulled_by"] == "bot (agent)"
     world.approve(Proposal.objects.get(pk=undo["proposal"]["id"]), "owner")
     world.work()
-    stopped = assistant.get_proposal(proposal=undo["proposal"]["id"])["stopped"]
+    stopped = assistant.get_proposal(proposal=undo["proposal"]["id"])["stop_reason"]
     assert (stopped, shop.prices()) == ("Prices look wrong.", [100, 1, 1])
     assert assistant.get_audit_trail(event="stop.pulled")["total"] == 1
 
@@ -293,6 +298,20 @@ def test_an_agent_can_have_a_healed_incident_verified_and_find_it_later(world, a
     assert assistant.get_incident_history(query="masking")["total"] == 0
     decided = assistant.get_audit_trail(incident=past["incident"], event="request.decided")
     assert [entry["actor"]["email"] for entry in decided["items"]] == [email("owner")]
+
+
+def test_a_receipt_is_still_served_after_the_key_was_rotated(settings, tmp_path, world, assistant):
+    settings.SIGNING_KEY_FILE = tmp_path / "key.pem"
+    settings.SIGNING_KEY_FILE.write_bytes(keys.new_private_pem())
+    world.fixed()
+    sequencer.rotate_key(COMMAND.frozen())
+    incident = Incident.objects.get()
+    (proof,) = assistant.get_receipt(incident=incident.pk)["measured"]["items"]
+    assert (proof["check"], proof["after"]["status"]) == ("id-unique", "passed")
+    trusted = keys.read_trusted(
+        assistant.get_receipt_file(incident=incident.pk)["public_key"].encode()
+    )
+    assert verify(bytes(Receipt.objects.get().file), trusted).payload.outcome == "verified"
 
 
 def test_long_results_fit_a_models_context_and_pages_lose_nothing(world, assistant):
