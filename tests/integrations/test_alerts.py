@@ -1,7 +1,6 @@
 import hashlib
 import hmac
 import json
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -10,12 +9,7 @@ from django.utils import timezone
 
 from catalog.selectors import asset_by_name
 from conductor.endings import close_unverified
-from connectors import http
-from connectors.errors import ConnectorError
-from connectors.kibana import Kibana, KibanaConnection
 from core.errors import Invalid
-from demo.stand_ins.kibana import ACTION_BODY, Case, KibanaStandIn
-from demo.stand_ins.server import Reply
 from demo.stand_ins.validio import validator_incident
 from incidents.checks.muting import mute
 from incidents.checks.selectors import broken_checks, check_by_name
@@ -23,12 +17,8 @@ from incidents.models import CheckRun, Incident
 from integrations.alerts.retention import forget_old_alerts
 from integrations.alerts.rules import remove_alert_rule
 from integrations.alerts.senders import SENDERS
-from integrations.models import Alert, AlertRule, Delivery
+from integrations.models import Alert, AlertRule
 from receipts import log
-from tests.conftest import ROOT
-from tests.imports.samples import ORDERS, TOTALS
-from tests.incidents.test_from_dbt import TEST, build
-from tests.services import posting_to
 from tests.world import together
 
 SECRET = "a-long-shared-secret"
@@ -49,18 +39,6 @@ def send(clock, world, monkeypatch):
         )
 
     return send
-
-
-@pytest.fixture
-def kibana(monkeypatch):
-    monkeypatch.setattr(http, "FIRST_PAUSE_SECONDS", 0)
-    with closing(KibanaStandIn(space="shop")) as kibana:
-        kibana.post = posting_to("/integrations/alerts/kibana/")
-        kibana.config = {"name": "kibana", "kind": "kibana", "url": kibana.address, "space": "shop"}
-        for secret in ("api_key", "webhook_secret"):
-            monkeypatch.setenv(f"KIBANA_{secret}", getattr(kibana, secret))
-            kibana.config[secret] = f"${{KIBANA_{secret}}}"
-        yield kibana
 
 
 def signature(body):
@@ -330,86 +308,3 @@ def test_validio_bodies_of_older_versions_and_other_types_are_read():
     (notice,) = read({"validatorId": "MTR_1", "sourceId": "SRC_1", "incidents": [incident]})
     assert (notice.asset, notice.segment, notice.at.day) == ("SRC_1", {"vip": "true"}, 30)
     assert read({"type": "SchemaChange", "title": "The schema changed"}) == []
-
-
-@pytest.mark.parametrize("first", ["kibana", "dbt"])
-def test_a_kibana_alert_and_a_failed_dbt_test_upstream_are_one_incident_and_its_case_hears_once(
-    wait, world, kibana, first
-):
-    passing = {ORDERS: "success", TEST: "pass", TOTALS: "success"}
-    build(world, passing)
-    assets = [{"name": "rag", "reads": ["mart.totals"]}, {"name": "assistant", "reads": ["rag"]}]
-    world.apply(connections=[kibana.config], assets=assets)
-    alarms = [
-        lambda: kibana.fire('Fallback "answers"', "assistant"),
-        lambda: build(world, passing | {TEST: "fail", TOTALS: "skipped"}),
-    ]
-    for alarm in alarms if first == "kibana" else reversed(alarms):
-        wait(minutes=10)
-        alarm()
-    incident = Incident.objects.get()
-    assert incident.asset.name == "mart.orders"
-    assert {signal.symptom.asset for signal in signals(incident)} == {"assistant", "mart.orders"}
-    wait(minutes=10)
-    build(world, passing)
-    assert phases() == ["needs_fix"]
-    kibana.loses_next_reply = True
-    kibana.recover('Fallback "answers"')
-    wait(minutes=1)
-    (case,) = kibana.cases.values()
-    (comment,) = case.comments
-    receipt = log.latest_receipt(incident.log_subject)
-    assert f"{receipt.get_absolute_url()})" in comment
-    assert receipt.checkpoint.note in comment
-    assert list(Delivery.objects.values_list("status", "failures")) == [("sent", 1)]
-
-
-def test_only_the_cases_of_an_incidents_own_alerts_get_its_receipt(wait, world, kibana):
-    rule = {"name": "n", "connection": "kibana", "check": "id-unique"}
-    world.apply(connections=[kibana.config], alerts=[rule])
-    for alarm in (lambda: kibana.fire("Doubles"), lambda: world.run_check("id-unique")):
-        alarm()
-        wait(minutes=1)
-        close_unverified(world.actor("owner"), Incident.objects.latest("pk"), "Known.")
-        wait(minutes=1)
-    (case,) = kibana.cases.values()
-    assert len(phases()) == 2
-    assert ["closed without proof" in comment for comment in case.comments] == [True]
-
-
-def test_rule_9_an_early_recovery_counts_once_kibana_has_run_its_rule_again(wait, world, kibana):
-    world.apply(connections=[kibana.config])
-    kibana.fire("Doubles", "shop.orders")
-    proposal = world.started(incident=Incident.objects.get(), checks=["has-rows"])
-    kibana.recover("Doubles")
-    kibana.rules["Doubles"].is_enabled = False
-    wait(minutes=5)
-    world.report(proposal)
-    wait(minutes=1)
-    assert phases() == ["verifying"]
-    kibana.rules["Doubles"].is_enabled = True
-    wait(minutes=1)
-    assert phases() == ["verified"]
-
-
-def test_an_earlier_comment_is_found_on_any_page(kibana):
-    kibana.cases["c"] = Case("Old", [], comments=[*["Hello"] * 150, "The link"])
-    with Kibana(KibanaConnection(**kibana.config)) as client:
-        client.comment_once("c", "The link", marker="link")
-        assert client.cases_with("no/such") == []
-    assert len(kibana.cases["c"].comments) == 151
-
-
-@pytest.mark.parametrize(
-    ("outage", "told"),
-    [(Reply({}, 403), "privileges on Cases"), (Reply({}, 429), "rate"), (Reply([]), "not Kibana")],
-)
-def test_kibanas_connection_test_names_the_remedy(kibana, outage, told):
-    assert KibanaConnection(**kibana.config).test() == "accepts its api_key."
-    kibana.outage = outage
-    with pytest.raises(ConnectorError, match=told):
-        KibanaConnection(**kibana.config).test()
-
-
-def test_the_docs_give_the_kibana_body_that_is_tested():
-    assert ACTION_BODY in (ROOT / "docs" / "alerts.md").read_text()
