@@ -11,6 +11,7 @@ from core import secrets
 from core.text import Line
 
 TIMEOUT_SECONDS = 10
+_RULE = "must be an https:// address, or http:// on loopback, with no password."
 
 
 def is_loopback(host: str) -> bool:
@@ -25,18 +26,27 @@ def _checked(address: str) -> str:
     is_allowed = parts.scheme == "https" or (
         parts.scheme == "http" and is_loopback(parts.hostname or "")
     )
-    if not is_allowed or not parts.hostname or parts.username or parts.port == 0:
-        raise ValueError("must be an https:// address, or http:// on loopback, with no password.")
+    if not is_allowed or not parts.hostname or "@" in parts.netloc or parts.port == 0:
+        raise ValueError(_RULE)
     return address
 
 
-ServiceAddress = Annotated[
-    Line, AfterValidator(lambda text: text if secrets.REFERENCE.search(text) else _checked(text))
-]
+def _as_written(text: str) -> str:
+    """What a reference holds is checked when it is used. What stands around it is logged."""
+    if not secrets.REFERENCE.search(text):
+        return _checked(text)
+    if "@" in urlsplit(secrets.REFERENCE.sub("x", text)).netloc:
+        raise ValueError(_RULE)
+    return text
+
+
+ServiceAddress = Annotated[Line, AfterValidator(_as_written)]
 
 
 def resolve_address(address: str) -> str:
     try:
         return _checked(secrets.resolve(address)).rstrip("/")
     except ValueError:
-        raise ConnectorError(f"{address} must be an https:// address, or on loopback.") from None
+        # A caller may have filled its references in already (rule 13).
+        named = address if secrets.REFERENCE.fullmatch(address) else "The connection's url"
+        raise ConnectorError(f"{named} {_RULE}") from None

@@ -1,5 +1,6 @@
 """OpenLineage's run, job and dataset events."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -84,7 +85,7 @@ def _datasets(entry: dict[str, Any], side: str) -> list[Dataset]:
 
 
 def _dataset(entry: dict[str, Any]) -> Dataset:
-    namespace, own_name = name(entry.get("namespace")), name(entry.get("name"))
+    namespace, own_name = _namespace(entry), name(entry.get("name"))
     if not namespace or not own_name:
         raise Invalid("Each of its datasets needs a namespace and a name.")
     facets = {
@@ -98,7 +99,7 @@ def _dataset(entry: dict[str, Any]) -> Dataset:
     # Spark names a table by its folder, and gives the table's own name as a link.
     for link in mappings(mapping(facets, "symlinks").get("identifiers")):
         if kind == "file" and text(link.get("type")).upper() == "TABLE":
-            table = _table(name(link.get("namespace")), name(link.get("name")))
+            table = _table(_namespace(link), name(link.get("name")))
             kind = "table" if table else kind
     owners = mappings(mapping(facets, "ownership").get("owners"))
     return Dataset(
@@ -115,6 +116,11 @@ def _dataset(entry: dict[str, Any]) -> Dataset:
         owners=[each.rpartition(":")[2] for owner in owners for each in texts(owner.get("name"))],
         column_sources=_column_sources(mapping(facets, "columnLineage")),
     )
+
+
+def _namespace(entry: dict[str, Any]) -> str:
+    """One that was cut from a connection's address can hold its password (rule 13)."""
+    return re.sub("://[^/:]*:[^/]*@", "://", name(entry.get("namespace")))
 
 
 def _table(namespace: str, dotted: str) -> Table | None:
@@ -134,7 +140,7 @@ def _column_sources(facet: dict[str, Any]) -> frozenset[tuple[str, str, str]]:
         stated += [(column, field) for field in mappings(mapping(about).get("inputFields"))]
     return frozenset(
         (
-            f"{name(field.get('namespace'))}/{name(field.get('name'))}",
+            f"{_namespace(field)}/{name(field.get('name'))}",
             text(field["field"]).lower(),
             text(column).lower(),
         )

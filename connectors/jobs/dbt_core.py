@@ -52,6 +52,8 @@ def _variables(variables: dict[str, str]) -> dict[str, str]:
         is_secret = re.search("PASS(WORD|PHRASE|$)|PWD|SECRET|TOKEN|KEY$", name.upper())
         if is_secret and not secrets.REFERENCE.fullmatch(value):
             raise ValueError(f'holds a secret in {name}. Write "${{VARIABLE}}" for it.')
+        if re.search("://[^/:]*:[^/@]+@", secrets.REFERENCE.sub("", value)):
+            raise ValueError(f'holds a password in {name}. Write "${{VARIABLE}}" for it.')
     return variables
 
 

@@ -4,9 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from connectors.jobs import dbt
+from connectors.jobs.base import NotStarted
 from connectors.registry import CONNECTORS
 from core.errors import Invalid
 from core.schemas import parse
+from tests.connectors.launches import launch_of
 
 SETTINGS = {
     "prefect": {"url": "https://prefect.example.com/api"},
@@ -46,6 +48,9 @@ def test_a_listing_is_checked_without_calling_the_system(kind, right, wrong, sai
         ("airflow", {"token": None}, "username with a password"),
         ("airflow", {"token": None, "username": "a"}, "username with a password"),
         ("airflow", {"username": "a", "password": "${B}"}, "username with a password"),
+        ("airflow", {"url": "https://:hunter2@airflow.example.com"}, "no password"),
+        ("airflow", {"url": "https://me:hunter2@${HOST}"}, "no password"),
+        ("dbt_core", {"env": {"DB": "postgres://me:hunter2@${HOST}/db"}}, "a password in DB"),
         ("dbt_core", {"project": "shop"}, "absolute path"),
         ("dbt_core", {"env": {"DB_PASSWORD": "hunter2"}}, "holds a secret in DB_PASSWORD"),
     ],
@@ -54,6 +59,20 @@ def test_a_mistake_in_a_connection_is_named_and_no_secret_is_repeated(kind, more
     with pytest.raises(Invalid, match=said) as raised:
         connection(kind, **more)
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("kind", ["prefect", "dbt_cloud", "airflow"])
+def test_rule_13_an_address_that_is_refused_is_not_repeated(kind, monkeypatch):
+    monkeypatch.setenv("TOKEN", "t")
+    monkeypatch.setenv("URL", "http://me:hunter2@127.0.0.1")
+    with pytest.raises(NotStarted, match="with no password") as raised:
+        connection(kind, url="${URL}").start(launch_of("1"))
+    assert "hunter2" not in str(raised.value)
+
+
+def test_dbt_takes_an_address_whose_password_is_a_reference():
+    env = {"DB": "postgres://me:${PASSWORD}@db:5432/shop"}
+    assert connection("dbt_core", env=env).env == env
 
 
 texts = st.text("aZ09 '\"`$\\{}:#,-~\n\t\x00\x7f\x85\u2028\ufeffé😀")
