@@ -91,6 +91,8 @@ def line(told: Told[events.Event]) -> Line:
             return key(f"{who} merged this incident into INC-{event.merged_into}")
         case events.Probed(definition=check):
             return minor(f"{who} probed {check.asset} with a {check.rule['kind']} check")
+        case events.Rehearsed():
+            return minor(f"{who} had a statement rehearsed", event.statement)
         case events.Commented():
             return key(f"{who} commented", event.text, "quote")
         case events.PageAnswered():

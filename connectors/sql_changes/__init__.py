@@ -2,16 +2,18 @@
 
 from connectors.sql_changes.applying import apply
 from connectors.sql_changes.attempts import Counts, NotApplied, find_out
-from connectors.sql_changes.rehearsing import Rehearsal, locate, rehearse
+from connectors.sql_changes.rehearsing import Examination, Rehearsal, examine, locate, rehearse
 from connectors.sql_changes.restoring import forget_expired_images, rehearse_restore, restore
 from connectors.sql_changes.statements import Statement, parse_statement
 
 __all__ = [
     "Counts",
+    "Examination",
     "NotApplied",
     "Rehearsal",
     "Statement",
     "apply",
+    "examine",
     "find_out",
     "forget_expired_images",
     "locate",

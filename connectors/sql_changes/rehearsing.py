@@ -16,12 +16,16 @@ _NEXTVAL = re.compile(r"nextval\('(?:[^']|'')*'::regclass\)")
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class Examination:
     table: str
-    counts: Counts
     key: list[str]
     irreversible: str
     """Why it could not be undone, as a clause, or nothing."""
+
+
+@dataclass(frozen=True)
+class Rehearsal(Examination):
+    counts: Counts
 
 
 def locate(connection: PostgresConnection, name: str) -> str:
@@ -29,7 +33,8 @@ def locate(connection: PostgresConnection, name: str) -> str:
         return find(db, name, exactly=False).name
 
 
-def rehearse(connection: PostgresConnection, statement: Statement) -> Rehearsal:
+def examine(connection: PostgresConnection, statement: Statement) -> Examination:
+    """What the server can tell without running it. So neither answer nor error depends on a row."""
     parsed = parse(statement.text)
     # The role that writes is asked only what it may do. It runs nothing before the approval.
     with session(connection, writes=True) as db:
@@ -39,12 +44,17 @@ def rehearse(connection: PostgresConnection, statement: Statement) -> Rehearsal:
         check_can_mark(db)
         confirm_reading(db, parsed, target)
         irreversible = target.why_irreversible(db, parsed.verbs, parsed.sets)
+    return Examination(target.relation.name, target.key, irreversible)
+
+
+def rehearse(connection: PostgresConnection, statement: Statement) -> Rehearsal:
+    parsed, irreversible = parse(statement.text), examine(connection, statement).irreversible
     with session(connection, writes=False) as db:
         target = Target.named(db, statement.table)
         confirm_reading(db, parsed, target)
         copy = _copy(db, parsed, target)
         counts = execute(db, parsed, copy, [db.value("SELECT %s::regclass::oid", copy)])
-    return Rehearsal(target.relation.name, counts, target.key, irreversible)
+    return Rehearsal(target.relation.name, target.key, irreversible, counts)
 
 
 def _copy(db: Session, parsed: Parsed, target: Target) -> str:

@@ -115,6 +115,12 @@ class Probed(Event, name="asset.probed"):
     definition: CheckDefinition
 
 
+class Rehearsed(Event, name="asset.rehearsed"):
+    """A statement is about to be tried on a copy. Its proposal may yet be refused."""
+
+    statement: str
+
+
 class Muted(Event, name="setting.check_muted"):
     check: str
     until: AwareDatetime | None

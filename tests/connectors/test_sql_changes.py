@@ -105,7 +105,7 @@ CHANGES = {
 @pytest.mark.parametrize(("text", "counts"), CHANGES.items())
 def test_a_change_is_rehearsed_applied_and_undone(database, monkeypatch, text, counts):
     before = database.rows()
-    assert database.rehearse(text) == sql_changes.Rehearsal("tms.loads", counts, ["id"], "")
+    assert database.rehearse(text) == sql_changes.Rehearsal("tms.loads", ["id"], "", counts)
     monkeypatch.setattr(rehearsing, "WHOLE_COPY_BYTES", 0)
     assert database.rehearse(text).counts == counts
     assert database.rows() == before
