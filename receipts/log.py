@@ -1,13 +1,11 @@
 """Appending to the log and reading it."""
 
-from collections.abc import Sequence
-from typing import Any
-
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from core.locks import lock
+from core.prepared import execute
 from core.wake import wake
 from receipts.models import Entry, Receipt, Unsealed
 from receipts.proof import events
@@ -15,12 +13,12 @@ from receipts.proof.encoding import canonical
 from receipts.proof.records import Acting
 from receipts.proof.story import Story
 
-# Every action runs these, and the ORM takes longer to write one than the database to answer it.
-_LENGTH = "SELECT coalesce(max(number), 0) FROM receipts_entry WHERE subject = %s"
+_LENGTH = "SELECT coalesce(max(number), 0) FROM receipts_entry WHERE subject = $1"
+_BODIES = "SELECT body FROM receipts_entry WHERE subject = $1 ORDER BY number"
 _INSERT = """
     WITH entry AS (
         INSERT INTO receipts_entry (subject, number, event, at, body)
-        VALUES (%s, %s, %s, %s, %s) RETURNING id
+        VALUES ($1, $2, $3, $4, $5) RETURNING id
     )
     INSERT INTO receipts_unplaced (entry_id) SELECT id FROM entry RETURNING entry_id
 """
@@ -35,7 +33,8 @@ def append(subject: str, actor: Acting, event: events.Event) -> Entry:
         at=at, subject=subject, number=number, event=name, actor=actor, data=event.json_form()
     )
     columns = subject, number, name, at, canonical(content.json_form())
-    entry = Entry.from_db(connection.alias, [], (_one_value(_INSERT, columns), *columns))
+    [(pk,)] = execute(_INSERT, *columns)
+    entry = Entry.from_db(DEFAULT_DB_ALIAS, [], (pk, *columns))
     if isinstance(event, events.IncidentEnded):
         Unsealed.objects.create(ending=entry)
     wake()
@@ -43,18 +42,11 @@ def append(subject: str, actor: Acting, event: events.Event) -> Entry:
 
 
 def length(subject: str) -> int:
-    return _one_value(_LENGTH, [subject])
-
-
-def _one_value(sql: str, parameters: Sequence[Any]) -> int:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, parameters)
-        return int(cursor.fetchone()[0])
+    return int(execute(_LENGTH, subject)[0][0])
 
 
 def story(subject: str) -> Story:
-    bodies = Entry.objects.filter(subject=subject).order_by("number").values_list("body", flat=True)
-    return Story.of(events.Entry.parse(bytes(body)) for body in bodies)
+    return Story.of(events.Entry.parse(body) for (body,) in execute(_BODIES, subject))
 
 
 def search_receipts(text: str = "", outcome: str = "") -> QuerySet[Receipt]:

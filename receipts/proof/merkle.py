@@ -101,38 +101,3 @@ def proves_inclusion(
     for (start, _), sibling in zip(path, proof, strict=True):
         leaf = node_hash(leaf, sibling) if start > index else node_hash(sibling, leaf)
     return leaf == root
-
-
-def consistency_path(old_size: int, size: int) -> list[Span]:
-    """The spans whose hashes prove that a tree extends its first `old_size` leaves."""
-    path, start, end = [], 0, size
-    while end != old_size:
-        middle = _middle(start, end)
-        if old_size <= middle:
-            path.append((middle, end))
-            end = middle
-        else:
-            path.append((start, middle))
-            start = middle
-    if start:  # Otherwise this span is the whole old tree, whose root the reader has.
-        path.append((start, end))
-    return path[::-1]
-
-
-def proves_consistency(
-    old_size: int, old_root: bytes, size: int, root: bytes, proof: Sequence[bytes]
-) -> bool:
-    if not 0 < old_size <= size:
-        return False
-    path = consistency_path(old_size, size)
-    if len(path) != len(proof):
-        return False
-    old = new = old_root
-    for (start, end), sibling in zip(path, proof, strict=True):
-        if end == old_size:
-            old = new = sibling
-        elif start >= old_size:
-            new = node_hash(new, sibling)
-        else:
-            old, new = node_hash(sibling, old), node_hash(sibling, new)
-    return old == old_root and new == root

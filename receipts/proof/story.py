@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from receipts.proof import events
 from receipts.proof.records import Acting, CaseKind, Cause, CheckDefinition, Measurement, StepFacts
@@ -163,7 +163,9 @@ class Story:
         return own[-1].entry.actor if own else None
 
     def all(self, kind: type[AnyEvent]) -> list[Told[AnyEvent]]:
-        return [Told(t.entry, t.event) for t in self.told if isinstance(t.event, kind)]
+        # Pydantic makes isinstance slow when the answer is no.
+        found: list[Any] = [told for told in self.told if kind in type(told.event).__mro__]
+        return found
 
     def last(self, kind: type[AnyEvent]) -> Told[AnyEvent] | None:
         found = self.all(kind)

@@ -46,15 +46,6 @@ def test_inclusion_proofs_are_accepted_and_refused_as_published(public_data):
         assert accepted != case["wantErr"], case["file"]
 
 
-def test_consistency_proofs_are_accepted_and_refused_as_published(public_data):
-    published = cases(public_data, "consistency")
-    assert {case["wantErr"] for case in published} == {True, False}
-    for case in published:
-        (old, new), proof = hashes(case, "root1", "root2")
-        accepted = merkle.proves_consistency(case["size1"], old, case["size2"], new, proof)
-        assert accepted != case["wantErr"], case["file"]
-
-
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_any_measurement_survives_being_stored_and_read(value):
     stored = canonical({"value": value})
