@@ -3,7 +3,7 @@ from typing import Any, ClassVar
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
-from django.db.models import F, Q
+from django.db.models import F
 from django.utils import timezone
 
 from receipts.proof.records import Who
@@ -122,12 +122,6 @@ class Scope(models.TextChoices):
     INGEST = "ingest"
 
 
-class TokenQuerySet(models.QuerySet["Token"]):
-    def usable(self) -> "TokenQuerySet":
-        principal_is_here = Q(agent__acts_for=None) | Q(agent__acts_for__is_active=True)
-        return self.filter(principal_is_here, revoked_at=None, agent__is_active=True)
-
-
 class Token(models.Model):
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="tokens")
     public_id = models.TextField(unique=True)
@@ -136,8 +130,6 @@ class Token(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
     last_used_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
-
-    objects = TokenQuerySet.as_manager()
 
 
 class LoginLink(models.Model):

@@ -5,12 +5,14 @@ import secrets
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from accounts import settings_log
 from accounts.actors import Actor
 from accounts.models import Agent, Scope, Token
 from core.errors import Invalid, NotFound, unknown
+from core.prepared import first, prepared
 from receipts import log
 from receipts.proof import events
 from receipts.proof.records import Entrance
@@ -59,9 +61,15 @@ def revoke_tokens(actor: Actor, agent: Agent, public_id: str | None = None) -> l
     return revoked
 
 
+@prepared
+def _usable(secret_hash: str) -> QuerySet[Token]:
+    principal_is_here = Q(agent__acts_for=None) | Q(agent__acts_for__is_active=True)
+    usable = Token.objects.filter(principal_is_here, revoked_at=None, agent__is_active=True)
+    return usable.filter(secret_hash=secret_hash).select_related("agent__acts_for")
+
+
 def actor_for_token(secret: str, via: Entrance) -> Actor | None:
-    usable = Token.objects.usable().select_related("agent__acts_for")
-    token = usable.filter(secret_hash=hashed(secret)).first()
+    token = first(_usable(hashed(secret)))
     if token is None:
         return None
     now = timezone.now()

@@ -2,11 +2,9 @@
 
 import math
 from datetime import timedelta
-from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
-from django.db import connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import reverse
 from django.utils import timezone
@@ -17,15 +15,16 @@ from accounts.actors import Actor
 from accounts.tokens import actor_for_token, hashed
 from core.errors import NotFound, SpellbookError, Unauthenticated
 from core.links import absolute
+from core.prepared import execute
 from receipts.proof.records import Entrance
 
 # A token bucket in one statement, so that every web process counts together. Each request pushes
 # back the time at which the bucket is full again. A crash may forget the last few, so its commit
 # does not wait for the disk.
 _SPEND = """
-    INSERT INTO spellbook_allowance AS own (holder, full_at) VALUES (%(holder)s, %(now)s + %(cost)s)
-    ON CONFLICT (holder) DO UPDATE SET full_at = greatest(own.full_at, %(now)s) + %(cost)s
-    WHERE own.full_at + %(cost)s <= %(now)s + %(burst)s
+    INSERT INTO spellbook_allowance AS own (holder, full_at) VALUES ($1, $2 + $3)
+    ON CONFLICT (holder) DO UPDATE SET full_at = greatest(own.full_at, $2) + $3
+    WHERE own.full_at + $3 <= $2 + $4
     RETURNING set_config('synchronous_commit', 'off', true)
 """
 
@@ -67,16 +66,9 @@ def _challenge(via: Entrance, *, was_sent: bool) -> str:
 
 def _spend(holder: str, per_minute: int) -> None:
     cost = timedelta(minutes=1) / per_minute
-    values: dict[str, Any] = {
-        "holder": holder,
-        "now": timezone.now(),
-        "cost": cost,
-        "burst": cost * per_minute,
-    }
-    with connection.cursor() as cursor:
-        cursor.execute(_SPEND, values)
-        if cursor.fetchone():
-            return
+    now, burst = timezone.now(), cost * per_minute
+    if execute(_SPEND, holder, now, cost, burst):
+        return
     seconds = math.ceil(cost.total_seconds())
     error = TooManyRequests(
         f"This token may make {per_minute:,} requests a minute. Try again in {seconds} s."
