@@ -6,8 +6,8 @@ from django.db.models import Count, Max, Q
 
 from approvals.autonomy import OPENABLE_KINDS
 from approvals.models import OpenClass, Step
-from catalog.models import DEFAULT_DOMAIN, Domain
-from catalog.selectors import jobs
+from catalog.models import Domain
+from catalog.selectors import in_domains, jobs
 from incidents.models import Phase
 
 
@@ -33,8 +33,7 @@ class ClassRecord:
 
 def class_records(domain: Domain) -> list[ClassRecord]:
     """Every class that has a receipt here, every listed job, and every open class."""
-    unassigned = Q(writes__domain=None) if domain.name == DEFAULT_DOMAIN else Q()
-    listed = jobs().filter(Q(writes__domain__name=domain.name) | unassigned).distinct()
+    listed = jobs().filter(in_domains([domain.name], "writes")).distinct()
     records = {
         f"job:{job}": ClassRecord(f"job:{job}", is_irreversible=bool(job.irreversible))
         for job in listed

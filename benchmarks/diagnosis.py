@@ -74,6 +74,7 @@ def inject(rng: random.Random, fault: str, origins: list, everything: list) -> C
     from django.utils import timezone
 
     from catalog import lineage
+    from catalog.columns import follow_columns
     from catalog.models import Change
     from receipts.proof.records import Symptom
 
@@ -89,8 +90,7 @@ def inject(rng: random.Random, fault: str, origins: list, everything: list) -> C
     happened = now - every * rng.uniform(0.05, 0.95)
     is_by_column = shape in ("nulls", "masked", "missing_segment")
 
-    reached = lineage.downstream(origin)
-    paths = lineage.follow_columns(origin, [column], reached, is_upstream=False)
+    reached, paths = lineage.walk(origin), follow_columns(origin, [column])
     hit = [each.asset for each in reached if not is_by_column or each.asset.pk in paths] or [origin]
     # Only a few of the damaged assets have a check, and the origin rarely does.
     failing = rng.sample(hit, min(len(hit), rng.randint(1, 4)))

@@ -1,26 +1,25 @@
 """Walking the lineage graph. Cycles and self-edges are ordinary."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from django.db import connection
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
 
-from catalog.models import Asset, ColumnEdge, Edge
+from catalog.models import Asset, Edge
 from catalog.selectors import assets
 
 # UNION drops assets that were already reached, which is what ends a cycle.
-_REACHABLE_EDGES = """
+_REACHABLE = """
     WITH RECURSIVE reached (id) AS (
         SELECT unnest(%s::bigint[])
-        UNION SELECT edge.{to} FROM catalog_edge edge JOIN reached ON edge.{start} = reached.id
+        UNION SELECT edge.{far} FROM catalog_edge edge JOIN reached ON edge.{near} = reached.id
     )
-    SELECT DISTINCT edge.{start}, edge.{to}
-    FROM catalog_edge edge JOIN reached ON edge.{start} = reached.id
-    ORDER BY 1, 2
+    SELECT id FROM reached
 """
-_DOWN = _REACHABLE_EDGES.format(start="upstream_id", to="downstream_id")
-_UP = _REACHABLE_EDGES.format(start="downstream_id", to="upstream_id")
+_NEXT_TO = "SELECT array(SELECT {far} FROM catalog_edge WHERE {near} = ANY(%s::bigint[]))"
 
 
 @dataclass(frozen=True)
@@ -32,118 +31,110 @@ class Reached:
     """The assets that it is reached from, the one on that path first."""
 
 
-def downstream(asset: Asset) -> list[Reached]:
-    """The blast radius: everything that reads from `asset`, nearest first."""
-    return _walk(asset, _DOWN)
+def ends(is_upstream: bool) -> tuple[str, str]:
+    """The end of an edge that a walk comes from, and the end that it goes to."""
+    return ("downstream", "upstream") if is_upstream else ("upstream", "downstream")
 
 
-def upstream(asset: Asset) -> list[Reached]:
-    return _walk(asset, _UP)
+def among(asset_ids: Iterable[int]) -> RawSQL:
+    """For an `__in` filter. Django is slower to prepare a long list than PostgreSQL to use it."""
+    return RawSQL("SELECT unnest(%s::bigint[])", [_array(asset_ids)])
 
 
-@dataclass(frozen=True)
-class ColumnPath:
-    columns: frozenset[str] | None
-    """The asset's columns that are on the path, or None for all of them."""
-    is_assumed: bool
-    """Whether the whole table is taken because column lineage is unknown on the way to it."""
+def reachable(asset_ids: Iterable[int], *, is_upstream: bool = False) -> RawSQL:
+    """For an `__in` filter: these assets and all below, or above. The walk stays in PostgreSQL."""
+    return RawSQL(_facing(_REACHABLE, is_upstream), [_array(asset_ids)])
 
 
-def follow_columns(
-    asset: Asset, columns: Iterable[str], reached: list[Reached], *, is_upstream: bool
-) -> dict[int, ColumnPath]:
-    """Narrow `upstream(asset)` or `downstream(asset)` to what those columns touch, by asset id."""
-    ids, children = [asset.pk, *(each.asset.pk for each in reached)], defaultdict(list)
-    links: dict[tuple[int, int], list[tuple[str, str]]] = defaultdict(list)
-    known = ColumnEdge.objects.filter(upstream__in=ids, downstream__in=ids).values_list(
-        "upstream", "upstream_column", "downstream", "downstream_column"
-    )
-    for up, up_column, down, down_column in known:
-        if is_upstream:
-            links[down, up].append((down_column, up_column))
-        else:
-            links[up, down].append((up_column, down_column))
-    # Read again, because `reached` leaves out the edges that lead back to `asset` in a cycle.
-    edges = Edge.objects.filter(upstream__in=ids, downstream__in=ids)
-    for up, down in set(edges.values_list("upstream", "downstream")):
-        if up != down or (up, down) in links:
-            children[down if is_upstream else up].append(up if is_upstream else down)
-    paths = {asset.pk: ColumnPath(frozenset(column.lower() for column in columns) or None, False)}
-    queue = deque([asset.pk])
+def at_or_below(asset_ids: Iterable[int]) -> QuerySet[Asset]:
+    return assets().filter(pk__in=reachable(asset_ids))
+
+
+def depths(asset: Asset, *, is_upstream: bool = False) -> dict[int, int]:
+    """The distance to everything else that it reaches, by id, nearest first.
+
+    It takes a query for each depth. One recursive query could not both count its steps and drop
+    the assets that it has met before.
+    """
+    query, found = _facing(_NEXT_TO, is_upstream), {asset.pk: 0}
+    ring, depth = {asset.pk}, 0
+    with connection.cursor() as cursor:
+        while ring:
+            cursor.execute(query, [_array(ring)])
+            ring, depth = set(cursor.fetchone()[0]).difference(found), depth + 1
+            found |= dict.fromkeys(ring, depth)
+    del found[asset.pk]
+    return found
+
+
+def walk(asset: Asset, *, is_upstream: bool = False) -> list[Reached]:
+    """Everything that reads from `asset`, or that feeds it, nearest first. It loads them all."""
+    return _load(asset, depths(asset, is_upstream=is_upstream), is_upstream)
+
+
+def nearest_below(asset: Asset, most: int) -> tuple[list[Reached], int]:
+    """The start of its blast radius, and the size of the whole."""
+    found = depths(asset)
+    near = list(found)
+    if len(found) > most:
+        last = found[near[most - 1]]
+        close = Asset.objects.filter(pk__in=among(pk for pk in found if found[pk] <= last))
+        ranked = sorted((found[pk], name, pk) for pk, name in close.values_list("pk", "name"))
+        near = [pk for _, _, pk in ranked[:most]]
+    return _load(asset, near, is_upstream=False), len(found)
+
+
+def parents_above(asset_ids: Iterable[int]) -> dict[int, list[int]]:
+    """What each of these assets reads, and so on up to the sources, which have no entry."""
+    edges = Edge.objects.filter(downstream__in=reachable(asset_ids, is_upstream=True))
+    parents: dict[int, list[int]] = {}
+    for down, up in sorted(set(edges.values_list("downstream", "upstream"))):
+        if up != down:
+            parents.setdefault(down, []).append(up)
+    return parents
+
+
+def distances(origin: int, neighbours: Mapping[int, list[int]]) -> dict[int, int]:
+    """Within edges that are already loaded, nearest first. It is 0 from itself."""
+    found, queue = {origin: 0}, deque([origin])
     while queue:
         near = queue.popleft()
-        for far in children[near]:
-            step = _cross(paths[near], links.get((near, far)), is_upstream)
-            if step and (widened := _union(paths.get(far), step)) != paths.get(far):
-                paths[far] = widened
+        for far in neighbours.get(near, ()):
+            if far not in found:
+                found[far] = found[near] + 1
                 queue.append(far)
-    return paths
-
-
-def _cross(
-    path: ColumnPath, links: list[tuple[str, str]] | None, is_upstream: bool
-) -> ColumnPath | None:
-    if links is None:
-        return ColumnPath(None, is_assumed=True)
-    if path.columns is None and not is_upstream:
-        return path  # Wrong rows also reach what is made from no column, such as a count.
-    every = ColumnEdge.EVERY_COLUMN
-    far = {to for at, to in links if path.columns is None or at in path.columns or at == every}
-    return ColumnPath(None if every in far else frozenset(far), path.is_assumed) if far else None
-
-
-def _union(old: ColumnPath | None, new: ColumnPath) -> ColumnPath:
-    if old is None:
-        return new
-    is_whole = old.columns is None or new.columns is None
-    columns = None if is_whole else frozenset([*(old.columns or ()), *(new.columns or ())])
-    return ColumnPath(columns, old.is_assumed or new.is_assumed)
+    return found
 
 
 def ancestors(asset_ids: set[int]) -> dict[int, dict[int, int]]:
     """For each asset, the distance to everything upstream of it. It is 0 from itself."""
-    neighbours = _neighbours(asset_ids, _UP)
-    return {origin: _depths(origin, neighbours) for origin in asset_ids}
+    parents = parents_above(asset_ids) if asset_ids else {}
+    return {origin: distances(origin, parents) for origin in asset_ids}
 
 
-def descendants(asset_ids: set[int]) -> set[int]:
-    """Everything downstream of any of them."""
-    return {pk for reached in _neighbours(asset_ids, _DOWN).values() for pk in reached}
-
-
-def at_or_below(asset_ids: set[int]) -> set[int]:
-    return asset_ids | descendants(asset_ids)
-
-
-def _walk(origin: Asset, query: str) -> list[Reached]:
-    neighbours = _neighbours({origin.pk}, query)
-    depths, parents = _depths(origin.pk, neighbours), defaultdict(list)
-    for parent in depths:
-        for child in neighbours[parent]:
+def _load(origin: Asset, found: Collection[int], is_upstream: bool) -> list[Reached]:
+    if not found:
+        return []
+    near, far = ends(is_upstream)
+    stated = {f"{near}__in": among([origin.pk, *found]), f"{far}__in": among(found)}
+    children, parents = defaultdict(list), defaultdict(list)
+    for parent, child in sorted(set(Edge.objects.filter(**stated).values_list(near, far))):
+        if parent != child:
+            children[parent].append(child)
+    # From these edges alone, so that all agrees even if an import has changed one since the walk.
+    depth_of = distances(origin.pk, children)
+    for parent in depth_of:
+        for child in children[parent]:
             parents[child].append(parent)
-    del depths[origin.pk]
-    reached = [Reached(a, depths[a.pk], parents[a.pk]) for a in assets().filter(pk__in=depths)]
-    return sorted(reached, key=lambda item: (item.depth, item.asset.name))
+    loaded = assets().filter(pk__in=among(parents))
+    reached = [Reached(each, depth_of[each.pk], parents[each.pk]) for each in loaded]
+    return sorted(reached, key=lambda each: (each.depth, each.asset.name))
 
 
-def _neighbours(origins: set[int], query: str) -> dict[int, list[int]]:
-    """Every edge that can be reached from `origins`, by the end that it is reached from."""
-    neighbours = defaultdict(list)
-    with connection.cursor() as cursor:
-        cursor.execute(query, [list(origins)])
-        for near, far in cursor.fetchall():
-            if near != far:
-                neighbours[near].append(far)
-    return neighbours
+def _facing(query: str, is_upstream: bool) -> str:
+    near, far = ends(is_upstream)
+    return query.format(near=f"{near}_id", far=f"{far}_id")
 
 
-def _depths(origin: int, neighbours: dict[int, list[int]]) -> dict[int, int]:
-    """Shortest distances, nearest first."""
-    depths, queue = {origin: 0}, deque([origin])
-    while queue:
-        near = queue.popleft()
-        for far in neighbours[near]:
-            if far not in depths:
-                depths[far] = depths[near] + 1
-                queue.append(far)
-    return depths
+def _array(ids: Iterable[int]) -> str:
+    return "{" + ",".join(map(str, ids)) + "}"

@@ -6,7 +6,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from accounts.models import Party, Person
-from catalog.schedules import Schedule
+from catalog.schedules import next_time
 from connectors.base import Connector
 from connectors.registry import CONNECTORS
 from connectors.tables import Table
@@ -176,7 +176,7 @@ class Asset(models.Model):
         return self.owner.people() if self.owner else []
 
     def next_acts_at(self) -> datetime | None:
-        return Schedule.parse(self.acts_at).next_after(timezone.now()) if self.acts_at else None
+        return next_time(self.acts_at)
 
 
 class Alias(models.Model):
@@ -210,7 +210,7 @@ class Edge(models.Model):
     """Data flows from `upstream` to `downstream`."""
 
     upstream = models.ForeignKey(Asset, models.CASCADE, related_name="outgoing", db_index=False)
-    downstream = models.ForeignKey(Asset, models.CASCADE, related_name="incoming")
+    downstream = models.ForeignKey(Asset, models.CASCADE, related_name="incoming", db_index=False)
     # Who says so. Each origin replaces only its own edges.
     origin = models.TextField()
 
@@ -218,6 +218,8 @@ class Edge(models.Model):
         constraints = [
             models.UniqueConstraint("upstream", "downstream", "origin", name="edge_stated_once")
         ]
+        # With the constraint's, a walk in either direction reads only an index.
+        indexes = [models.Index(fields=["downstream", "upstream"], name="edge_by_downstream")]
 
 
 class ColumnEdge(models.Model):

@@ -6,6 +6,8 @@ from datetime import UTC, datetime, time, timedelta
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
+from django.utils import timezone
+
 from core.errors import unknown
 
 _DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
@@ -52,6 +54,10 @@ class Schedule:
             for fold in (0, 1)
         )
         return min(reading for reading in readings if reading > moment)
+
+
+def next_time(acts_at: str) -> datetime | None:
+    return Schedule.parse(acts_at).next_after(timezone.now()) if acts_at else None
 
 
 def _weekdays(text: str) -> frozenset[int]:

@@ -1,7 +1,9 @@
+from collections.abc import Collection
+
 from django.db.models import Q, QuerySet
 
 from accounts.models import Party, Person
-from catalog.models import Alias, Asset, Connection, Domain, Job
+from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Job
 from core.errors import NotFound, unknown
 from core.text import listing
 
@@ -15,6 +17,12 @@ def is_theirs(person: Person, path: str) -> Q:
     owned = Q(**{f"{path}__owner__members": person})
     manned = Party.objects.filter(members__in=Person.objects.deciders())
     return owned | ~Q(**{f"{path}__owner__in": manned}) if person.is_admin else owned
+
+
+def in_domains(names: Collection[str], path: str) -> Q:
+    """Rows whose asset, at `path`, is governed by one of these domains (rule 7)."""
+    named = Q(**{f"{path}__domain__name__in": names})
+    return named | Q(**{f"{path}__domain": None}) if DEFAULT_DOMAIN in names else named
 
 
 def asset_by_name(name: str) -> Asset:

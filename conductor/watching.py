@@ -1,10 +1,10 @@
 """At L4, assets are checked as soon as a change lands on them or upstream."""
 
 from django.db import transaction
-from django.db.models import Q
 
 from catalog import lineage
-from catalog.models import DEFAULT_DOMAIN, Change, Domain, Level
+from catalog.models import Change, Domain, Level
+from catalog.selectors import in_domains
 from incidents.checks.queue import request_runs
 from incidents.checks.selectors import checks, freeze
 from incidents.models import CheckRun
@@ -21,7 +21,6 @@ def check_below_changes() -> None:
     Change.objects.filter(pk__in=changed).update(is_new=False)
     names = set(Domain.objects.filter(level=Level.AUTONOMOUS).values_list("name", flat=True))
     if names:
-        unassigned = Q(asset__domain=None) if DEFAULT_DOMAIN in names else Q()
-        watched = checks().filter(Q(asset__domain__name__in=names) | unassigned)
-        reached = watched.filter(asset__in=lineage.at_or_below(set(changed.values())))
+        watched = checks().filter(in_domains(names, "asset"))
+        reached = watched.filter(asset__in=lineage.reachable(changed.values()))
         request_runs(map(freeze, reached), CheckRun.Purpose.MONITOR)

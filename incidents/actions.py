@@ -120,7 +120,7 @@ def record_ending(
 
 
 def _context(asset: Asset) -> events.ContextAttached:
-    reached = lineage.downstream(asset)
+    nearest, count = lineage.nearest_below(asset, MOST_DOWNSTREAM_LOGGED)
     return events.ContextAttached(
         asset=asset.name,
         downstream=[
@@ -132,9 +132,9 @@ def _context(asset: Asset) -> events.ContextAttached:
                 acts_at=each.asset.acts_at,
                 next_acts_at=each.asset.next_acts_at(),
             )
-            for each in reached[:MOST_DOWNSTREAM_LOGGED]
+            for each in nearest
         ],
-        downstream_count=len(reached),
+        downstream_count=count,
         changes=[c.as_event() for c in recent_changes_upstream(asset)[:MOST_CHANGES_LOGGED]],
     )
 

@@ -7,7 +7,6 @@ from datetime import timedelta
 from django.utils import timezone
 
 from catalog import lineage
-from catalog.models import Asset
 from incidents.models import Check, Incident
 from receipts.models import Entry
 from receipts.proof import events
@@ -125,6 +124,6 @@ def _join_storms(groups: list[Group], above: dict[int, dict[int, int]]) -> None:
 def _is_a_storm(ancestor: int, parts: list[Group]) -> bool:
     if not FEWEST_IN_A_STORM <= len(parts) < CERTAINLY_A_STORM:
         return len(parts) >= CERTAINLY_A_STORM
-    fed = [each.asset for each in lineage.downstream(Asset.objects.get(pk=ancestor))]
-    checked = Check.objects.filter(asset__in=fed).values("asset").distinct().count()
+    fed = Check.objects.filter(asset__in=lineage.reachable([ancestor])).exclude(asset=ancestor)
+    checked = fed.values("asset").distinct().count()
     return 2 * sum(len(each.assets) for each in parts) >= checked

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 
 from django.db.models import Q, QuerySet
 
-from catalog.models import DEFAULT_DOMAIN
+from catalog.selectors import in_domains
 from core.errors import Conflict, NotFound
 from incidents.models import Incident
 
@@ -61,6 +61,5 @@ def search_incidents(
     if severity:
         found = found.filter(severity=severity)
     if domain:
-        unassigned = Q(asset__domain=None) if domain == DEFAULT_DOMAIN else Q()
-        found = found.filter(Q(asset__domain__name=domain) | unassigned)
+        found = found.filter(in_domains([domain], "asset"))
     return found

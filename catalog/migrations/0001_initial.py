@@ -515,6 +515,7 @@ class Migration(migrations.Migration):
                 (
                     "downstream",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="incoming",
                         to="catalog.asset",
@@ -531,6 +532,9 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "indexes": [
+                    models.Index(fields=["downstream", "upstream"], name="edge_by_downstream")
+                ],
                 "constraints": [
                     models.UniqueConstraint(
                         models.F("upstream"),

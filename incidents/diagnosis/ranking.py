@@ -182,7 +182,7 @@ def _weigh_place(case: Candidate, scene: Scene, failing: int) -> None:
 
 
 def _weigh_column(case: Candidate, scene: Scene, change: Change, walk: int) -> None:
-    column, paths = scene.furthest[walk][1].column, scene.walks[walk][1]
+    column, paths = scene.furthest[walk][1].column, scene.paths[walk]
     if paths is None:
         return
     path, touched = paths.get(change.asset_id), listing(change.columns)
@@ -251,7 +251,7 @@ def _weigh_clean_checks(case: Candidate, scene: Scene, change: Change, walk: int
             and is_alike
             and is_since
             and is_between
-            and scene.only_reaches_through(change.asset_id, seen.asset_id, walk)
+            and scene.only_reaches_through(change.asset_id, seen.asset_id, pk)
         ):
             case.weigh(-4, f"{seen.name} has passed since, on {scene.assets[seen.asset_id]}.")
             return
@@ -284,17 +284,15 @@ def _stopped_assets(scene: Scene) -> list[Candidate]:
     verbs = {"stale": "is late", "build_error": "failed to build", "schema": "changed its columns"}
     failing = {(pk, symptom.shape): symptom.detail for pk, symptom in scene.symptoms}
     failing |= {(s.asset_id, s.shape): s.summary for s in scene.sightings if not s.passed}
-    above = lineage.ancestors({pk for pk, _ in failing})
     total, cases = len(scene.above), []
     for (pk, shape), summary in failing.items():
         others = {other for other, _ in failing if other != pk}
-        explained = scene.explained_by(pk)
-        if shape not in verbs or others.intersection(above[pk]):
+        if shape not in verbs or others.intersection(lineage.distances(pk, scene.parents)):
             continue
-        asset = scene.assets[pk]
+        asset, explained = scene.assets[pk], scene.explained_by(pk)
         case = Candidate(f"{asset} {verbs[shape]}", pk)
         case.weigh(4, f"Nothing upstream of it fails. {summary}".strip())
-        if shape == "stale" and not asset.incoming.exists():
+        if shape == "stale" and pk not in scene.parents:
             case.weigh(3.5, "It is a source, so the delay began before the catalog's first asset.")
         if explained < total:
             case.weigh(-4 * (1 - explained / total), "Some failing assets do not read from it.")
@@ -307,11 +305,12 @@ def _stopped_assets(scene: Scene) -> list[Candidate]:
 def _shared_sources(scene: Scene) -> list[Candidate]:
     """Assets that do not feed each other are seldom late together, unless what they share is."""
     late = {pk for pk, symptom in scene.furthest if symptom.shape == "stale"}
+    if len(late) < 2:
+        return []
     checked = {seen.asset_id for seen in scene.sightings if seen.shape == "stale"}
-    shared = [pk for pk in scene.assets if scene.explained_by(pk) == len(scene.above)]
-    sources = [scene.assets[pk] for pk in shared if len(late) > 1 and pk not in checked]
-    sources = [asset for asset in sources if not asset.incoming.exists()]
-    cases = [Candidate(f"{asset} is probably late", asset.pk) for asset in sources]
+    sources = sorted(scene.assets.keys() - scene.parents.keys() - checked)
+    shared = [pk for pk in sources if scene.explained_by(pk) == len(scene.above)]
+    cases = [Candidate(f"{scene.assets[pk]} is probably late", pk) for pk in shared]
     for case in cases:
         case.weigh(5, f"It is a source of all {len(scene.above)} late assets.")
         case.weigh(-0.5, "Nothing checks its freshness.")

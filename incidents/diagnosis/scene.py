@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from catalog import lineage
+from catalog.columns import ColumnPath, follow_columns
 from catalog.models import Asset, Change
 from catalog.selectors import asset_by_name
 from incidents.checks.kinds import spec_of
@@ -35,9 +36,11 @@ class Scene:
         # By alias too: the settings can rename an imported asset after it has failed.
         named = {name: asset_by_name(name) for name in {each.asset for each in symptoms}}
         self.symptoms = [(named[each.asset].pk, each) for each in symptoms]
-        self.above = lineage.ancestors({pk for pk, _ in self.symptoms})
-        upstream = {pk for ancestors in self.above.values() for pk in ancestors}
-        self.assets = Asset.objects.in_bulk(upstream)
+        failing = {pk for pk, _ in self.symptoms}
+        self.parents = lineage.parents_above(failing)
+        self.above = {pk: lineage.distances(pk, self.parents) for pk in failing}
+        self._upstream = lineage.among({pk for above in self.above.values() for pk in above})
+        self.assets = {each.pk: each for each in Asset.objects.filter(pk__in=self._upstream)}
 
     @cached_property
     def furthest(self) -> list[tuple[int, Symptom]]:
@@ -53,25 +56,25 @@ class Scene:
         ]
 
     @cached_property
-    def walks(self) -> list[tuple[list[lineage.Reached], dict[int, lineage.ColumnPath] | None]]:
-        """For each furthest symptom: what is upstream, and the path of its column through that."""
-        walks = []
-        for pk, symptom in self.furthest:
-            asset = self.assets[pk]
-            reached, paths = lineage.upstream(asset), None
-            if symptom.column:
-                paths = lineage.follow_columns(asset, [symptom.column], reached, is_upstream=True)
-            walks.append((reached, paths))
-        return walks
+    def paths(self) -> list[dict[int, ColumnPath] | None]:
+        """For each furthest symptom that names a column, what that column is made from."""
+        return [
+            follow_columns(self.assets[pk], [each.column], is_upstream=True)
+            if each.column
+            else None
+            for pk, each in self.furthest
+        ]
 
     def changes(self) -> list[Change]:
         earliest = min(symptom.began_at or symptom.failed_at for _, symptom in self.symptoms)
-        found = Change.objects.filter(asset__in=self.assets, happened_at__gte=earliest - LOOK_BACK)
+        found = Change.objects.filter(
+            asset__in=self._upstream, happened_at__gte=earliest - LOOK_BACK
+        )
         return list(found.order_by("-happened_at", "pk")[:MOST_CHANGES])
 
     @cached_property
     def sightings(self) -> list[Sighting]:
-        listed = [(check, freeze(check)) for check in checks().filter(asset__in=self.assets)]
+        listed = [(check, freeze(check)) for check in checks().filter(asset__in=self._upstream)]
         latest, found = latest_runs([definition for _, definition in listed]), []
         for check, definition in listed:
             run = latest.get(definition.digest())
@@ -99,16 +102,6 @@ class Scene:
         """How many of the failing assets are this one, or read from it."""
         return sum(asset_id in ancestors for ancestors in self.above.values())
 
-    def only_reaches_through(self, source: int, gate: int, walk: int) -> bool:
-        """Whether every way from `source` to that walk's symptom passes `gate`."""
-        start, (reached, _) = self.furthest[walk][0], self.walks[walk]
-        open_to, grew = {start}, True
-        while grew:
-            more = {
-                r.asset.pk
-                for r in reached
-                if r.asset.pk != gate and open_to.intersection(r.parent_ids)
-            }
-            grew = not more <= open_to
-            open_to |= more
-        return source not in open_to
+    def only_reaches_through(self, source: int, gate: int, failing: int) -> bool:
+        """Whether every way from `source` to `failing` passes `gate`."""
+        return source == gate or source not in lineage.distances(failing, self.parents | {gate: []})

@@ -26,10 +26,11 @@ def suggest_check(story: Story) -> Suggestion | None:
     if not signals or diagnosis is None or not diagnosis.event.causes:
         return None
     scene, cause = Scene([told.event.symptom for told in signals]), diagnosis.event.causes[0]
-    (_, symptom), (reached, paths) = scene.furthest[0], scene.walks[0]
+    (failing, symptom), paths = scene.furthest[0], scene.paths[0]
     signal = next(told.event for told in signals if told.event.symptom == symptom)
     # From the cause towards the symptom, the first table that Spellbook can read.
-    toward = {each.asset.pk: each.parent_ids[0] for each in reached}
+    far_first = reversed(scene.above[failing])
+    toward = {up: pk for pk in far_first for up in scene.parents.get(pk, []) if up != failing}
     pk = next((pk for pk, asset in scene.assets.items() if asset.name == cause.asset), None)
     while pk in toward and not scene.assets[pk].connection_id:
         pk = toward[pk]

@@ -2,7 +2,6 @@
 
 from catalog import lineage
 from catalog.models import Asset
-from catalog.selectors import assets
 from connectors.github import File, Pull
 from core.links import absolute
 from core.text import counted, shorten
@@ -27,8 +26,8 @@ def _section(heading: str, items: list[str]) -> list[str]:
 
 def _downstream(edited: list[Asset]) -> list[str]:
     """First whatever acts on a schedule, because that is what cannot be taken back."""
-    ids = lineage.descendants({asset.pk for asset in edited})
-    reached = assets().filter(pk__in=ids).exclude(pk__in=[asset.pk for asset in edited])
+    ids = [asset.pk for asset in edited]
+    reached = lineage.at_or_below(ids).exclude(pk__in=ids)
     return [
         f"{_asset(asset)}, {f'owned by {_code(asset.owner.name)}' if asset.owner else 'unowned'}"
         + (f", acts at {_code(asset.acts_at)}" if asset.acts_at else "")

@@ -1,13 +1,11 @@
-from collections import defaultdict
 from datetime import datetime
 from typing import Self
 
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from catalog import changes, columns
-from catalog.columns import Affected
-from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Change
+from catalog import changes, radius
+from catalog.models import DEFAULT_DOMAIN, Asset, Change
 from catalog.selectors import asset_by_name, search_assets
 from catalog.specs import ChangeSpec
 from core.links import absolute
@@ -46,23 +44,17 @@ class DownstreamOut(BaseModel):
     is_assumed: bool = Field(description="Column lineage is unknown on the way, so all is taken.")
 
     @classmethod
-    def all_of(cls, affected: list[Affected]) -> list[Self]:
-        aliases = defaultdict(list)
-        for alias in Alias.objects.filter(asset__in=[each.reached.asset for each in affected]):
-            aliases[alias.asset_id].append(alias.name)
-        return [
-            cls(
-                name=(reached := each.reached.asset).name,
-                aliases=sorted(aliases[reached.pk]),
-                kind=reached.kind,
-                owner=reached.owner.handle if reached.owner else None,
-                depth=each.reached.depth,
-                next_acts_at=reached.next_acts_at(),
-                columns=each.columns,
-                is_assumed=each.is_assumed,
-            )
-            for each in affected
-        ]
+    def of(cls, affected: radius.Affected) -> Self:
+        return cls(
+            name=affected.name,
+            aliases=affected.aliases,
+            kind=affected.kind,
+            owner=affected.owner.handle if affected.owner else None,
+            depth=affected.depth,
+            next_acts_at=affected.next_acts_at,
+            columns=affected.path.names,
+            is_assumed=affected.path.is_assumed,
+        )
 
 
 class BlastRadius(BaseModel):
@@ -72,7 +64,7 @@ class BlastRadius(BaseModel):
 
     @classmethod
     def of(cls, asset: Asset, column: str = "") -> Self:
-        downstream = DownstreamOut.all_of(columns.blast_radius(asset, column))
+        downstream = [DownstreamOut.of(each) for each in radius.blast_radius(asset, column)]
         return cls(asset=asset.name, column=column.lower() or None, downstream=downstream)
 
 

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from accounts.actors import Actor
-from catalog import changes, columns, lineage, selectors
+from catalog import changes, columns, lineage, radius, selectors
 from catalog.models import Asset, Change, Level
 from catalog.specs import ChangeSpec, Names
 from core.text import Line, OptionalLine
@@ -87,21 +87,20 @@ class Radius(BaseModel):
     downstream: Page[DownstreamOut] = Field(description="Nearest first.")
 
     @classmethod
-    def of(cls, asset: Asset, affected: list[columns.Affected], paging: Paging) -> Self:
-        found = DownstreamOut.all_of(affected)
+    def of(cls, asset: Asset, found: list[radius.Affected], paging: Paging) -> Self:
         acting = [(each.next_acts_at, at) for at, each in enumerate(found) if each.next_acts_at]
         return cls(
             asset=asset.name,
             kinds=Counter(each.kind for each in found),
-            acts_first=found[min(acting)[1]] if acting else None,
-            downstream=paged(found, paging, lambda each: each),
+            acts_first=DownstreamOut.of(found[min(acting)[1]]) if acting else None,
+            downstream=paged(found, paging, DownstreamOut.of),
         )
 
 
 def blast_radius_analysis(actor: Actor, given: RadiusQuery) -> Radius:
     """Everything that the catalog lists downstream of an asset or one of its columns."""
     asset = selectors.asset_by_name(given.asset)
-    return Radius.of(asset, columns.blast_radius(asset, given.column), given)
+    return Radius.of(asset, radius.blast_radius(asset, given.column), given)
 
 
 class ImaginedChange(AboutAsset):
@@ -127,11 +126,13 @@ def assess_impact(actor: Actor, given: ImaginedChange) -> Impact:
     asset = selectors.asset_by_name(given.asset)
     # Nothing reads a new column by name, yet `select *` carries it anywhere (rule 12).
     touched = [] if given.kind == Change.Kind.COLUMN_ADDED else given.columns
-    affected = columns.blast_radius(asset, *touched)
-    reached = [each.reached.asset for each in affected]
-    owners = Counter(each.owner.handle for each in reached if each.owner)
-    checked = checks().filter(asset__in=reached).order_by().values("asset").distinct()
-    troubled = open_alarms().filter(asset__in=[asset, *reached]).order_by("-pk")
+    affected = radius.blast_radius(asset, *touched)
+    reached = [each.id for each in affected]
+    owners = Counter(each.owner.handle for each in affected if each.owner)
+    checked = (
+        checks().filter(asset__in=lineage.among(reached)).order_by().values("asset").distinct()
+    )
+    troubled = open_alarms().filter(asset__in=lineage.among([asset.pk, *reached])).order_by("-pk")
     return Impact(
         radius=Radius.of(asset, affected, given),
         basis="What those columns feed." if touched else "Everything downstream could be affected.",
@@ -158,29 +159,29 @@ class Hop(AssetOut):
 def trace_cross_platform_lineage(actor: Actor, given: LineageQuery) -> Page[Hop]:
     """The paths into and out of an asset, across sources, pipelines, warehouses and BI tools."""
     asset, found = selectors.asset_by_name(given.asset), []
-    for direction, walk in (("upstream", lineage.upstream), ("downstream", lineage.downstream)):
+    for direction, is_up in (("upstream", True), ("downstream", False)):
         if given.direction in ("both", direction):
-            reached = {each.asset.pk: each for each in walk(asset)}
-            on_path = columns.narrow(
-                asset, [given.column], list(reached.values()), is_upstream=direction == "upstream"
-            )
-            found += [(direction, reached, each) for each in on_path]
+            reached = {each.asset.pk: each for each in lineage.walk(asset, is_upstream=is_up)}
+            on_path = columns.narrow(asset, [given.column], reached, is_upstream=is_up)
+            found += [(direction, reached, reached[pk], path) for pk, path in on_path.items()]
 
-    def hop(row: tuple[str, dict[int, lineage.Reached], columns.Affected]) -> Hop:
-        direction, reached, affected = row
-        inwards, pk = [], affected.reached.asset.pk
+    def hop(
+        row: tuple[str, dict[int, lineage.Reached], lineage.Reached, columns.ColumnPath],
+    ) -> Hop:
+        direction, reached, end, path = row
+        inwards, pk = [], end.asset.pk
         while pk != asset.pk:
             inwards.append(reached[pk].asset.name)
             pk = reached[pk].parent_ids[0]
         inwards.append(asset.name)
         return Hop.model_validate(
-            dict(AssetOut.of(affected.reached.asset))
-            | {"direction": direction, "columns": affected.columns}
+            dict(AssetOut.of(end.asset))
+            | {"direction": direction, "columns": path.names}
             | {"path": inwards if direction == "upstream" else inwards[::-1]}
-            | {"is_assumed": affected.is_assumed}
+            | {"is_assumed": path.is_assumed}
         )
 
-    return paged(sorted(found, key=lambda row: row[2].reached.depth), given, hop)
+    return paged(sorted(found, key=lambda row: row[2].depth), given, hop)
 
 
 def record_change(actor: Actor, given: ChangeSpec) -> ChangeOut:

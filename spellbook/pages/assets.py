@@ -5,8 +5,9 @@ from django.views.decorators.http import require_http_methods, require_safe
 from accounts.actors import Actor
 from approvals.models import Hold
 from catalog.changes import record_change
-from catalog.columns import blast_radius, columns_of
+from catalog.columns import columns_of
 from catalog.imports import tracing
+from catalog.radius import blast_radius
 from catalog.selectors import assets, search_assets
 from catalog.specs import ChangeSpec
 from catalog.sync.states import states

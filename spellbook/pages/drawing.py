@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from catalog import lineage
 from catalog.models import Asset
 
-MOST_DRAWN = 40
+MOST_DRAWN, MOST_LISTED = 40, 500
 WIDTH, HEIGHT, COLUMN, ROW, MARGIN = 204, 62, 240, 78, 4
 
 
@@ -30,12 +30,14 @@ class Drawing:
     nodes: list[Node]
     edges: list[str]
     undrawn: list[lineage.Reached]
+    """The nearest of them."""
+    count: int
     node_width: int = WIDTH
     node_height: int = HEIGHT
 
     @property
-    def count(self) -> int:
-        return len(self.nodes) - 1 + len(self.undrawn)
+    def undrawn_count(self) -> int:
+        return self.count - (len(self.nodes) - 1)
 
     @property
     def width(self) -> int:
@@ -47,7 +49,7 @@ class Drawing:
 
 
 def draw(asset: Asset) -> Drawing:
-    reached = lineage.downstream(asset)
+    reached, count = lineage.nearest_below(asset, MOST_DRAWN + MOST_LISTED)
     # Nearest first, so the parent of everything drawn is drawn too.
     drawn = reached[:MOST_DRAWN]
     nodes = {asset.pk: Node(asset, 0)} | {r.asset.pk: Node(r.asset, r.depth) for r in drawn}
@@ -60,7 +62,7 @@ def draw(asset: Asset) -> Drawing:
         links += [(parent, node) for parent in parents]
     _arrange(nodes[asset.pk], links)
     edges = [_curve(*link) for link in links]
-    return Drawing(nodes[asset.pk], list(nodes.values()), edges, reached[MOST_DRAWN:])
+    return Drawing(nodes[asset.pk], list(nodes.values()), edges, reached[MOST_DRAWN:], count)
 
 
 def _arrange(root: Node, links: list[tuple[Node, Node]]) -> None:

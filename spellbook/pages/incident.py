@@ -10,6 +10,7 @@ from accounts.actors import Actor
 from approvals import holds
 from approvals.selectors import open_requests
 from approvals.upkeep import active_proposal
+from catalog import lineage
 from catalog.models import Level
 from catalog.selectors import asset_by_name
 from conductor.merging import merge
@@ -32,6 +33,8 @@ from spellbook.pages.handling import (
 )
 from spellbook.pages.incident_parts import shared_actions, shared_context
 from spellbook.pages.incidents import close_as_posted
+
+MOST_HOLDS_OFFERED = 500  # Those that act on a schedule come first.
 
 
 @require_http_methods(["GET", "POST"])
@@ -78,8 +81,7 @@ def _incident_context(request: PageRequest, incident: Incident) -> dict[str, Any
     context = shared_context(request, incident)
     proposal = active_proposal(incident) or incident.proposals.last()
     drawing = draw(incident.asset)
-    affected = [node.asset for node in drawing.nodes] + [each.asset for each in drawing.undrawn]
-    my_parties = set(request.user.parties.values_list("pk", flat=True))
+    mine = lineage.at_or_below([incident.asset_id]).filter(owner__members=request.user)
     is_unplanned = incident.phase == Phase.NEEDS_FIX and context["domain"].level >= Level.OBSERVE
     return context | {
         "proposal": proposal,
@@ -92,6 +94,6 @@ def _incident_context(request: PageRequest, incident: Incident) -> dict[str, Any
         ),
         "suggestion": suggest_check(context["story"]) if incident.phase == Phase.VERIFIED else None,
         "others": search_incidents(status=Incident.Status.OPEN).exclude(pk=incident.pk)[:100],
-        "can_hold": [asset for asset in affected if asset.owner_id in my_parties],
+        "can_hold": mine.order_by("-acts_at", "name")[:MOST_HOLDS_OFFERED],
         "opening": context["story"].last(events.IncidentOpened),
     }

@@ -233,8 +233,8 @@ def _check_choices(incident: Incident | None, chosen: list[str]) -> Values:
         others = checks().exclude(name__in=chosen)[:MOST_CHECKS_OFFERED]
         return {"near_checks": checks().filter(name__in=chosen), "other_checks": others}
     binding = set(incident.proof.filter(is_binding=True).values_list("name", flat=True))
-    around = [*lineage.upstream(incident.asset), *lineage.downstream(incident.asset)]
-    near = checks().filter(asset__in=[incident.asset, *(each.asset for each in around)])
+    above, below = (lineage.reachable([incident.asset_id], is_upstream=up) for up in (True, False))
+    near = checks().filter(asset__in=above) | checks().filter(asset__in=below)
     first = [*checks().filter(name__in=[*binding, *chosen]), *near[:MOST_CHECKS_OFFERED]]
     others = checks().exclude(pk__in=[check.pk for check in first])[:MOST_CHECKS_OFFERED]
     return {"binding": binding, "near_checks": list(dict.fromkeys(first)), "other_checks": others}

@@ -1,15 +1,18 @@
+import random
 from datetime import datetime
 
 import pytest
 
 from catalog import lineage
+from catalog.models import Asset, Edge
+from catalog.radius import blast_radius
 from catalog.schedules import Schedule
 from catalog.selectors import asset_by_name
 from core.errors import NotFound
 
 
 def radius(name):
-    return [(each.asset.name, each.depth) for each in lineage.downstream(asset_by_name(name))]
+    return [(each.name, each.depth) for each in blast_radius(asset_by_name(name))]
 
 
 def test_the_blast_radius_lists_everything_downstream_nearest_first(world):
@@ -25,6 +28,33 @@ def test_diamonds_cycles_and_self_edges_give_each_asset_once_at_its_shortest_dep
         ]
     )
     assert radius("shop.orders") == [("payouts", 1), ("revenue", 1)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_way_of_walking_agrees_with_a_slow_and_plain_one(db, seed):
+    chance = random.Random(seed)
+    assets = Asset.objects.bulk_create(Asset(name=f"m{n}") for n in chance.sample(range(99), 20))
+    edges = {(chance.choice(assets), chance.choice(assets)) for _ in range(35)}
+    Edge.objects.bulk_create(
+        Edge(upstream=up, downstream=down, origin=origin) for up, down in edges for origin in "ab"
+    )
+    for origin in assets[:5]:
+        depths = {origin: 0}
+        for depth in range(20):
+            depths = {down: depth + 1 for up, down in edges if depths.get(up) == depth} | depths
+        assert set(lineage.at_or_below([origin.pk])) == set(depths)
+        above = lineage.ancestors({each.pk for each in assets})
+        assert {a: above[a.pk][origin.pk] for a in assets if origin.pk in above[a.pk]} == depths
+        expected = sorted((depth, asset.name) for asset, depth in depths.items() if depth)
+        assert [(each.depth, each.name) for each in blast_radius(origin)] == expected
+        nearest, count = lineage.nearest_below(origin, 3)
+        assert ([(r.depth, r.asset.name) for r in nearest], count) == (expected[:3], len(expected))
+        for each in lineage.walk(origin):
+            parents = {
+                up.pk: depths[up] for up, down in edges if up != down == each.asset and up in depths
+            }
+            assert sorted(each.parent_ids) == sorted(parents)
+            assert parents[each.parent_ids[0]] == each.depth - 1
 
 
 def test_an_asset_answers_to_its_aliases(world):

@@ -1,7 +1,7 @@
 import pytest
 
 from accounts.actors import COMMAND
-from catalog import lineage
+from catalog.columns import follow_columns
 from catalog.imports import tracing
 from catalog.imports.dbt import import_dbt
 from catalog.selectors import asset_by_name
@@ -108,7 +108,7 @@ def test_columns_pass_through_an_ephemeral_model(db):
 def test_upstream_a_column_depends_on_its_sources_and_on_the_filters(db):
     load(manifest())
     totals = asset_by_name(TOTALS)
-    paths = lineage.follow_columns(totals, ["total"], lineage.upstream(totals), is_upstream=True)
+    paths = follow_columns(totals, ["total"], is_upstream=True)
     assert paths[asset_by_name(RAW).pk] == lineage.ColumnPath(frozenset(["amount", "state"]), False)
 
 
