@@ -41,4 +41,4 @@ def recent_changes_upstream(asset: Asset) -> QuerySet[Change]:
     """Changes to `asset` and to whatever feeds it, newest first."""
     path = lineage.reachable([asset.pk], is_upstream=True)
     recent = Change.objects.filter(asset__in=path, happened_at__gte=timezone.now() - RECENT)
-    return recent.select_related("asset").order_by("-happened_at")
+    return recent.select_related("asset").order_by("-happened_at", "-pk")

@@ -1,7 +1,7 @@
 import pytest
 
 from accounts.actors import COMMAND
-from catalog.columns import follow_columns
+from catalog.columns import ColumnPath, follow_columns
 from catalog.imports import tracing
 from catalog.imports.dbt import import_dbt
 from catalog.selectors import asset_by_name
@@ -109,7 +109,7 @@ def test_upstream_a_column_depends_on_its_sources_and_on_the_filters(db):
     load(manifest())
     totals = asset_by_name(TOTALS)
     paths = follow_columns(totals, ["total"], is_upstream=True)
-    assert paths[asset_by_name(RAW).pk] == lineage.ColumnPath(frozenset(["amount", "state"]), False)
+    assert paths[asset_by_name(RAW).pk] == ColumnPath(frozenset(["amount", "state"]), False)
 
 
 def test_openlineage_columns_are_followed_round_a_cycle(db):
