@@ -23,7 +23,10 @@ def writable(asset: Asset) -> tuple[Connection, PostgresConnection]:
     connection = asset.connection
     with at_field("asset"):
         if not connection or not isinstance(config := connection.connector, PostgresConnection):
-            raise Invalid(f"{asset} is not a table on a PostgreSQL connection.")
+            raise Invalid(
+                f"The asset {asset} is not a table on a PostgreSQL connection. If it should be, "
+                "give it a `connection` in the settings: an import sets none."
+            )
         if not config.write_url:
             raise Invalid(f"The connection “{connection.name}” has no write_url to change it with.")
     return connection, config
@@ -63,7 +66,7 @@ def assets_of(connection: Connection, table: str) -> list[Asset]:
     if not found:
         raise Invalid(
             f"No asset is the table {table} on “{connection.name}”, so nobody could approve "
-            "changing it. Add it to the settings."
+            "changing it. List it under `assets` in the settings, with that `connection`."
         )
     return found
 
