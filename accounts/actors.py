@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+from django.db.models import QuerySet
+
 from accounts.models import Agent, Person, Scope, SingleSignOn
 from core.errors import Forbidden
+from core.prepared import prepared
 from receipts.proof.records import Acting, Entrance, Who
 
 SINGLE_SIGN_ON = "single sign-on"
@@ -49,10 +52,7 @@ class Actor:
         return person
 
     def lacks_required_sign_on(self) -> bool:
-        return (
-            self.signed_in_with != SINGLE_SIGN_ON
-            and SingleSignOn.objects.filter(config__required_for_decisions=True).exists()
-        )
+        return self.signed_in_with != SINGLE_SIGN_ON and bool(_required_sign_on())
 
     def _require_sign_on(self, doing: str) -> None:
         if self.lacks_required_sign_on():
@@ -82,6 +82,12 @@ class Actor:
             raise Forbidden(f"Only an admin can {doing}.")
         # The settings say who decides and how they sign in, so they are guarded as a decision is.
         self._require_sign_on(doing)
+
+
+@prepared
+def _required_sign_on() -> QuerySet[SingleSignOn, int]:
+    required = SingleSignOn.objects.filter(config__required_for_decisions=True)
+    return required.values_list("pk", flat=True)
 
 
 def _require_can_act(person: Person, doing: str) -> None:

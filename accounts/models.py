@@ -6,6 +6,7 @@ from django.db import models
 from django.db.models import F
 from django.utils import timezone
 
+from core.prepared import prepared
 from receipts.proof.records import Who
 
 
@@ -100,7 +101,12 @@ class Party(models.Model):
 
     def people(self) -> list[Person]:
         """The members who can act today."""
-        return list(Person.objects.deciders().filter(parties=self).order_by("pk"))
+        return [member for member in members_of(self.pk) if member.can_act]
+
+
+@prepared
+def members_of(party_id: int) -> models.QuerySet[Person]:
+    return Person.objects.filter(parties=party_id).order_by("pk")
 
 
 class Agent(models.Model):

@@ -40,11 +40,13 @@ def grounds(step: Step) -> Unasked | None:
 
 def may_go_unasked(step: Step) -> bool:
     """For a new step. Once a person is asked about such work, sending it anew does not end that."""
+    if grounds(step) is None:
+        return False
     asked = Request.objects.filter(
         seat__step__proposal__incident=step.proposal.incident_id,
         seat__step__change_class=step.change_class,
     )
-    return grounds(step) is not None and not asked.exists()
+    return not asked.exists()
 
 
 def hold_classes() -> None:

@@ -1,9 +1,10 @@
 """Approving and denying. Every entrance comes through `decide`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.actors import Actor
@@ -11,6 +12,7 @@ from accounts.models import Person
 from approvals import seats, upkeep
 from approvals.models import Proposal, Request, Seat
 from core.errors import Conflict, Forbidden, Invalid
+from core.prepared import any_of, prepared, update
 from core.text import clean_text
 from receipts.proof import events
 
@@ -37,9 +39,8 @@ def decide(
     """
     person = actor.require_decider("approve or deny")
     proposal = upkeep.lock_proposal(proposal)
-    if proposal.is_active:
-        upkeep.reconcile(proposal)
-    requests = own_requests(person, proposal, list(shown))
+    standing = upkeep.reconcile(proposal) if proposal.is_active else upkeep.Standing([], [])
+    requests = own_requests(person, proposal, list(shown), standing.seats)
     reason = clean_text(reason, "The reason for denying", required=decision == "denied")
     for request in requests:
         step = request.seat.step
@@ -55,25 +56,35 @@ def decide(
             raise Conflict(why_closed(request))
     for request in undecided:
         _record(actor, request, decision, reason)
-    if undecided:
-        if decision == "denied":
-            upkeep.set_status(proposal, Proposal.Status.RETURNED)
+    if undecided and decision == "denied":
+        upkeep.set_status(proposal, Proposal.Status.RETURNED)
         upkeep.reconcile(proposal)
+    elif undecided:
+        upkeep.derive_status(proposal, standing)
     return undecided
 
 
-def own_requests(person: Person, proposal: Proposal, ids: list[int]) -> list[Request]:
-    found = Request.objects.filter(pk__in=ids, seat__step__proposal=proposal)
-    requests = list(found.select_related("seat__step__asset", "seat__party", "approver"))
+def own_requests(
+    person: Person, proposal: Proposal, ids: list[int], live: Sequence[Seat] = ()
+) -> list[Request]:
+    """A request whose seat is among `live` gets that very object, so both see a change."""
+    requests = _requests_among(ids, proposal.pk)
     if not requests or len(requests) != len(ids):
         raise Invalid("That names no request of this proposal. Reload the page and try again.")
     for request in requests:
+        request.seat = next((s for s in live if s.pk == request.seat_id), None) or request.seat
         request.seat.step.proposal = proposal
         if request.approver != person:
             raise Forbidden(
                 f"This request is for {request.approver_name}. Only they can answer it."
             )
     return requests
+
+
+@prepared
+def _requests_among(ids: list[int], proposal_id: int) -> QuerySet[Request]:
+    found = Request.objects.filter(pk__in=any_of(ids), seat__step__proposal=proposal_id)
+    return found.select_related("approver")
 
 
 def why_closed(request: Request) -> str:
@@ -92,7 +103,7 @@ def _record(actor: Actor, request: Request, decision: Decision, reason: str) -> 
     asked = seats.pending(seat)
     seat.status = decision
     seat.valid_until = timezone.now() + min(domain.approval_lasts for domain in step.domains)
-    seat.save(update_fields=["status", "valid_until"])
+    update(seat, "status", "valid_until")
     seats.end_request(request, Request.Status(decision), reason)
     seats.record(
         seat,

@@ -18,8 +18,7 @@ def hand_off(actor: Actor, proposal: Proposal, ids: list[int], to: Person, note:
     person = actor.require_decider("hand a request off")
     note = clean_text(note, "The note", required=False)
     proposal = upkeep.lock_active_proposal(proposal)
-    upkeep.reconcile(proposal)
-    for request in own_requests(person, proposal, ids):
+    for request in own_requests(person, proposal, ids, upkeep.reconcile(proposal).seats):
         seat = request.seat
         if request.status != Request.Status.PENDING:
             raise Conflict(why_closed(request))
@@ -61,8 +60,7 @@ def take_back(actor: Actor, proposal: Proposal, ids: list[int]) -> None:
     """Return expired requests to the person who missed them. It approves nothing."""
     person = actor.require_person("take a request back")
     proposal = upkeep.lock_active_proposal(proposal)
-    upkeep.reconcile(proposal)
-    for request in own_requests(person, proposal, ids):
+    for request in own_requests(person, proposal, ids, upkeep.reconcile(proposal).seats):
         seat = request.seat
         if any(each.approver == person for each in seats.pending(seat)):
             continue

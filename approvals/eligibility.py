@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
-from accounts.models import Party, Person
+from django.db.models import QuerySet
+
+from accounts.models import Party, Person, members_of
 from approvals.models import Request, Seat, Step
 from catalog.models import Asset
 from core.errors import Invalid
+from core.prepared import prepared
 from core.text import listing
 
 
@@ -30,14 +33,25 @@ def who_fills(needed: Need | Seat) -> Party | str:
 def needs(step: Step) -> dict[Party | str, Need]:
     found = [Need(a.owner, a, f"owns {a}" if a.owner else f"answers for {a}") for a in step.touched]
     for asset in step.touched:
-        also = asset.also_approves.order_by("pk")
+        also = _also_approving(asset.pk)
         found += [Need(party, asset, f"also approves changes to {asset}") for party in also]
-    added = step.added_approvers.order_by("pk")
-    found += [Need(party, step.asset, "was added by the proposer") for party in added]
+    found += [Need(party, step.asset, "was added by the proposer") for party in _added_to(step.pk)]
     required: dict[Party | str, Need] = {}
     for need in found:
         required.setdefault(who_fills(need), need)
     return required
+
+
+@prepared
+def _also_approving(asset_id: int) -> QuerySet[Party]:
+    listed = Asset.also_approves.through.objects.filter(asset=asset_id)
+    return Party.objects.filter(pk__in=listed.values("party")).order_by("pk")
+
+
+@prepared
+def _added_to(step_id: int) -> QuerySet[Party]:
+    listed = Step.added_approvers.through.objects.filter(step=step_id)
+    return Party.objects.filter(pk__in=listed.values("party")).order_by("pk")
 
 
 def may_decide(person: Person, step: Step) -> bool:
@@ -48,9 +62,8 @@ def _members(seat: Seat, rung: int) -> list[Person]:
     party_id = seat.ladder[rung]
     if party_id is None:
         return []
-    members = Person.objects.filter(parties=party_id).order_by("pk")
     # An author is dropped before any hand-off or stand-in, so cannot choose their own approver.
-    return [member for member in members if may_decide(member, seat.step)]
+    return [member for member in members_of(party_id) if may_decide(member, seat.step)]
 
 
 def candidates(seat: Seat, rung: int) -> list[Candidate]:
@@ -112,10 +125,10 @@ def why_asked(seat: Seat, candidate: Candidate) -> str:
         sentences = [f"{seat.party} {seat.reason}."]
         if seat.rung:
             sentences.append(_why_passed_over(seat, seat.party))
-    party = Party.objects.get(pk=seat.ladder[seat.rung] or 0)
+    party = Party.objects.get(pk=seat.chain[seat.rung - 1]) if seat.rung else seat.party
     if seat.rung:
         sentences.append(f"{party} is next in the escalation chain.")
-    if party.is_team:
+    if party and party.is_team:
         sentences.append(f"{principal} is in {party}.")
     if approver != principal:
         handed = seat.hand_offs.get(str(principal.pk)) == approver.pk
@@ -167,9 +180,11 @@ def owners(step: Step) -> list[Person]:
 
 
 def _approved_for_owner(step: Step) -> list[Person]:
-    approved = Person.objects.deciders().filter(
-        requests__seat__step=step,
-        requests__seat__party=step.asset.owner,
-        requests__status=Request.Status.APPROVED,
-    )
-    return list(approved)
+    approvals = [each for each in _approvals(step.pk) if each.seat.party_id == step.asset.owner_id]
+    return [each.approver for each in approvals if each.approver.can_act]
+
+
+@prepared
+def _approvals(step_id: int) -> QuerySet[Request]:
+    approved = Request.objects.filter(seat__step=step_id, status=Request.Status.APPROVED)
+    return approved.select_related("seat", "approver")

@@ -2,13 +2,14 @@ from functools import cached_property
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.urls import reverse
 from pydantic import TypeAdapter
 
 from accounts.models import Party, Person
 from approvals.kinds import AnyStep
 from catalog.models import Asset, Domain
+from core.prepared import prepared
 from incidents.models import Incident
 from receipts.proof import records
 from receipts.timeline import actor_name
@@ -80,8 +81,10 @@ class Proposal(models.Model):
         return self.revisions.latest("number")
 
     def current_steps(self) -> list["Step"]:
-        current = self.steps.filter(is_current=True).select_related("asset__domain", "asset__owner")
-        return list(current.order_by("position"))
+        steps = _current_steps(self.pk)
+        for step in steps:
+            step.proposal = self
+        return steps
 
 
 class Revision(models.Model):
@@ -175,7 +178,7 @@ class Step(models.Model):
     def touched(self) -> list[Asset]:
         if len(self.content.targets) == 1:
             return [self.asset]
-        return list(self.assets.select_related("domain", "owner").order_by("name"))
+        return _assets_of(self.pk)
 
     @property
     def domains(self) -> list[Domain]:
@@ -216,8 +219,10 @@ class Step(models.Model):
         return self.status == Step.Status.WAITING or self.is_under_way
 
     def live_seats(self) -> list["Seat"]:
-        live = self.seats.exclude(status=Seat.Status.VOID).select_related("party")
-        return list(live.order_by("pk"))
+        seats = _live_seats(self.pk)
+        for seat in seats:
+            seat.step = self
+        return seats
 
     def is_approved(self) -> bool:
         return {seat.status for seat in self.live_seats()} == {Seat.Status.APPROVED}
@@ -260,9 +265,7 @@ class Seat(models.Model):
     answer_within = models.DurationField()
     rung = models.PositiveSmallIntegerField(default=0)  # 0 is the party, 1 the chain's first.
     hand_offs = models.JSONField(default=dict)  # Person id → the id of whom they handed it to.
-    is_announced = models.BooleanField(
-        default=False
-    )  # Whether a worker has been by since it opened.
+    is_announced = models.BooleanField(default=False)  # A worker has been by since it opened.
     remind_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
     valid_until = models.DateTimeField(null=True)
@@ -270,6 +273,12 @@ class Seat(models.Model):
     @property
     def ladder(self) -> list[int | None]:
         return [self.party_id, *self.chain]
+
+    def every_request(self) -> list["Request"]:
+        requests = _requests_of(self.pk)
+        for request in requests:
+            request.seat = self
+        return requests
 
     def frozen(self) -> records.Seat:
         party = self.party.name if self.party else "The escalation chain"
@@ -371,3 +380,25 @@ class Stop(models.Model):
                 condition=Q(lifted_at=None),
             )
         ]
+
+
+@prepared
+def _current_steps(proposal_id: int) -> QuerySet[Step]:
+    current = Step.objects.filter(proposal=proposal_id, is_current=True)
+    return current.select_related("asset__domain", "asset__owner").order_by("position")
+
+
+@prepared
+def _assets_of(step_id: int) -> QuerySet[Asset]:
+    return Asset.objects.filter(steps=step_id).select_related("domain", "owner").order_by("name")
+
+
+@prepared
+def _live_seats(step_id: int) -> QuerySet[Seat]:
+    live = Seat.objects.filter(step=step_id).exclude(status=Seat.Status.VOID)
+    return live.select_related("party").order_by("pk")
+
+
+@prepared
+def _requests_of(seat_id: int) -> QuerySet[Request]:
+    return Request.objects.filter(seat=seat_id).select_related("approver", "principal")

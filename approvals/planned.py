@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, Field
 from accounts import settings_log
 from accounts.actors import Actor
 from accounts.models import Scope
-from approvals import proposals
+from approvals import proposals, upkeep
 from approvals.drafts import Draft, ProposalDraft
 from approvals.kinds.manual import ManualStep
 from approvals.models import Proposal
@@ -42,7 +42,7 @@ def propose_change(
             asset = first.plan(rehearsals.get(first.key)).assets[0]
         change = create_incident(actor, asset, draft.title, Severity.LOW, kind="change")
         content = Draft(**{name: getattr(draft, name) for name in Draft.model_fields})
-        return proposals.submit(actor, change.proposals.create(), content, rehearsals)
+        return proposals.submit(actor, upkeep.new_proposal(change), content, rehearsals)
 
 
 class EmergencyDraft(Input):
@@ -85,7 +85,7 @@ def record_emergency(actor: Actor, draft: EmergencyDraft) -> Proposal:
         irreversible="" if draft.undo else "No undo was recorded.",
     )
     content = Draft(cause=draft.reason, steps=[step])
-    proposal = proposals.submit(actor, record.proposals.create(), content, {})
+    proposal = proposals.submit(actor, upkeep.new_proposal(record), content, {})
     if fixed:
         event = events.FixedByHand(emergency=record.pk, title=draft.title, happened_at=at)
         log.append(fixed.log_subject, actor.frozen(), event)

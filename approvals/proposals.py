@@ -14,7 +14,7 @@ from accounts.actors import Actor
 from accounts.models import Scope
 from approvals import eligibility, seats, selectors, steps, upkeep
 from approvals.drafts import Draft
-from approvals.models import Proposal, Step
+from approvals.models import Proposal, Seat, Step
 from approvals.rehearsals import Rehearsals, rehearse
 from approvals.revisions import reopen_refusals, write_revision
 from core.errors import Conflict, Forbidden
@@ -52,7 +52,7 @@ def propose_rehearsed(
         raise Conflict(f"{incident} already has proposal {active.pk}. Revise or withdraw that one.")
     if not incident.is_alarm:
         raise Conflict(f"{incident} is not an incident, so it takes no second proposal.")
-    return submit(actor, incident.proposals.create(), draft, rehearsals)
+    return submit(actor, upkeep.new_proposal(incident), draft, rehearsals)
 
 
 def revise(actor: Actor, proposal: Proposal, draft: Draft) -> Proposal:
@@ -135,23 +135,26 @@ def submit(
 ) -> Proposal:
     """The caller holds the incident's lock and the settings still."""
     write_revision(actor, proposal, draft, rehearsals, undoes)
-    # An emergency has happened whether or not anyone can review it. That one stalls instead.
-    is_a_record = proposal.incident.kind == Incident.Kind.EMERGENCY
-    for step in proposal.current_steps():
-        if step.status == Step.Status.WAITING and not is_a_record:
-            _require_approvers(step)
     upkeep.set_status(proposal, Proposal.Status.PENDING)
-    upkeep.reconcile(proposal)
-    proof = [check.definition for check in proposal.incident.proof.all()]
-    request_runs(proof, CheckRun.Purpose.BASELINE, proposal.incident)
+    standing = upkeep.reconcile(proposal)
+    # An emergency has happened whether or not anyone can review it. That one stalls instead.
+    if proposal.incident.kind != Incident.Kind.EMERGENCY:
+        _require_approvers(standing)
+    request_runs(
+        proposal.incident.proof_definitions(), CheckRun.Purpose.BASELINE, proposal.incident
+    )
     return proposal
 
 
-def _require_approvers(step: Step) -> None:
-    seated = [eligibility.who_fills(seat) for seat in step.live_seats()]
-    for filler, need in eligibility.needs(step).items():
-        if filler not in seated:
-            eligibility.require_someone_can_approve(seats.new_seat(step, need))
+def _require_approvers(standing: upkeep.Standing) -> None:
+    for seat in standing.seats:
+        if seat.status == Seat.Status.STALLED:
+            eligibility.require_someone_can_approve(seats.new_seat(seat.step, seat))
+    # Its class can be closed at any moment, and then somebody has to be asked.
+    for step in standing.steps:
+        if step.is_unasked and step.status == Step.Status.WAITING:
+            for need in eligibility.needs(step).values():
+                eligibility.require_someone_can_approve(seats.new_seat(step, need))
 
 
 def may_withdraw(actor: Actor, proposal: Proposal) -> bool:

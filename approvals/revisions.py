@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 
+from django.db.models import QuerySet
+
 from accounts.actors import WORKER, Actor
 from accounts.selectors import party_by_handle
 from approvals import autonomy, content, levels, seats, steps
 from approvals.drafts import Draft
 from approvals.kinds import AnyStep
-from approvals.models import Proposal, Seat, Step
+from approvals.models import Proposal, Revision, Seat, Step
 from approvals.rehearsals import Rehearsals
 from core.errors import Conflict, Invalid
+from core.prepared import first, insert, prepared, update
 from core.schemas import at_field, each_at_field
 from incidents.checks.selectors import check_by_name, freeze
 from incidents.models import ProofCheck
@@ -29,22 +32,18 @@ def write_revision(
 
     `undoes` gives, by key, the step that each of a new undo's steps takes back.
     """
-    previous = {step.key: step for step in proposal.current_steps()}
+    number = (first(_latest_number(proposal.pk)) or 0) + 1
+    previous = {step.key: step for step in proposal.current_steps()} if number > 1 else {}
     _set_proof(actor, proposal, draft.checks)
-    replaced = list(
-        proposal.steps.exclude(key__in=[step.key for step in draft.steps], is_current=True)
-    )
+    keys = [step.key for step in draft.steps]
+    replaced = list(proposal.steps.exclude(key__in=keys, is_current=True)) if previous else []
     planned: dict[str, Step] = {}
-    for order, (position, step_draft) in enumerate(draft.in_order()):
+    for position, step_draft in draft.in_order():
         old, rehearsal = previous.get(step_draft.key), rehearsals.get(step_draft.key)
         with at_field("steps", position):
             step = _plan(actor, proposal, step_draft, rehearsal, old, planned, replaced)
-        step.position = order
-        if old:
-            step.undoes_id = old.undoes_id
-        elif undoes:
+        if undoes:
             _link(step, undoes[step.key])
-        step.save()
         planned[step.key] = step
     for step in [*planned.values(), *previous.values()] if actor != WORKER else []:
         is_to_run = step.is_automatic and not step.started_at and step in planned.values()
@@ -52,20 +51,23 @@ def write_revision(
     for old in previous.values():
         if old not in planned.values():
             _retire(actor, old, was_changed=old.key in planned)
-    revision = proposal.revisions.create(
-        number=proposal.revisions.count() + 1,
-        draft=draft.model_dump(mode="json", exclude={"revises"}),
-        author=actor.frozen().json_form(),
-    )
+    sent, author = draft.model_dump(mode="json", exclude={"revises"}), actor.frozen()
+    insert(Revision(proposal=proposal, number=number, draft=sent, author=author.json_form()))
     event = events.Proposed(
         proposal=proposal.pk,
-        revision=revision.number,
+        revision=number,
         cause=draft.cause,
         evidence=draft.evidence,
-        checks=[proof.definition for proof in proposal.incident.proof.all()],
+        checks=proposal.incident.proof_definitions(),
         steps=[step.facts() for step in planned.values()],
     )
-    log.append(proposal.incident.log_subject, actor.frozen(), event)
+    log.append(proposal.incident.log_subject, author, event)
+
+
+@prepared
+def _latest_number(proposal_id: int) -> QuerySet[Revision, int]:
+    numbers = Revision.objects.filter(proposal=proposal_id).values_list("number", flat=True)
+    return numbers.order_by("-number")[:1]
 
 
 def _link(step: Step, undone: Step) -> None:
@@ -73,6 +75,7 @@ def _link(step: Step, undone: Step) -> None:
     # Its authors wrote the undo that this step now is.
     if not undone.is_automatic or undone.content.undo.kind == "instructions":
         step.frozen_authors = [who.json_form() for who in _once([*undone.authors, *step.authors])]
+    update(step, "undoes", "frozen_authors")
 
 
 def current_draft(proposal: Proposal) -> Draft:
@@ -82,8 +85,12 @@ def current_draft(proposal: Proposal) -> Draft:
 
 def _set_proof(actor: Actor, proposal: Proposal, names: list[str]) -> None:
     proof = proposal.incident.proof
+    held = {definition.name for definition in proposal.incident.proof_definitions()}
     for check in each_at_field("checks", names, check_by_name):
-        proof.get_or_create(name=check.name, defaults=ProofCheck.fields_for(freeze(check)))
+        if check.name not in held:
+            proof.get_or_create(name=check.name, defaults=ProofCheck.fields_for(freeze(check)))
+    if held.issubset(names):
+        return
     # Owners approved on the promise of this proof, so from then on it can only grow.
     own_seats = Seat.objects.filter(step__proposal=proposal)
     if own_seats.filter(status=Seat.Status.APPROVED).exists():
@@ -106,6 +113,8 @@ def _plan(
     if old and old.is_fixed:
         if not old.is_written_as(draft):
             raise Conflict(f"“{old.title}” has started, so it cannot be changed. Add a new step.")
+        old.position = len(planned)
+        update(old, "position")
         return old
     plan = draft.plan(rehearsal)
     added = each_at_field("approvers", draft.approvers, party_by_handle)
@@ -133,21 +142,28 @@ def _plan(
             assignee=assignee,
             frozen=resolved.json_form(),
             digest=resolved.digest(),
-            position=0,
+            undoes_id=old.undoes_id if old else None,
         )
         step.frozen_authors = [who.json_form() for who in _authors(actor, step, draft, old)]
     # An alias may go. The first asset touched will not do either: it may be on another connection.
     named = {"asset": draft.named_asset().name} if draft.needs_its_asset else {}
     step.title, step.written = draft.title, draft.model_dump(mode="json") | named
-    step.save()
-    step.assets.add(*plan.assets)
+    step.position = len(planned)
+    if step is old:
+        update(step, "title", "written", "position")
+    else:
+        insert(step)
+        for asset in dict.fromkeys(plan.assets):
+            insert(Step.assets.through(step=step, asset=asset))
     # A proposer may add approvers and never remove one (rule 3), even by replacing the step.
     for earlier in [*filter(None, [old]), *replaced]:
         if earlier == old or not set(earlier.touched).isdisjoint(plan.assets):
             added += earlier.added_approvers.all()
-    step.added_approvers.add(*added)
-    if step != old:
-        step.is_unasked = autonomy.may_go_unasked(step)
+    if added:
+        step.added_approvers.add(*added)
+    if step is not old and autonomy.may_go_unasked(step):
+        step.is_unasked = True
+        update(step, "is_unasked")
     return step
 
 
@@ -160,10 +176,15 @@ def _earlier_versions(step: Step) -> list[Step]:
     """Steps with its key in this proposal, and steps with its work anywhere in the incident."""
     return [
         other
-        for other in Step.objects.filter(proposal__incident=step.proposal.incident_id)
+        for other in _every_step(step.proposal.incident_id)
         if (other.proposal_id, other.key) == (step.proposal_id, step.key)
         or (other.asset_id, _doing(other)) == (step.asset_id, _doing(step))
     ]
+
+
+@prepared
+def _every_step(incident_id: int) -> QuerySet[Step]:
+    return Step.objects.filter(proposal__incident=incident_id).order_by("pk")
 
 
 def _doing(step: Step) -> dict[str, str]:

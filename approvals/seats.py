@@ -13,6 +13,7 @@ from approvals import eligibility
 from approvals.deadlines import answer_time
 from approvals.eligibility import Candidate
 from approvals.models import Request, Seat, Step
+from core.prepared import insert, update
 from receipts import log
 from receipts.proof import events
 
@@ -36,12 +37,16 @@ def new_seat(step: Step, need: eligibility.Need | Seat) -> Seat:
 
 
 def pending(seat: Seat) -> list[Request]:
-    return list(seat.requests.filter(status=Request.Status.PENDING).select_related("approver"))
+    return _pending(seat.every_request())
+
+
+def _pending(requests: list[Request]) -> list[Request]:
+    return [request for request in requests if request.status == Request.Status.PENDING]
 
 
 def end_request(request: Request, status: Request.Status, reason: str = "") -> None:
     request.status, request.reason, request.ended_at = status, reason, timezone.now()
-    request.save(update_fields=["status", "reason", "ended_at"])
+    update(request, "status", "reason", "ended_at")
 
 
 def withdraw_request(request: Request, reason: str, actor: Actor = WORKER) -> None:
@@ -51,9 +56,10 @@ def withdraw_request(request: Request, reason: str, actor: Actor = WORKER) -> No
 
 
 def keep_asking(seat: Seat) -> None:
-    """Bring an open seat's requests into line with the clock and with who is eligible now."""
-    now = timezone.now()
-    if seat.expires_at and seat.expires_at <= now and (silent := pending(seat)):
+    """Store an open seat, with its requests in line with the clock and who is eligible now."""
+    now, before = timezone.now(), _clock(seat)
+    requests = seat.every_request() if seat.pk else []
+    if seat.expires_at and seat.expires_at <= now and (silent := _pending(requests)):
         for request in silent:
             end_request(request, Request.Status.EXPIRED, "It was not answered in time.")
         record(seat, WORKER, events.Expired, people=[each.approver.who() for each in silent])
@@ -62,7 +68,7 @@ def keep_asking(seat: Seat) -> None:
     while seat.rung < len(seat.ladder) and not (wanted := eligibility.candidates(seat, seat.rung)):
         seat.rung += 1
     kept = []
-    for request in pending(seat):
+    for request in _pending(requests):
         if request.rung == seat.rung and (request.approver, request.principal) in wanted:
             kept.append(request.approver)
         else:
@@ -71,19 +77,26 @@ def keep_asking(seat: Seat) -> None:
         _stall(seat)
         return
     # Only someone new gets a new answer time, or going away and back would hold up the chain.
-    is_new = (
-        not kept and not seat.requests.filter(approver__in=[c.approver for c in wanted]).exists()
-    )
+    is_new = {each.approver for each in requests}.isdisjoint(each.approver for each in wanted)
     if is_new or seat.expires_at is None or seat.expires_at <= now:
         allowed = answer_time(seat, now)
         seat.expires_at, seat.remind_at = now + allowed, now + allowed / 2
-        seat.requests.filter(status=Request.Status.PENDING).update(expires_at=seat.expires_at)
+        for request in _pending(requests):
+            request.expires_at = seat.expires_at
+            update(request, "expires_at")
     elif kept and seat.remind_at and seat.remind_at <= now:
         seat.remind_at = None
         people = [person.who() for person in kept]
         record(seat, WORKER, events.Reminded, people=people, expires_at=seat.expires_at)
-    seat.save()
+    if seat.pk is None:
+        insert(seat)
+    elif _clock(seat) != before:
+        update(seat, "rung", "remind_at", "expires_at")
     _ask(seat, [each for each in wanted if each.approver not in kept], wanted, seat.expires_at)
+
+
+def _clock(seat: Seat) -> tuple[int, datetime | None, datetime | None]:
+    return seat.rung, seat.remind_at, seat.expires_at
 
 
 def _why_moved(request: Request) -> str:
@@ -98,7 +111,8 @@ def _why_moved(request: Request) -> str:
 
 def _ask(seat: Seat, new: list[Candidate], eligible: list[Candidate], expires_at: datetime) -> None:
     requests = [
-        seat.requests.create(
+        Request(
+            seat=seat,
             approver=candidate.approver,
             approver_name=candidate.approver.name,
             principal=candidate.principal,
@@ -108,6 +122,8 @@ def _ask(seat: Seat, new: list[Candidate], eligible: list[Candidate], expires_at
         )
         for candidate in new
     ]
+    for request in requests:
+        insert(request)
     for why, alike in groupby(requests, key=lambda request: request.why):
         record(
             seat,
@@ -143,4 +159,5 @@ def void(seat: Seat, reason: str, actor: Actor = WORKER, *, lapsed: bool = False
 
 
 def approval(seat: Seat) -> Request:
-    return seat.requests.select_related("approver", "principal").get(status=Request.Status.APPROVED)
+    [approved] = [each for each in seat.every_request() if each.status == Request.Status.APPROVED]
+    return approved

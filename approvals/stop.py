@@ -5,6 +5,7 @@ either commits before the stop does, or sees it.
 """
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts import settings_log
@@ -12,6 +13,7 @@ from accounts.actors import COMMAND, Actor
 from accounts.models import Scope
 from approvals.models import Stop
 from core.locks import lock
+from core.prepared import first, prepared
 from core.text import clean_text
 from receipts import log
 from receipts.proof import events
@@ -19,7 +21,12 @@ from receipts.timeline import actor_name
 
 
 def current() -> Stop | None:
-    return Stop.objects.filter(lifted_at=None).first()
+    return first(_pulled())
+
+
+@prepared
+def _pulled() -> QuerySet[Stop]:
+    return Stop.objects.filter(lifted_at=None)
 
 
 @transaction.atomic

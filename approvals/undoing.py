@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from pydantic import Field
 
@@ -17,6 +17,7 @@ from approvals.models import Proposal, Step
 from approvals.rehearsals import Rehearsals, rehearse
 from approvals.undo_steps import UndoPlan, plan_undo, standing_hold, usually_undone
 from core.errors import Conflict
+from core.prepared import prepared
 from core.schemas import Input, InvalidFields, parse
 from core.text import LINE_LIMIT, OptionalText, shorten
 from incidents.actions import create_incident
@@ -95,7 +96,7 @@ def _propose(
     log.append(original.log_subject, actor.frozen(), events.UndoProposed(undo=case.pk))
     undone = prepared.plan.undoes
     autonomy.close_classes_of(list(undone.values()), f"{case} was proposed, to undo {original}.")
-    undo = case.proposals.create(undoes=proposal, is_undoing=True)
+    undo = upkeep.new_proposal(case, undoes=proposal)
     return proposals.submit(actor, undo, prepared.draft, prepared.rehearsals, undone)
 
 
@@ -116,8 +117,9 @@ def undoable(incident: Incident) -> list[Proposal]:
     return [proposal for proposal in resting.order_by("-pk") if usually_undone(proposal)]
 
 
-def ended_undos() -> list[Proposal]:
-    return list(Proposal.objects.filter(is_undoing=True).exclude(incident__ended_at=None))
+@prepared
+def ended_undos() -> QuerySet[Proposal]:
+    return Proposal.objects.filter(is_undoing=True).exclude(incident__ended_at=None)
 
 
 @transaction.atomic

@@ -5,8 +5,9 @@ decision and no start ever rests on an old digest, an old owner or a passed dead
 """
 
 from datetime import datetime
+from typing import NamedTuple
 
-from django.db.models import Min
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts import settings_log
@@ -15,10 +16,12 @@ from approvals import autonomy, content, eligibility, seats, steps
 from approvals.models import Proposal, Seat, Step
 from approvals.revisions import current_draft, write_revision
 from core.errors import Conflict, SpellbookError
+from core.prepared import first, insert, prepared, update
 from incidents.models import Incident, Phase
 from incidents.selectors import lock_incident
 
 Status = Proposal.Status
+_ENDED = (Status.WITHDRAWN, Status.VERIFIED, Status.CLOSED, Status.DONE)
 _PHASES = {
     Status.PENDING: Phase.AWAITING_APPROVAL,
     Status.RETURNED: Phase.RETURNED,
@@ -36,7 +39,14 @@ def lock_proposal(proposal: Proposal) -> Proposal:
     """Lock its incident and the settings, and return the proposal as it now is."""
     incident = lock_incident(proposal.incident_id)
     settings_log.hold_still()
-    return incident.proposals.get(pk=proposal.pk)
+    [proposal] = _proposal(proposal.pk)
+    proposal.incident = incident
+    return proposal
+
+
+@prepared
+def _proposal(pk: int) -> QuerySet[Proposal]:
+    return Proposal.objects.filter(pk=pk)
 
 
 def lock_active_proposal(proposal: Proposal) -> Proposal:
@@ -47,24 +57,41 @@ def lock_active_proposal(proposal: Proposal) -> Proposal:
 
 
 def active_proposal(incident: Incident) -> Proposal | None:
-    return incident.proposals.filter(is_active=True).first()
+    if proposal := first(_active(incident.pk)):
+        proposal.incident = incident
+    return proposal
+
+
+@prepared
+def _active(incident_id: int) -> QuerySet[Proposal]:
+    return Proposal.objects.filter(incident=incident_id, is_active=True)
+
+
+def new_proposal(incident: Incident, undoes: Proposal | None = None) -> Proposal:
+    proposal = Proposal(incident=incident, undoes=undoes, is_undoing=undoes is not None)
+    insert(proposal)
+    return proposal
 
 
 def set_status(proposal: Proposal, status: Status) -> None:
-    proposal.status, proposal.due_at = status, timezone.now()
-    proposal.is_active = status not in (
-        Status.WITHDRAWN,
-        Status.VERIFIED,
-        Status.CLOSED,
-        Status.DONE,
-    )
-    proposal.save()
-    if status in _PHASES:
-        proposal.incident.phase = _PHASES[status]
-        proposal.incident.save(update_fields=["phase"])
+    """Also makes the proposal due, so that the next sweep takes it further."""
+    now, incident = timezone.now(), proposal.incident
+    if proposal.status != status or proposal.due_at > now:
+        proposal.status, proposal.is_active, proposal.due_at = status, status not in _ENDED, now
+        update(proposal, "status", "is_active", "due_at")
+    if status in _PHASES and incident.phase != _PHASES[status]:
+        incident.phase = _PHASES[status]
+        update(incident, "phase")
 
 
-def reconcile(proposal: Proposal) -> None:
+class Standing(NamedTuple):
+    """A proposal's current steps, and the live seats of those that wait for people."""
+
+    steps: list[Step]
+    seats: list[Seat]
+
+
+def reconcile(proposal: Proposal) -> Standing:
     current = proposal.current_steps()
     if not proposal.is_with_its_author and not all(map(content.is_up_to_date, _waiting(current))):
         _follow_the_catalog(proposal)
@@ -78,7 +105,13 @@ def reconcile(proposal: Proposal) -> None:
             continue
         # Nobody is asked about a plan that is about to change. A hold protects regardless.
         needed += _reconcile_seats(step, asking=step.is_hold or not proposal.is_with_its_author)
-    set_status(proposal, _status(proposal, current, needed))
+    standing = Standing(current, needed)
+    derive_status(proposal, standing)
+    return standing
+
+
+def derive_status(proposal: Proposal, standing: Standing) -> None:
+    set_status(proposal, _status(proposal, *standing))
 
 
 def _follow_the_catalog(proposal: Proposal) -> None:
@@ -94,13 +127,22 @@ def _follow_the_catalog(proposal: Proposal) -> None:
         write_revision(WORKER, proposal, current_draft(proposal), rehearsals)
 
 
-def reconcile_as_worker(proposal: Proposal) -> None:
+def reconcile_as_worker(proposal: Proposal) -> Standing:
     """Messages go out only once a worker is running. Nobody was silent if nobody was told."""
-    unannounced = Seat.objects.filter(step__proposal=proposal, is_announced=False)
-    for seat in unannounced.filter(status=Seat.Status.OPEN, expires_at__lte=timezone.now()):
+    for seat in _expired_unannounced(proposal.pk, timezone.now()):
         seats.void(seat, "Spellbook was down, so it is asked again.")
-    reconcile(proposal)
-    unannounced.update(is_announced=True)
+    standing = reconcile(proposal)
+    for seat in standing.seats:
+        if not seat.is_announced:
+            seat.is_announced = True
+            update(seat, "is_announced")
+    return standing
+
+
+@prepared
+def _expired_unannounced(proposal_id: int, now: datetime) -> QuerySet[Seat]:
+    unannounced = Seat.objects.filter(step__proposal=proposal_id, is_announced=False)
+    return unannounced.filter(status=Seat.Status.OPEN, expires_at__lte=now)
 
 
 def _waiting(current: list[Step]) -> list[Step]:
@@ -125,7 +167,6 @@ def _reconcile_seats(step: Step, *, asking: bool) -> list[Seat]:
     for filler, need in required.items():
         if filler not in map(eligibility.who_fills, live):
             live.append(seats.new_seat(step, need))
-            live[-1].save()
     for seat in live:
         if seat.status == Seat.Status.OPEN:
             seats.keep_asking(seat)
@@ -155,8 +196,16 @@ def _status(proposal: Proposal, current: list[Step], needed: list[Seat]) -> Stat
 
 
 def deadlines(proposal: Proposal) -> list[datetime]:
-    """The next reminder, expiry and lapse, where there is one."""
-    live = Seat.objects.filter(step__proposal=proposal, step__status=Step.Status.WAITING)
-    found = live.filter(status=Seat.Status.OPEN).aggregate(Min("remind_at"), Min("expires_at"))
-    found |= live.filter(status=Seat.Status.APPROVED).aggregate(Min("valid_until"))
-    return [moment for moment in found.values() if moment]
+    """Every coming reminder, expiry and lapse."""
+    found: list[datetime | None] = []
+    for seat in _seats_of_waiting_steps(proposal.pk):
+        if seat.status == Seat.Status.OPEN:
+            found += [seat.remind_at, seat.expires_at]
+        elif seat.status == Seat.Status.APPROVED:
+            found.append(seat.valid_until)
+    return [moment for moment in found if moment]
+
+
+@prepared
+def _seats_of_waiting_steps(proposal_id: int) -> QuerySet[Seat]:
+    return Seat.objects.filter(step__proposal=proposal_id, step__status=Step.Status.WAITING)

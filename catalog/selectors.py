@@ -5,6 +5,7 @@ from django.db.models import Q, QuerySet
 from accounts.models import Party, Person
 from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Job
 from core.errors import NotFound, unknown
+from core.prepared import prepared
 from core.text import listing
 
 
@@ -27,10 +28,19 @@ def in_domains(names: Collection[str], path: str) -> Q:
 
 def asset_by_name(name: str) -> Asset:
     """An asset answers to its name and its aliases. Anything else is an error (rule 12)."""
-    found = assets().filter(name=name).first() or assets().filter(aliases__name=name).first()
-    if found is None:
-        raise NotFound(unknown("asset", name, _names_like(name)))
-    return found
+    if found := _named(name) or _aliased(name):
+        return found[0]
+    raise NotFound(unknown("asset", name, _names_like(name)))
+
+
+@prepared
+def _named(name: str) -> QuerySet[Asset]:
+    return assets().filter(name=name)
+
+
+@prepared
+def _aliased(name: str) -> QuerySet[Asset]:
+    return assets().filter(aliases__name=name)
 
 
 def _names_like(name: str) -> list[str]:

@@ -3,6 +3,7 @@
 import uuid
 from datetime import timedelta
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts import settings_log
@@ -12,6 +13,7 @@ from approvals.models import Proposal, Step
 from approvals.selectors import steps_under_way
 from conductor import retests
 from core.locks import try_lock
+from core.prepared import any_of, first, prepared, update
 from core.text import counted, listing
 from incidents.checks.selectors import CheckState
 from incidents.models import CheckRun, Incident
@@ -29,13 +31,15 @@ class HeldUp(Exception):
     """The step is approved and next in line, but something else has to happen first."""
 
 
-def start_ready_steps(proposal: Proposal, claiming: int | None = None) -> bool:
+def start_ready_steps(
+    proposal: Proposal, reconciled: list[Step], claiming: int | None = None
+) -> bool:
     """Return whether a step is held up, and so needs another look soon.
 
     A step that Spellbook runs is only marked ready, unless it is the one that the caller is
     `claiming` to run at once. So none waits in a queue between its guards and its outside call.
     """
-    current = {step.key: step for step in proposal.current_steps()}
+    current = {step.key: step for step in reconciled}
     for step in current.values():
         if step.status != Step.Status.WAITING:
             continue
@@ -46,7 +50,7 @@ def start_ready_steps(proposal: Proposal, claiming: int | None = None) -> bool:
                 _start(step, earlier, is_claimed=step.pk == claiming)
             except HeldUp as obstacle:
                 step.held_up_by = str(obstacle)
-        step.save(update_fields=_SET_HERE)
+        update(step, *_SET_HERE)
     # Lifting the stop changes the settings, which brings every proposal round again.
     return any(step.held_up_by not in ("", STOPPED) for step in current.values())
 
@@ -136,7 +140,12 @@ def _lock_assets(step: Step) -> None:
         # Never wait here: two proposals could want the same assets in opposite orders.
         if not try_lock(f"asset:{asset.pk}"):
             raise HeldUp(f"Another proposal is starting a step on {asset}.")
-    others = steps_under_way().exclude(kind="hold").exclude(proposal=step.proposal)
-    if other := others.filter(assets__in=step.touched).first():
+    if other := first(_changing([asset.pk for asset in step.touched], step.proposal_id)):
         shared = listing(asset.name for asset in other.touched if asset in step.touched)
         raise HeldUp(f"{other.proposal.incident} is still changing {shared}.")
+
+
+@prepared
+def _changing(asset_ids: list[int], but_for_proposal: int) -> QuerySet[Step]:
+    others = steps_under_way().exclude(kind="hold").exclude(proposal=but_for_proposal)
+    return others.filter(assets__in=any_of(asset_ids))[:1]

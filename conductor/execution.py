@@ -7,7 +7,7 @@ for whatever reason, can only look.
 import logging
 import socket
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import OperationalError, transaction
 from django.db.models import QuerySet
@@ -24,27 +24,39 @@ from conductor.runners.base import Runner
 from connectors.jobs.base import Run
 from core.errors import Conflict, SpellbookError
 from core.leases import LEASE, renewing
+from core.prepared import first, prepared
 from core.text import LINE_LIMIT, TEXT_LIMIT, clean_text, printable, shorten
 from receipts.proof import events
+
+MOST_AT_ONCE = 20
 
 logger = logging.getLogger(__name__)
 
 
+@prepared
 def _ready() -> QuerySet[Step]:
-    return Step.objects.filter(is_ready=True)
+    """Shuffled, so that workers side by side do not all wait for one incident's lock."""
+    return (
+        Step.objects.filter(is_ready=True).select_related("proposal").order_by("?")[:MOST_AT_ONCE]
+    )
 
 
-def _due() -> QuerySet[Execution]:
-    return Execution.objects.filter(lease_until__lte=timezone.now())
+def _due(now: datetime) -> QuerySet[Execution]:
+    return Execution.objects.filter(lease_until__lte=now)
+
+
+@prepared
+def _due_ids(now: datetime) -> QuerySet[Execution, int]:
+    return _due(now).values_list("pk", flat=True)[:MOST_AT_ONCE]
 
 
 def waiting_count() -> int:
-    return _ready().count() + _due().count()
+    return len(_ready()) + len(_due_ids(timezone.now()))
 
 
 def work_on_one() -> bool:
     """Start a ready step, or look at one that is due. Return False if there was neither."""
-    for step in _ready().select_related("proposal").order_by("?")[:20]:
+    for step in _ready():
         if runner := claim(step):
             start(runner)
             return True
@@ -59,8 +71,7 @@ def claim(step: Step) -> Runner | None:
     proposal = upkeep.lock_proposal(step.proposal)
     if not proposal.steps.filter(pk=step.pk, is_ready=True, status=Step.Status.WAITING).exists():
         return None
-    upkeep.reconcile(proposal)
-    dispatch.start_ready_steps(proposal, claiming=step.pk)
+    dispatch.start_ready_steps(proposal, upkeep.reconcile(proposal).steps, claiming=step.pk)
     step = proposal.steps.get(pk=step.pk)
     if step.status != Step.Status.RUNNING:
         return None
@@ -78,10 +89,15 @@ def start(runner: Runner) -> None:
     _record(runner, _call(runner, runner.start))
 
 
+@prepared
+def _longest_due(now: datetime) -> QuerySet[Execution]:
+    due = _due(now).select_for_update(skip_locked=True, of=["self"]).order_by("lease_until")
+    return due.select_related("step__proposal__incident")[:1]
+
+
 @transaction.atomic
 def _claim_a_look() -> Runner | None:
-    due = _due().select_for_update(skip_locked=True, of=["self"]).order_by("lease_until")
-    execution = due.select_related("step__proposal__incident").first()
+    execution = first(_longest_due(timezone.now()))
     if execution is None:
         return None
     # Once a person has settled it, there is nothing left to ask.

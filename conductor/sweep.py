@@ -1,9 +1,9 @@
 """Finds the incidents that can move, and moves each as far as it will go."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from accounts import settings_log
@@ -12,6 +12,7 @@ from approvals import upkeep
 from approvals.models import Proposal
 from approvals.undoing import ended_undos, note_undone
 from conductor import dispatch, planned, verification
+from core.prepared import prepared, update
 from core.sweeps import for_each
 from incidents.models import CheckRun, Incident, Phase, ProofCheck
 from incidents.selectors import lock_incident
@@ -25,20 +26,30 @@ _WAITING_FOR_CHECKS = Q(phase=Phase.VERIFICATION_FAILED) | Q(
 
 
 def advance_incidents() -> None:
-    due = Q(due_at__lte=timezone.now()) | ~Q(settings_seen=settings_log.version())
-    proposals = Proposal.objects.filter(due, is_active=True).order_by("due_at")
-    withdrawn = Q(phase=Phase.NEEDS_FIX) & ~Q(kind=Incident.Kind.INCIDENT)
-    verifying = Incident.objects.filter(Q(phase=Phase.VERIFYING) | withdrawn)
-    ids = [
-        *proposals.values_list("incident_id", flat=True),
-        *verifying.values_list("pk", flat=True),
-        *_passing_again(),
-    ]
-    for_each(dict.fromkeys(ids), advance)
+    due = _with_a_due_proposal(timezone.now(), settings_log.version())
+    for_each(dict.fromkeys([*due, *_ready_to_end(), *_passing_again()]), advance)
     for_each(ended_undos(), note_undone)
 
 
-def _passing_again() -> list[int]:
+@prepared
+def _with_a_due_proposal(now: datetime, settings_version: int) -> QuerySet[Proposal, int]:
+    due = Q(due_at__lte=now) | ~Q(settings_seen=settings_version)
+    proposals = Proposal.objects.filter(due, is_active=True).order_by("due_at")
+    return proposals.values_list("incident_id", flat=True)
+
+
+@prepared
+def _ready_to_end() -> QuerySet[Incident, int]:
+    measuring = CheckRun.objects.filter(
+        incident=OuterRef("pk"), purpose=CheckRun.Purpose.VERIFICATION, finished_at=None
+    )
+    measured = Q(phase=Phase.VERIFYING) & ~Exists(measuring)
+    withdrawn = Q(phase=Phase.NEEDS_FIX) & ~Q(kind=Incident.Kind.INCIDENT)
+    return Incident.objects.filter(measured | withdrawn).values_list("pk", flat=True)
+
+
+@prepared
+def _passing_again() -> QuerySet[Incident, int]:
     runs = CheckRun.objects.filter(name=OuterRef("name"), digest=OuterRef("digest"))
     latest = runs.exclude(finished_at=None).order_by("-started_at", "-pk").values("status")[:1]
     proof = ProofCheck.objects.filter(incident=OuterRef("pk"))
@@ -46,7 +57,12 @@ def _passing_again() -> list[int]:
         Q(latest=None) | ~Q(latest=CheckRun.Status.PASSED)
     )
     waiting = Incident.objects.filter(Exists(proof), _WAITING_FOR_CHECKS)
-    return list(waiting.exclude(Exists(not_passing)).values_list("pk", flat=True))
+    return waiting.exclude(Exists(not_passing)).values_list("pk", flat=True)
+
+
+@prepared
+def _if_waiting_for_checks(pk: int) -> QuerySet[Incident, int]:
+    return Incident.objects.filter(_WAITING_FOR_CHECKS, pk=pk).values_list("pk", flat=True)
 
 
 @transaction.atomic
@@ -64,19 +80,17 @@ def advance(incident_id: int) -> None:
         planned.conclude(incident, proposal)
     elif proposal and proposal.is_carried_out():
         verification.begin(WORKER, incident, proposal)
-    is_waiting = Incident.objects.filter(_WAITING_FOR_CHECKS, pk=incident.pk).exists()
-    if is_waiting and verification.has_come_back(incident):
+    if _if_waiting_for_checks(incident.pk) and verification.has_come_back(incident):
         verification.begin(WORKER, incident, proposal)
     if incident.phase == Phase.VERIFYING:
         verification.conclude(incident, proposal)
 
 
 def _advance_proposal(proposal: Proposal) -> None:
-    upkeep.reconcile_as_worker(proposal)
-    held_up = dispatch.start_ready_steps(proposal)
+    held_up = dispatch.start_ready_steps(proposal, upkeep.reconcile_as_worker(proposal).steps)
     now = timezone.now()
     proposal.due_at = (
         now if held_up else min([now + LOOK_AT_LEAST_EVERY, *upkeep.deadlines(proposal)])
     )
     proposal.settings_seen = settings_log.version()
-    proposal.save(update_fields=["due_at", "settings_seen"])
+    update(proposal, "due_at", "settings_seen")

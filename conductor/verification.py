@@ -3,17 +3,17 @@
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Max, Q
+from django.db.models import Max, Q, QuerySet
 
 from accounts import settings_log
 from accounts.actors import WORKER, Actor
 from accounts.models import Scope
 from approvals import access, autonomy, upkeep
 from approvals.models import Proposal, Step
-from approvals.selectors import undos_of
 from conductor.endings import end_incident
 from conductor.retests import request_checks
 from core.errors import Invalid
+from core.prepared import prepared
 from incidents.checks.selectors import latest_runs
 from incidents.models import CheckRun, Incident, Phase
 from incidents.selectors import lock_open_incident
@@ -27,7 +27,7 @@ def check_again(actor: Actor, incident: Incident) -> None:
     actor.require_contributor("run checks", Scope.PROPOSE)
     incident = lock_open_incident(incident.pk)
     settings_log.hold_still()
-    proof = [check.definition for check in incident.proof.all()]
+    proof = incident.proof_definitions()
     if not proof:
         raise Invalid(f"{incident} has no check. Name one in a proposal, or close it unverified.")
     proposal = upkeep.active_proposal(incident)
@@ -41,8 +41,8 @@ def check_again(actor: Actor, incident: Incident) -> None:
 
 
 def begin(actor: Actor, incident: Incident, proposal: Proposal | None) -> None:
-    proof = list(incident.proof.all())
-    event = events.VerificationStarted(checks=[check.name for check in proof])
+    wanted = incident.proof_definitions()
+    event = events.VerificationStarted(checks=[check.name for check in wanted])
     entry = log.append(incident.log_subject, actor.frozen(), event)
     # Another machine's clock may be ahead of this one's.
     last_end = last_step_end(incident)
@@ -51,7 +51,6 @@ def begin(actor: Actor, incident: Incident, proposal: Proposal | None) -> None:
     incident.save(update_fields=["verifying_since", "phase"])
     if proposal:
         upkeep.set_status(proposal, Proposal.Status.VERIFYING)
-    wanted = [check.definition for check in proof]
     if actor == WORKER:
         # A report that already counts is not worth a job.
         reported = latest_runs([each for each in wanted if not each.sources], last_end)
@@ -69,14 +68,19 @@ def last_step_end(incident: Incident) -> datetime | None:
 
 def is_being_undone(incident: Incident) -> bool:
     """Until an undo has ended, nothing measured says what state the data will be left in."""
-    return undos_of(incident).filter(is_undoing=True).exists()
+    return bool(_undos_under_way(incident.pk))
+
+
+@prepared
+def _undos_under_way(incident_id: int) -> QuerySet[Proposal]:
+    return Proposal.objects.filter(undoes__incident=incident_id, is_undoing=True)
 
 
 def conclude(incident: Incident, proposal: Proposal | None) -> None:
     """Give the verdict, once every check has run."""
     if incident.runs.filter(purpose=CheckRun.Purpose.VERIFICATION, finished_at=None).exists():
         return
-    proof = [check.definition for check in incident.proof.all()]
+    proof = incident.proof_definitions()
     # Another tool's report counts from the last step. Without a job that tests, it is waited for.
     last_end = last_step_end(incident)
     since = max(filter(None, [incident.verifying_since, last_end]), default=None)
@@ -108,8 +112,8 @@ def conclude(incident: Incident, proposal: Proposal | None) -> None:
 
 def has_come_back(incident: Incident) -> bool:
     """Whether later runs suggest that verifying would pass now."""
-    proof = list(incident.proof.all())
-    found = latest_runs([check.definition for check in proof])
-    runs = [found.get(check.digest) for check in proof]
+    proof = incident.proof_definitions()
+    found = latest_runs(proof)
+    runs = [found.get(check.digest()) for check in proof]
     all_passed = {run and run.status for run in runs} == {"passed"}
     return all_passed and log.story(incident.log_subject).passing_would_prove_something()

@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from datetime import date
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -38,6 +38,12 @@ def execute(sql: str, *arguments: object) -> list[tuple[Any, ...]]:
         return cursor.fetchall() if cursor.rownumber is not None else []
 
 
+class _Compiled(NamedTuple):
+    sql: str
+    read: Callable[[tuple[Any, ...]], Any]
+    takes_locks: bool
+
+
 class _Argument(Expression):
     def __init__(self, number: int) -> None:
         super().__init__(output_field=Field())
@@ -61,13 +67,15 @@ def prepared(build: Callable[Arguments, QuerySet[Any, Row]]) -> Callable[Argumen
     """
 
     @cache
-    def compiled() -> tuple[str, Callable[[tuple[Any, ...]], Any]]:
+    def compiled() -> _Compiled:
         count = len(inspect.signature(build).parameters)
         return _compile(build(*map(_Argument, range(1, count + 1))))  # type: ignore[call-arg, arg-type]
 
     @wraps(build)
     def rows(*arguments: Any) -> list[Row]:
-        sql, read = compiled()
+        sql, read, takes_locks = compiled()
+        if takes_locks and not connections[DEFAULT_DB_ALIAS].in_atomic_block:
+            raise RuntimeError(f"{build.__name__} needs a transaction, or its lock would end.")
         return [read(row) for row in execute(sql, *arguments)]
 
     return rows  # type: ignore[return-value]
@@ -77,7 +85,7 @@ def first(rows: list[Row]) -> Row | None:
     return rows[0] if rows else None
 
 
-def _compile(queryset: Any) -> tuple[str, Callable[[tuple[Any, ...]], Any]]:
+def _compile(queryset: Any) -> _Compiled:
     database: Any = connections[DEFAULT_DB_ALIAS]
     compiler = queryset.query.get_compiler(connection=database)
     sql, values = compiler.as_sql()
@@ -98,7 +106,7 @@ def _compile(queryset: Any) -> tuple[str, Callable[[tuple[Any, ...]], Any]]:
     def read(row: tuple[Any, ...]) -> Any:
         return shape(next(compiler.apply_converters([row], converters)))
 
-    return sql, read
+    return _Compiled(sql, read, queryset.query.select_for_update)
 
 
 def _shape(queryset: Any, compiler: Any) -> Callable[[list[Any]], Any]:

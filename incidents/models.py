@@ -6,6 +6,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from catalog.models import Asset, Domain, Severity
+from core.prepared import prepared
 from incidents.checks.kinds.base import Verdict
 from receipts.proof.records import CheckDefinition, Measurement, reference
 
@@ -136,6 +137,9 @@ class Incident(models.Model):
             {domain.name: domain for domain in (a.governing_domain for a in assets)}.values()
         )
 
+    def proof_definitions(self) -> list[CheckDefinition]:
+        return [CheckDefinition.model_validate(frozen) for frozen in _frozen_proof(self.pk)]
+
     def channel(self) -> str:
         return next((domain.channel for domain in self.domains() if domain.channel), "")
 
@@ -200,6 +204,11 @@ class ProofCheck(FrozenCheck):
     class Meta:
         ordering = ["pk"]
         constraints = [models.UniqueConstraint("name", "incident", name="proof_check_once")]
+
+
+@prepared
+def _frozen_proof(incident_id: int) -> models.QuerySet[ProofCheck, dict]:
+    return ProofCheck.objects.filter(incident=incident_id).values_list("frozen", flat=True)
 
 
 class CheckRun(FrozenCheck):

@@ -5,6 +5,7 @@ from django.db.models import Q, QuerySet
 
 from catalog.selectors import in_domains
 from core.errors import Conflict, NotFound
+from core.prepared import prepared
 from incidents.models import Incident
 
 
@@ -27,7 +28,14 @@ def lock_incident(pk: int) -> Incident:
 
     A plain FOR UPDATE would deadlock with inserts of rows that point at the incident.
     """
-    return incidents().select_for_update(no_key=True, of=["self"]).get(pk=pk)
+    if found := _locked(pk):
+        return found[0]
+    raise NotFound(f"There is no incident {pk}.")
+
+
+@prepared
+def _locked(pk: int) -> QuerySet[Incident]:
+    return incidents().select_for_update(no_key=True, of=["self"]).filter(pk=pk)
 
 
 def lock_incidents(pks: list[int]) -> None:

@@ -34,7 +34,7 @@ def our_cycle(cycles: int) -> workflows.Cycle:
     from accounts.actors import COMMAND, Actor
     from approvals import decisions, proposals
     from approvals.drafts import ProposalDraft
-    from approvals.selectors import open_requests
+    from approvals.seats import pending
     from core.schemas import parse
     from incidents.actions import IncidentDraft, open_incident
     from receipts.sequencer import place_entries
@@ -54,7 +54,8 @@ def our_cycle(cycles: int) -> workflows.Cycle:
         step |= {"instructions": f"Reload day {number}.", "undo": "Restore the snapshot."}
         draft = parse(ProposalDraft, {"cause": "A retry.", "steps": [step]})
         proposal = proposals.propose(agent, incidents[number], draft)
-        shown = {each.pk: each.seat.step.digest for each in open_requests(proposal)}
+        [planned] = proposal.current_steps()
+        shown = {pending(seat)[0].pk: planned.digest for seat in planned.live_seats()}
         decisions.decide(owner, proposal, shown, "approved")
 
     return cycle

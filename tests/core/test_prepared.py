@@ -75,6 +75,14 @@ def test_a_query_that_it_would_get_wrong_is_refused(db, build, cause):
         prepared(build)()
 
 
+def test_locking_needs_a_transaction_every_time(transactional_db):
+    locked = prepared(lambda: Asset.objects.select_for_update())
+    with transaction.atomic():
+        assert locked() == []
+    with pytest.raises(RuntimeError, match="needs a transaction"):
+        locked()
+
+
 def test_it_writes_what_the_orm_would(db):
     domain = Domain(name=AWKWARD, chain=[2])
     insert(domain)
