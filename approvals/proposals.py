@@ -27,9 +27,11 @@ from receipts.proof import events
 from receipts.proof.records import Undo
 
 
-def prepare(actor: Actor, draft: Draft, revised: Proposal | None = None) -> Rehearsals:
+def prepare(
+    actor: Actor, draft: Draft, revised: Proposal | None = None, *, is_dry_run: bool = False
+) -> Rehearsals:
     actor.require_contributor("revise proposals" if revised else "propose", Scope.PROPOSE)
-    return rehearse(actor, draft, revised)
+    return rehearse(actor, draft, revised, is_dry_run=is_dry_run)
 
 
 def propose(
@@ -104,7 +106,7 @@ def dry_run(
     actor: Actor, incident: Incident, draft: Draft, proposal: Proposal | None = None
 ) -> list[StepPreview]:
     """Propose, or revise `proposal`, and roll all of it back."""
-    rehearsals = prepare(actor, draft, proposal)
+    rehearsals = prepare(actor, draft, proposal, is_dry_run=True)
     with transaction.atomic():
         if proposal:
             proposal = _revise(actor, proposal, draft, rehearsals)

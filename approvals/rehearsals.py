@@ -1,16 +1,24 @@
 """Trying a draft's steps before anyone is asked. It calls out, so no transaction may be open."""
 
+from django.db import transaction
+
 from accounts.actors import Actor
 from approvals import content, levels
 from approvals.drafts import Draft
+from approvals.kinds.base import BaseStep
+from approvals.kinds.sql import SqlStep
 from approvals.models import Proposal, Step
 from core.schemas import at_field
+from receipts import log
+from receipts.proof import events
 from receipts.proof.records import Rehearsal
 
 Rehearsals = dict[str, Rehearsal | None]
 
 
-def rehearse(actor: Actor, draft: Draft, revised: Proposal | None = None) -> Rehearsals:
+def rehearse(
+    actor: Actor, draft: Draft, revised: Proposal | None = None, *, is_dry_run: bool = False
+) -> Rehearsals:
     """By step key. An unchanged step keeps its rehearsal, and so its row limit and approvals."""
     previous = {step.key: step for step in revised.current_steps()} if revised else {}
     found: Rehearsals = {}
@@ -21,8 +29,22 @@ def rehearse(actor: Actor, draft: Draft, revised: Proposal | None = None) -> Reh
                 found[step.key] = old.rehearsal
             elif step.is_automatic:
                 levels.require_may_propose(actor, step.claimed_assets(), is_automatic=True)
-                found[step.key] = step.rehearse()
+                found[step.key] = _try(actor, step, is_dry_run)
     return found
+
+
+def _try(actor: Actor, step: BaseStep, is_dry_run: bool) -> Rehearsal | None:
+    """A statement's count, or its error, tells its author something of the rows (rule 13).
+
+    So it runs only on the record (rule 10), and never in a dry run, which may record nothing.
+    """
+    if isinstance(step, SqlStep):
+        if is_dry_run:
+            return step.examine()
+        with transaction.atomic():
+            event = events.Rehearsed(statement=step.statement)
+            log.append(step.named_asset().log_subject, actor.frozen(), event)
+    return step.rehearse()
 
 
 def _still_holds(step: Step) -> bool:

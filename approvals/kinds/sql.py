@@ -4,6 +4,7 @@ from pydantic import AfterValidator, Field
 
 from approvals.kinds import warehouse
 from approvals.kinds.base import BaseStep, Plan
+from catalog.models import Connection
 from connectors import sql_changes
 from core.durations import format_duration
 from core.errors import Invalid
@@ -30,6 +31,14 @@ class SqlStep(BaseStep):
         description="Above this it rolls back. By default, a tenth more than in the rehearsal.",
     )
 
+    def examine(self) -> Rehearsal:
+        """In place of the rehearsal, for a dry run."""
+        connection, config = warehouse.writable(self.named_asset())
+        with warehouse.rehearsing("statement"):
+            found = sql_changes.examine(config, sql_changes.parse_statement(self.statement))
+        summary = f"It is valid for {found.table}. Its rows are counted only when it is proposed."
+        return self._rehearsed(connection, summary, found, rows=0)
+
     def rehearse(self) -> Rehearsal:
         connection, config = warehouse.writable(self.named_asset())
         with warehouse.rehearsing("statement"):
@@ -38,9 +47,15 @@ class SqlStep(BaseStep):
         with at_field("row_limit"):
             if self.row_limit and rows > self.row_limit:
                 raise Invalid(f"The rehearsal touched {counted(rows, 'row')}, which is more.")
+        summary = f"It would {warehouse.in_words(found.counts, warehouse.WOULD)} in {found.table}."
+        return self._rehearsed(connection, summary, found, rows)
+
+    def _rehearsed(
+        self, connection: Connection, summary: str, found: sql_changes.Examination, rows: int
+    ) -> Rehearsal:
         return warehouse.rehearsed(
             connection,
-            f"It would {warehouse.in_words(found.counts, warehouse.WOULD)} in {found.table}.",
+            summary,
             table=found.table,
             row_limit=str(self.row_limit or rows + rows // 10),
             key=", ".join(found.key),

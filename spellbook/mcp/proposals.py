@@ -83,12 +83,12 @@ class Remedy(ProposalDraft):
     revises: int | None = Field(
         None, description="To change the incident's proposal: the revision that you last read."
     )
-    dry_run: bool = Field(False, description="Check and rehearse it, but change and send nothing.")
+    dry_run: bool = Field(False, description="Check it, but change and send nothing.")
 
 
 class Remediation(BaseModel):
     must_approve: list[str]
-    dry_run: list[StepPreview] | None = Field(description="Its rehearsals are estimates.")
+    dry_run: list[StepPreview] | None = Field(description="No statement is run, so no row counted.")
     submitted: Progress | None
 
 

@@ -245,7 +245,28 @@ def every_row():
         }
 
 
-def test_a_dry_run_rehearses_and_changes_nothing_at_all(
+def test_rule_10_an_agent_learns_nothing_of_the_rows_off_the_record(world, shop, assistant):
+    incident = world.open().pk
+    guesses = [f"DELETE FROM shop.prices WHERE 1 / (cents - {n}) = 0" for n in (100, 5)]
+
+    def remediate(statement, **more):
+        return assistant.remediate(incident=incident, **draft(sql(statement=statement)), **more)
+
+    right, wrong = (remediate(guess, dry_run=True) for guess in guesses)
+    assert right == wrong
+    with pytest.raises(Refusal, match="column that does not exist: pence"):
+        remediate("UPDATE shop.prices SET pence = 1", dry_run=True)
+    with pytest.raises(Refusal, match="divided by zero"):
+        remediate(guesses[0])
+    (step,) = remediate(guesses[1])["submitted"]["proposal"]["steps"]
+    assert step["rehearsal"] == "It would delete 1 row in shop.prices."
+    trail = assistant.get_audit_trail(asset="shop.prices", event="asset.rehearsed")["items"]
+    assert [(each["actor"]["name"], each["detail"]) for each in trail] == [
+        ("bot", guess) for guess in guesses
+    ]
+
+
+def test_a_dry_run_names_the_approvers_and_changes_nothing_at_all(
     world, shop, assistant, settings, monkeypatch
 ):
     fresh, revised = world.open().pk, shop.propose(manual()).incident_id
@@ -255,7 +276,7 @@ def test_a_dry_run_rehearses_and_changes_nothing_at_all(
     for target in ({"incident": fresh}, {"incident": revised, "revises": 1}):
         tried = assistant.remediate(**target, **draft(hold(), sql()), dry_run=True)
         assert tried["must_approve"] == [email("finance"), email("owner")]
-        assert tried["dry_run"][1]["rehearsal"] == "It would change 2 rows in shop.prices."
+        assert tried["dry_run"][1]["undo"]["kind"] == "row_images"
         assert tried["submitted"] is None
     assert (every_row(), shop.prices()) == (before, [100, None, None])
 
