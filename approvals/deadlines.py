@@ -15,7 +15,7 @@ MARGIN = timedelta(minutes=5)
 
 def next_use(*assets: Asset) -> tuple[datetime, Asset] | None:
     """When, and by which asset, the data in `assets` is next acted on."""
-    affected = lineage.at_or_below(asset.pk for asset in assets).exclude(acts_at="")
+    affected = lineage.acting_on([asset.pk for asset in assets])
     uses = [(moment, asset) for asset in affected if (moment := asset.next_acts_at())]
     return min(uses, key=lambda use: (use[0], use[1].pk), default=None)
 

@@ -136,15 +136,13 @@ def submit(
     undoes: Mapping[str, Step] | None = None,
 ) -> Proposal:
     """The caller holds the incident's lock and the settings still."""
-    write_revision(actor, proposal, draft, rehearsals, undoes)
+    proof = write_revision(actor, proposal, draft, rehearsals, undoes)
     upkeep.set_status(proposal, Proposal.Status.PENDING)
     standing = upkeep.reconcile(proposal)
     # An emergency has happened whether or not anyone can review it. That one stalls instead.
     if proposal.incident.kind != Incident.Kind.EMERGENCY:
         _require_approvers(standing)
-    request_runs(
-        proposal.incident.proof_definitions(), CheckRun.Purpose.BASELINE, proposal.incident
-    )
+    request_runs(proof, CheckRun.Purpose.BASELINE, proposal.incident)
     return proposal
 
 

@@ -27,14 +27,17 @@ def write_revision(
     draft: Draft,
     rehearsals: Rehearsals,
     undoes: Mapping[str, Step] | None = None,
-) -> None:
-    """The caller holds the incident's lock, and rolls back if this refuses.
+) -> list[CheckDefinition]:
+    """Return the proof. The caller holds the incident's lock, and rolls back if this refuses.
 
     `undoes` gives, by key, the step that each of a new undo's steps takes back.
     """
     number = (first(_latest_number(proposal.pk)) or 0) + 1
     previous = {step.key: step for step in proposal.current_steps()} if number > 1 else {}
-    _set_proof(actor, proposal, draft.checks)
+    proof = proposal.incident.proof_definitions()
+    if {definition.name for definition in proof} != set(draft.checks):
+        _set_proof(actor, proposal, draft.checks)
+        proof = proposal.incident.proof_definitions()
     keys = [step.key for step in draft.steps]
     replaced = list(proposal.steps.exclude(key__in=keys, is_current=True)) if previous else []
     planned: dict[str, Step] = {}
@@ -58,10 +61,11 @@ def write_revision(
         revision=number,
         cause=draft.cause,
         evidence=draft.evidence,
-        checks=proposal.incident.proof_definitions(),
+        checks=proof,
         steps=[step.facts() for step in planned.values()],
     )
     log.append(proposal.incident.log_subject, author, event)
+    return proof
 
 
 @prepared
@@ -85,12 +89,8 @@ def current_draft(proposal: Proposal) -> Draft:
 
 def _set_proof(actor: Actor, proposal: Proposal, names: list[str]) -> None:
     proof = proposal.incident.proof
-    held = {definition.name for definition in proposal.incident.proof_definitions()}
     for check in each_at_field("checks", names, check_by_name):
-        if check.name not in held:
-            proof.get_or_create(name=check.name, defaults=ProofCheck.fields_for(freeze(check)))
-    if held.issubset(names):
-        return
+        proof.get_or_create(name=check.name, defaults=ProofCheck.fields_for(freeze(check)))
     # Owners approved on the promise of this proof, so from then on it can only grow.
     own_seats = Seat.objects.filter(step__proposal=proposal)
     if own_seats.filter(status=Seat.Status.APPROVED).exists():
@@ -195,10 +195,16 @@ def _doing(step: Step) -> dict[str, str]:
 def _authors(actor: Actor, step: Step, draft: AnyStep, old: Step | None) -> list[Who]:
     """Rule 2. Resending someone's step, under any key or in a new proposal, keeps them on it."""
     authors = [author for earlier in _earlier_versions(step) for author in earlier.authors]
-    is_unchanged = old and old.is_written_as(draft) and old.content.work == step.content.work
-    if actor != WORKER and not is_unchanged:
+    if actor != WORKER and not (old and _is_resent(step, draft, old)):
         authors += actor.authors()
     return _once(authors)
+
+
+def _is_resent(step: Step, draft: AnyStep, old: Step) -> bool:
+    # After a merge one asset has two names, which a reader of the receipt cannot know.
+    now, before = ([target.asset for target in each.content.targets] for each in (step, old))
+    is_same_work = old.is_written_as(draft) and old.content.work == step.content.work
+    return is_same_work and (step.is_automatic or now == before)
 
 
 def _once(authors: list[Who]) -> list[Who]:

@@ -6,10 +6,22 @@ from accounts.actors import WORKER, Actor
 from approvals import holds, seats
 from approvals.models import Step
 from core.errors import Conflict
+from core.prepared import update
 from receipts import log
 from receipts.models import Entry
 from receipts.proof import events
 from receipts.proof.records import Merge
+
+_SET_AT_THE_END = (
+    "status",
+    "note",
+    "link",
+    "held_up_by",
+    "progress",
+    "ended_at",
+    "ended_by",
+    "is_ready",
+)
 
 
 def record(
@@ -32,7 +44,7 @@ def end(
     entry = record(actor, step, events.StepEnded, note, **told)
     step.status, step.note, step.held_up_by, step.progress = status, note, "", ""
     step.ended_at, step.ended_by, step.is_ready = entry.at, actor.who().name, False
-    step.save()
+    update(step, *_SET_AT_THE_END)
     if step.is_hold and step.started_at and status != "failed":
         # Its owner may have paused it without saying so yet. A forgotten hold is a new outage.
         unsure = "It was never reported as in place. Release it if it is."

@@ -56,6 +56,19 @@ def lock_active_proposal(proposal: Proposal) -> Proposal:
     return proposal
 
 
+def lock_step(step: Step) -> Step:
+    """Lock its proposal, and return the step as it now is."""
+    proposal = lock_proposal(step.proposal)
+    [step] = _step(step.pk)
+    step.proposal = proposal
+    return step
+
+
+@prepared
+def _step(pk: int) -> QuerySet[Step]:
+    return Step.objects.filter(pk=pk).select_related("asset__domain", "asset__owner")
+
+
 def active_proposal(incident: Incident) -> Proposal | None:
     if proposal := first(_active(incident.pk)):
         proposal.incident = incident

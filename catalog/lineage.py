@@ -10,6 +10,7 @@ from django.db.models.expressions import RawSQL
 
 from catalog.models import Asset, Edge
 from catalog.selectors import assets
+from core.prepared import prepared
 
 # UNION drops assets that were already reached, which is what ends a cycle.
 _REACHABLE = """
@@ -48,6 +49,13 @@ def reachable(asset_ids: Iterable[int], *, is_upstream: bool = False) -> RawSQL:
 
 def at_or_below(asset_ids: Iterable[int]) -> QuerySet[Asset]:
     return assets().filter(pk__in=reachable(asset_ids))
+
+
+@prepared
+def acting_on(asset_ids: list[int]) -> QuerySet[Asset]:
+    """Those, at or below these assets, that act on their data at set times."""
+    below = RawSQL(_facing(_REACHABLE, is_upstream=False), [asset_ids])
+    return assets().filter(pk__in=below).exclude(acts_at="")
 
 
 def depths(asset: Asset, *, is_upstream: bool = False) -> dict[int, int]:

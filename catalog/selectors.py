@@ -5,7 +5,7 @@ from django.db.models import Q, QuerySet
 from accounts.models import Party, Person
 from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Job
 from core.errors import NotFound, unknown
-from core.prepared import prepared
+from core.prepared import first, prepared
 from core.text import listing
 
 
@@ -77,8 +77,13 @@ def jobs() -> QuerySet[Job]:
     return listed.order_by("name")
 
 
+@prepared
+def _listed(name: str) -> QuerySet[Job]:
+    return jobs().filter(name=name)
+
+
 def job_by_name(name: str) -> Job:
-    if job := jobs().filter(name=name).first():
+    if job := first(_listed(name)):
         return job
     if Job.objects.filter(name=name, is_retired=False).exists():
         raise NotFound(

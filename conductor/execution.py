@@ -24,7 +24,7 @@ from conductor.runners.base import Runner
 from connectors.jobs.base import Run
 from core.errors import Conflict, SpellbookError
 from core.leases import LEASE, renewing
-from core.prepared import first, prepared
+from core.prepared import first, insert, prepared
 from core.text import LINE_LIMIT, TEXT_LIMIT, clean_text, printable, shorten
 from receipts.proof import events
 
@@ -68,11 +68,12 @@ def work_on_one() -> bool:
 @transaction.atomic
 def claim(step: Step) -> Runner | None:
     """Pass every guard again, and commit the start with its attempt id."""
-    proposal = upkeep.lock_proposal(step.proposal)
-    if not proposal.steps.filter(pk=step.pk, is_ready=True, status=Step.Status.WAITING).exists():
+    step = upkeep.lock_step(step)
+    if not step.is_ready or step.status != Step.Status.WAITING:
         return None
-    dispatch.start_ready_steps(proposal, upkeep.reconcile(proposal).steps, claiming=step.pk)
-    step = proposal.steps.get(pk=step.pk)
+    current = upkeep.reconcile(step.proposal).steps
+    dispatch.start_ready_steps(step.proposal, current, claiming=step.pk)
+    step = next((each for each in current if each == step), step)
     if step.status != Step.Status.RUNNING:
         return None
     execution = Execution(
@@ -80,8 +81,7 @@ def claim(step: Step) -> Runner | None:
     )
     runner = RUNNERS[step.kind](execution)
     runner.prepare()
-    step.save()
-    execution.save()
+    insert(execution)
     return runner
 
 
@@ -134,7 +134,7 @@ def _call(runner: Runner, call: Callable[[], Run]) -> Run | str:
 
 @transaction.atomic
 def _record(runner: Runner, answer: Run | str) -> None:
-    step = upkeep.lock_proposal(runner.step.proposal).steps.get(pk=runner.step.pk)
+    step = upkeep.lock_step(runner.step)
     execution, now = step.execution, timezone.now()
     if not step.is_under_way:
         if isinstance(answer, Run) and answer.status not in (step.status, "unknown"):
@@ -192,7 +192,7 @@ def cancel_run(actor: Actor, step: Step, reason: str = "") -> None:
     """Ask the other system to end the run. The step ends only when that system says so."""
     person = actor.require_person("cancel a run")
     reason = clean_text(reason, "The reason", required=False)
-    step = upkeep.lock_proposal(step.proposal).steps.get(pk=step.pk)
+    step = upkeep.lock_step(step)
     if not step.is_automatic or not step.is_under_way:
         raise Conflict(f"Spellbook is not running “{step.title}”.")
     if step.execution.cancel_asked_by:

@@ -21,8 +21,7 @@ Ending = Literal["done", "failed"]
 def report_step(actor: Actor, step: Step, status: Ending, note: str = "") -> bool:
     """Report a step that was handed over, or settle an unknown one. False if it is a repeat."""
     person = actor.require_person("report on a step")
-    proposal = upkeep.lock_proposal(step.proposal)
-    step = proposal.steps.get(pk=step.pk)
+    step = upkeep.lock_step(step)
     if not eligibility.may_report(person, step):
         names = listing(map(str, eligibility.doers(step)), "or") or "its owner"
         verb = "settle" if step.is_automatic else "carry out"
@@ -50,7 +49,7 @@ def report_step(actor: Actor, step: Step, status: Ending, note: str = "") -> boo
 @transaction.atomic
 def complete_merged_diff(step: Step, *, link: str, merged_by: str, merged_diff_digest: str) -> bool:
     """The caller has found that the merged diff is the approved one. False if it is not running."""
-    step = upkeep.lock_proposal(step.proposal).steps.get(pk=step.pk)
+    step = upkeep.lock_step(step)
     if step.kind != "diff" or step.status != Step.Status.RUNNING:
         return False
     merge = Merge(link=link, by=printable(merged_by), diff=merged_diff_digest)

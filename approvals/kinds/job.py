@@ -1,6 +1,7 @@
 import json
 from typing import Literal
 
+from django.db.models import QuerySet
 from pydantic import Field
 
 from approvals.kinds.base import BaseStep, Plan
@@ -10,6 +11,7 @@ from catalog.parameters import Value, fill
 from catalog.selectors import assets, job_by_name
 from connectors.jobs.base import JobSystem
 from core.errors import Invalid
+from core.prepared import prepared
 from core.schemas import at_field
 from core.text import Line, OptionalLine
 from receipts.proof.records import Rehearsal, Undo
@@ -29,7 +31,7 @@ class JobStep(BaseStep):
             return job_by_name(self.job)
 
     def claimed_assets(self) -> list[Asset]:
-        return list(assets().filter(jobs=self._listed()).order_by("name"))
+        return _written_by(self._listed().pk)
 
     def plan(self, rehearsal: Rehearsal | None) -> Plan:
         job = self._listed()
@@ -45,7 +47,12 @@ class JobStep(BaseStep):
             "runs": job.runs,
             "parameters": json.dumps(values, ensure_ascii=False),
         }
-        return Plan(self.claimed_assets(), work, _undo(job), f"job:{job}", job.connection)
+        return Plan(_written_by(job.pk), work, _undo(job), f"job:{job}", job.connection)
+
+
+@prepared
+def _written_by(job_id: int) -> QuerySet[Asset]:
+    return assets().filter(jobs=job_id).order_by("name")
 
 
 def _undo(job: Job) -> Undo:

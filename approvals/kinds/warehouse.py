@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
+from django.db.models.fields.json import KT
 from django.utils import timezone
 
 from approvals.kinds.base import frozen_connection
@@ -14,6 +15,7 @@ from connectors.postgres import PostgresConnection
 from connectors.sql import table_parts
 from connectors.sql_changes import Counts
 from core.errors import Invalid
+from core.prepared import prepared
 from core.schemas import at_field
 from core.text import counted, listing
 from receipts.proof.records import Rehearsal
@@ -58,17 +60,23 @@ def assets_of(connection: Connection, table: str) -> list[Asset]:
     A name that might mean it counts, because that only ever adds an approver.
     """
     wanted = [part.lower() for part in table_parts(table)]
-    same_database = Q(connection=connection) | Q(connection__config__url=connection.config["url"])
-    same_database |= Q(connection__config__write_url=connection.config["write_url"])
-    ending = wanted[-1].partition('"')[0]
-    named = Q(table__icontains=ending) | Q(table="", name__icontains=ending)
-    found = [a for a in assets().filter(same_database, named).order_by("pk") if _may_be(a, wanted)]
+    addresses = connection.config["url"], connection.config["write_url"]
+    alike = _named_like(wanted[-1].partition('"')[0], *addresses)
+    found = [asset for asset in alike if _may_be(asset, wanted)]
     if not found:
         raise Invalid(
             f"No asset is the table {table} on “{connection.name}”, so nobody could approve "
             "changing it. List it under `assets` in the settings, with that `connection`."
         )
     return found
+
+
+@prepared
+def _named_like(ending: str, url: str, write_url: str) -> QuerySet[Asset]:
+    connections = Connection.objects.alias(url=KT("config__url"), write_url=KT("config__write_url"))
+    same_database = connections.filter(Q(url=url) | Q(write_url=write_url))
+    named = Q(table__icontains=ending) | Q(table="", name__icontains=ending)
+    return assets().filter(named, connection__in=same_database).order_by("pk")
 
 
 def _may_be(asset: Asset, wanted: list[str]) -> bool:

@@ -12,6 +12,8 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import count, islice
 
+from django.db.models import QuerySet
+
 from benchmarks import sandbox
 from benchmarks.speed import workflows
 from benchmarks.speed.figures import Figure, Run, in_turns
@@ -34,7 +36,8 @@ def our_cycle(cycles: int) -> workflows.Cycle:
     from accounts.actors import COMMAND, Actor
     from approvals import decisions, proposals
     from approvals.drafts import ProposalDraft
-    from approvals.seats import pending
+    from approvals.models import Request
+    from core.prepared import prepared
     from core.schemas import parse
     from incidents.actions import IncidentDraft, open_incident
     from receipts.sequencer import place_entries
@@ -49,14 +52,17 @@ def our_cycle(cycles: int) -> workflows.Cycle:
     incidents = [open_incident(agent, report) for _ in range(cycles)]
     place_entries()
 
+    @prepared
+    def shown(proposal_id: int) -> QuerySet[Request, tuple[int, str]]:
+        asked = Request.objects.filter(seat__step__proposal=proposal_id)
+        return asked.values_list("pk", "seat__step__digest")
+
     def cycle(number: int) -> None:
         step = {"key": "fix", "kind": "manual", "title": "Reload", "asset": "orders"}
         step |= {"instructions": f"Reload day {number}.", "undo": "Restore the snapshot."}
         draft = parse(ProposalDraft, {"cause": "A retry.", "steps": [step]})
         proposal = proposals.propose(agent, incidents[number], draft)
-        [planned] = proposal.current_steps()
-        shown = {pending(seat)[0].pk: planned.digest for seat in planned.live_seats()}
-        decisions.decide(owner, proposal, shown, "approved")
+        decisions.decide(owner, proposal, dict(shown(proposal.pk)), "approved")
 
     return cycle
 

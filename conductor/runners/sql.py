@@ -40,6 +40,7 @@ class SqlRunner(_ChangingRows):
     def prepare(self) -> None:
         if not self.step.is_irreversible:
             self.step.undo_until = timezone.now() + self.step.asset.governing_domain.undo_lasts
+            self.step.save(update_fields=["undo_until"])
             self.execution.has_images = True
 
     def change(self) -> sql_changes.Counts:

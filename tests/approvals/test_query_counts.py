@@ -1,0 +1,27 @@
+"""What `make bench` times is mostly statements, so their number is held here. BEGIN counts too."""
+
+from approvals import decisions, proposals
+from approvals.drafts import ProposalDraft
+from conductor.sweep import advance, advance_incidents
+from core.schemas import parse
+from tests.world import draft
+
+
+def test_proposing_approving_and_starting_a_step(world, django_assert_num_queries):
+    bot, owner, incident = world.actor("bot"), world.actor("owner"), world.open()
+    with django_assert_num_queries(30):
+        proposal = proposals.propose(bot, incident, parse(ProposalDraft, draft(checks=[])))
+    shown = world.shown(proposal, "owner")
+    with django_assert_num_queries(22):
+        decisions.decide(owner, proposal, shown, "approved")
+    with django_assert_num_queries(35):
+        advance(incident.pk)
+    assert world.steps(proposal) == {"fix": "running"}
+
+
+def test_the_sweep_leaves_waiting_proposals_alone(world, django_assert_num_queries):
+    for _ in range(3):
+        world.propose()
+    world.work()
+    with django_assert_num_queries(5):
+        advance_incidents()
