@@ -18,7 +18,7 @@ ACTION_BODY = """{
            "spaceId": "{{rule.spaceId}}", "url": "{{rule.url}}"},
   "alert": {"id": "{{alert.id}}", "uuid": "{{alert.uuid}}", "actionGroup": "{{alert.actionGroup}}"}
 }"""
-"""As docs/alerts.md gives it."""
+"""As docs/integrations/alerts.md gives it."""
 
 
 @dataclass

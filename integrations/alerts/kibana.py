@@ -1,4 +1,4 @@
-"""Kibana posts whatever body a rule's action is given. docs/alerts.md has the one to paste."""
+"""Kibana posts whatever body a rule's action is given. See docs/integrations/alerts.md."""
 
 from typing import Annotated
 

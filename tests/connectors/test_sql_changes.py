@@ -393,6 +393,6 @@ def test_a_commit_whose_answer_is_lost_is_not_called_a_failure(database, monkeyp
 
 
 def test_the_docs_list_exactly_the_functions_allowed():
-    page = (Path(__file__).parents[2] / "docs" / "sql-and-grants.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/integrations/sql-and-grants.md").read_text()
     table = page.partition("| Functions allowed |")[2].partition("##")[0]
     assert set(re.findall(r"`(\w+)`", table)) == FUNCTIONS

@@ -112,4 +112,4 @@ def test_kibanas_connection_test_names_the_remedy(kibana, outage, told):
 
 
 def test_the_docs_give_the_kibana_body_that_is_tested():
-    assert ACTION_BODY in (ROOT / "docs" / "alerts.md").read_text()
+    assert ACTION_BODY in (ROOT / "docs/integrations/alerts.md").read_text()

@@ -1,0 +1,101 @@
+"""The manual stays true: its links lead somewhere, its examples apply, and it leaves nothing out."""
+
+import argparse
+import re
+from pathlib import Path
+
+import pytest
+
+from accounts.actors import COMMAND
+from spellbook.api.urls import api
+from spellbook.cli.parser import build_parser
+from spellbook.mcp.tools import TOOLS
+from spellbook.settings_file.applying import SettingsFile, apply_file, apply_settings
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]}
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", PAGES[page])
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def links(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def examples(page):
+    """Every YAML block that is a settings file. One is Alertmanager's own configuration."""
+    blocks = re.findall(r"(?ms)^```yaml\n(.*?)^```", PAGES[page])
+    return [block for block in blocks if not block.startswith("receivers:")]
+
+
+def test_every_link_leads_to_a_file_and_to_one_heading():
+    assert not [
+        (page.name, target.name, anchor)
+        for page in PAGES
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchors(target).count(anchor) != 1)
+    ]
+
+
+def test_every_page_is_listed_in_the_readme_or_in_its_parts_index():
+    indexes = [page for page in PAGES if page.name == "README.md"]
+    listed = {target for index in indexes for target, _ in links(index)}
+    assert set(PAGES) - listed == {ROOT / "README.md"}
+
+
+def test_the_pages_that_the_code_points_to_exist():
+    sources = [path for path in ROOT.glob("[a-z]*/**/*") if path.suffix in (".py", ".html")]
+    named = {name for path in sources for name in re.findall(r"docs/[\w/-]+\.md", path.read_text())}
+    assert named
+    assert not [name for name in named if not (ROOT / name).exists()]
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)
+def test_a_pages_settings_apply_after_those_of_getting_started(page, db, tmp_path):
+    # The one model that the examples name and leave to the import.
+    apply_settings(COMMAND, {"assets": [{"name": "shop.revenue"}]})
+    file = tmp_path / "spellbook.yaml"
+    for example in dict.fromkeys(examples(DOCS / "getting-started.md") + examples(page)):
+        file.write_text(example)
+        apply_file(COMMAND, file)
+
+
+def test_every_command_and_flag_is_listed():
+    def words(parser):
+        for action in parser._actions:
+            yield from action.option_strings
+            if isinstance(action, argparse._SubParsersAction):
+                for name, command in action.choices.items():
+                    yield from [name, *words(command)]
+
+    table = PAGES[DOCS / "operations.md"].partition("## Environment")[0]
+    listed = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`(.+?)`", table))))
+    assert set(words(build_parser()[0])) - listed == {"-h"}
+
+
+def test_the_routes_and_tools_that_are_listed_are_those_that_exist():
+    def first_cells(heading):
+        section = PAGES[DOCS / "api.md"].partition(f"## {heading}\n")[2].partition("\n#")[0]
+        return set(re.findall(r"`(.+?)`", " ".join(re.findall(r"(?m)^\|(.*?)\|", section))))
+
+    paths = api.get_openapi_schema(path_prefix="")["paths"]
+    assert first_cells("Routes") == {f"{m.upper()} {path}" for path in paths for m in paths[path]}
+    assert first_cells("MCP tools") == set(TOOLS)
+
+
+def test_every_field_of_the_settings_is_mentioned():
+    schema, manual = SettingsFile.model_json_schema(), "".join(PAGES.values())
+    fields = {
+        name for each in [schema, *schema["$defs"].values()] for name in each.get("properties", ())
+    }
+    assert not [name for name in fields if not re.search(rf"`{name}\b|\b{name}:", manual)]
