@@ -12,14 +12,17 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from spellbook.cli.database import django_loaded, make_ready
-from spellbook.cli.main import choose_home
-from spellbook.runtime import stack
-from spellbook.runtime.home import Home
+from benchmarks import sandbox
+
+if TYPE_CHECKING:
+    from catalog.models import Asset, Change
+    from receipts.proof.records import Symptom
 
 HOUR = timedelta(hours=1)
 NOTES = [
@@ -34,7 +37,7 @@ NOTES = [
     "Removed an unused view.",
 ]
 # Each fault: the kind of change behind it, how the damage looks, and how people describe it.
-FAULTS = {
+FAULTS: dict[str, tuple[str | None, str | None, list[str]]] = {
     "column renamed": ("column_renamed", "nulls", []),
     "column retyped": ("column_retyped", "missing_segment", []),
     "join fans out": ("sql_edited", "duplicates", []),
@@ -50,27 +53,36 @@ DECOY_KINDS += ["column_removed", "column_retyped", "column_renamed"]
 
 @dataclass
 class Case:
-    symptoms: list
-    truth: tuple | None
+    symptoms: "list[Symptom]"
+    truth: tuple[str, int | None] | None
     """The cause as (asset name, change id or None). None if nothing recorded explains it."""
-    latest_upstream: tuple | None
+    latest_upstream: tuple[str, int] | None
 
 
-def columns_of(asset) -> list[str]:
+def columns_of(asset: "Asset") -> list[str]:
     from catalog.models import ColumnEdge
 
     feeding = ColumnEdge.objects.filter(upstream=asset).values_list("upstream_column", flat=True)
     return sorted(set(feeding)) or ["id", "amount", "status", "created_at"]
 
 
-def record(rng, asset, kind, at, columns=(), texts=NOTES):
+def record(
+    rng: random.Random,
+    asset: "Asset",
+    kind: str,
+    at: datetime,
+    columns: Sequence[str] = (),
+    texts: Sequence[str] = NOTES,
+) -> "Change":
     if kind.startswith("column") and not columns:
         columns = [rng.choice(columns_of(asset))]
     summary = rng.choice(texts) if kind == "other" else kind.replace("_", " ")
     return asset.changes.create(kind=kind, columns=list(columns), summary=summary, happened_at=at)
 
 
-def inject(rng: random.Random, fault: str, origins: list, everything: list) -> Case:
+def inject(
+    rng: random.Random, fault: str, origins: "list[Asset]", everything: "list[Asset]"
+) -> Case:
     from django.utils import timezone
 
     from catalog import lineage
@@ -114,7 +126,7 @@ def inject(rng: random.Random, fault: str, origins: list, everything: list) -> C
             )
         )
 
-    truth = (origin.name, None) if shape == "stale" else None
+    truth: tuple[str, int | None] | None = (origin.name, None) if shape == "stale" else None
     if kind:
         touched = [column] if kind.startswith("column") else []
         truth = (origin.name, record(rng, origin, kind, happened, touched, texts or NOTES).pk)
@@ -124,10 +136,12 @@ def inject(rng: random.Random, fault: str, origins: list, everything: list) -> C
         asset = rng.choice(upstream if rng.random() < 0.6 else everything)
         record(rng, asset, rng.choice(DECOY_KINDS), now - rng.uniform(0, 72) * HOUR)
     latest = Change.objects.filter(asset__in=above).order_by("-happened_at").first()
-    return Case(symptoms, truth, latest and (latest.asset.name, latest.pk))
+    return Case(symptoms, truth, (latest.asset.name, latest.pk) if latest else None)
 
 
-def trial(rng: random.Random, fault: str, origins: list, everything: list) -> Counter:
+def trial(
+    rng: random.Random, fault: str, origins: "list[Asset]", everything: "list[Asset]"
+) -> Counter[str]:
     from django.db import transaction
 
     from incidents.diagnosis.ranking import rank
@@ -148,28 +162,25 @@ def trial(rng: random.Random, fault: str, origins: list, everything: list) -> Co
 
 def measure(project: Path, faults: int, seed: int) -> None:
     """Runs in a process and a home of its own, and prints one line for each trial."""
-    with tempfile.TemporaryDirectory() as folder:
-        choose_home(home := Home(Path(folder)))
-        with stack.database(home), django_loaded():
-            make_ready(may_upgrade=True)
-            subprocess.run(
-                [sys.executable, "manage.py", "import", "dbt", project],
-                check=True,
-                stdout=sys.stderr,
-            )
-            from catalog.models import Asset, Change
-            from incidents.models import CheckRun
+    with tempfile.TemporaryDirectory() as folder, sandbox.database(Path(folder)):
+        subprocess.run(
+            [sys.executable, "manage.py", "import", "dbt", project],
+            check=True,
+            stdout=sys.stderr,
+        )
+        from catalog.models import Asset, Change
+        from incidents.models import CheckRun
 
-            # The project's own history and results are not part of the experiment.
-            Change.objects.all().delete()
-            CheckRun.objects.all().delete()
-            everything = list(Asset.objects.order_by("name"))
-            origins = [each for each in everything if each.outgoing.exists()]
-            rng = random.Random(f"{seed} {project.name}")
-            for number in range(faults):
-                fault = list(FAULTS)[number % len(FAULTS)]
-                counts = trial(rng, fault, origins, everything)
-                print(fault, *(name for name, count in counts.items() if count), sep="\t")
+        # The project's own history and results are not part of the experiment.
+        Change.objects.all().delete()
+        CheckRun.objects.all().delete()
+        everything = list(Asset.objects.order_by("name"))
+        origins = [each for each in everything if each.outgoing.exists()]
+        rng = random.Random(f"{seed} {project.name}")
+        for number in range(faults):
+            fault = list(FAULTS)[number % len(FAULTS)]
+            counts = trial(rng, fault, origins, everything)
+            print(fault, *(name for name, count in counts.items() if count), sep="\t")
 
 
 def report(by_fault: dict[str, Counter]) -> None:
@@ -191,7 +202,7 @@ def main() -> None:
     if any(arguments.folder.glob("manifest.json*")):
         measure(arguments.folder, arguments.faults, arguments.seed)
         return
-    by_fault = {fault: Counter() for fault in FAULTS}
+    by_fault = {fault: Counter[str]() for fault in FAULTS}
     for project in sorted(each for each in arguments.folder.iterdir() if each.is_dir()):
         options = ["--faults", str(arguments.faults), "--seed", str(arguments.seed)]
         command = [sys.executable, "-m", "benchmarks.diagnosis", project, *options]
