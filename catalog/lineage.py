@@ -1,16 +1,15 @@
 """Walking the lineage graph. Cycles and self-edges are ordinary."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from django.db import connection
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
 from catalog.models import Asset, Edge
-from catalog.selectors import assets
-from core.prepared import prepared
+from catalog.selectors import assets, assets_by_id
+from core.prepared import any_of, execute, prepared
 
 # UNION drops assets that were already reached, which is what ends a cycle.
 _REACHABLE = """
@@ -20,7 +19,7 @@ _REACHABLE = """
     )
     SELECT id FROM reached
 """
-_NEXT_TO = "SELECT array(SELECT {far} FROM catalog_edge WHERE {near} = ANY(%s::bigint[]))"
+_NEXT_TO = "SELECT array(SELECT {far} FROM catalog_edge WHERE {near} = ANY($1::bigint[]))"
 
 
 @dataclass(frozen=True)
@@ -37,25 +36,19 @@ def ends(is_upstream: bool) -> tuple[str, str]:
     return ("downstream", "upstream") if is_upstream else ("upstream", "downstream")
 
 
-def among(asset_ids: Iterable[int]) -> RawSQL:
-    """For an `__in` filter. Django is slower to prepare a long list than PostgreSQL to use it."""
-    return RawSQL("SELECT unnest(%s::bigint[])", [_array(asset_ids)])
-
-
-def reachable(asset_ids: Iterable[int], *, is_upstream: bool = False) -> RawSQL:
+def reachable(asset_ids: list[int], *, is_upstream: bool = False) -> RawSQL:
     """For an `__in` filter: these assets and all below, or above. The walk stays in PostgreSQL."""
-    return RawSQL(_facing(_REACHABLE, is_upstream), [_array(asset_ids)])
+    return RawSQL(_facing(_REACHABLE, is_upstream), [asset_ids])
 
 
-def at_or_below(asset_ids: Iterable[int]) -> QuerySet[Asset]:
+def at_or_below(asset_ids: list[int]) -> QuerySet[Asset]:
     return assets().filter(pk__in=reachable(asset_ids))
 
 
 @prepared
 def acting_on(asset_ids: list[int]) -> QuerySet[Asset]:
     """Those, at or below these assets, that act on their data at set times."""
-    below = RawSQL(_facing(_REACHABLE, is_upstream=False), [asset_ids])
-    return assets().filter(pk__in=below).exclude(acts_at="")
+    return at_or_below(asset_ids).exclude(acts_at="")
 
 
 def depths(asset: Asset, *, is_upstream: bool = False) -> dict[int, int]:
@@ -66,18 +59,17 @@ def depths(asset: Asset, *, is_upstream: bool = False) -> dict[int, int]:
     """
     query, found = _facing(_NEXT_TO, is_upstream), {asset.pk: 0}
     ring, depth = {asset.pk}, 0
-    with connection.cursor() as cursor:
-        while ring:
-            cursor.execute(query, [_array(ring)])
-            ring, depth = set(cursor.fetchone()[0]).difference(found), depth + 1
-            found |= dict.fromkeys(ring, depth)
+    while ring:
+        [(beside,)] = execute(query, list(ring))
+        ring, depth = set(beside).difference(found), depth + 1
+        found |= dict.fromkeys(ring, depth)
     del found[asset.pk]
     return found
 
 
 def walk(asset: Asset, *, is_upstream: bool = False) -> list[Reached]:
     """Everything that reads from `asset`, or that feeds it, nearest first. It loads them all."""
-    return _load(asset, depths(asset, is_upstream=is_upstream), is_upstream)
+    return _load(asset, list(depths(asset, is_upstream=is_upstream)), is_upstream)
 
 
 def nearest_below(asset: Asset, most: int) -> tuple[list[Reached], int]:
@@ -86,7 +78,7 @@ def nearest_below(asset: Asset, most: int) -> tuple[list[Reached], int]:
     near = list(found)
     if len(found) > most:
         last = found[near[most - 1]]
-        close = Asset.objects.filter(pk__in=among(pk for pk in found if found[pk] <= last))
+        close = Asset.objects.filter(pk__in=any_of([pk for pk in found if found[pk] <= last]))
         ranked = sorted((found[pk], name, pk) for pk, name in close.values_list("pk", "name"))
         near = [pk for _, _, pk in ranked[:most]]
     return _load(asset, near, is_upstream=False), len(found)
@@ -94,9 +86,8 @@ def nearest_below(asset: Asset, most: int) -> tuple[list[Reached], int]:
 
 def parents_above(asset_ids: Iterable[int]) -> dict[int, list[int]]:
     """What each of these assets reads, and so on up to the sources, which have no entry."""
-    edges = Edge.objects.filter(downstream__in=reachable(asset_ids, is_upstream=True))
     parents: dict[int, list[int]] = {}
-    for down, up in sorted(set(edges.values_list("downstream", "upstream"))):
+    for up, down in sorted(set(_edges_above(list(asset_ids)))):
         if up != down:
             parents.setdefault(down, []).append(up)
     return parents
@@ -120,29 +111,36 @@ def ancestors(asset_ids: set[int]) -> dict[int, dict[int, int]]:
     return {origin: distances(origin, parents) for origin in asset_ids}
 
 
-def _load(origin: Asset, found: Collection[int], is_upstream: bool) -> list[Reached]:
+def _load(origin: Asset, found: list[int], is_upstream: bool) -> list[Reached]:
     if not found:
         return []
-    near, far = ends(is_upstream)
-    stated = {f"{near}__in": among([origin.pk, *found]), f"{far}__in": among(found)}
-    children, parents = defaultdict(list), defaultdict(list)
-    for parent, child in sorted(set(Edge.objects.filter(**stated).values_list(near, far))):
-        if parent != child:
+    wanted, children, parents = set(found), defaultdict(list), defaultdict(list)
+    for up, down in sorted(set(_edges_into([origin.pk, *found]))):
+        parent, child = (down, up) if is_upstream else (up, down)
+        if parent != child and child in wanted:
             children[parent].append(child)
     # From these edges alone, so that all agrees even if an import has changed one since the walk.
     depth_of = distances(origin.pk, children)
     for parent in depth_of:
         for child in children[parent]:
             parents[child].append(parent)
-    loaded = assets().filter(pk__in=among(parents))
-    reached = [Reached(each, depth_of[each.pk], parents[each.pk]) for each in loaded]
+    reached = [Reached(a, depth_of[a.pk], parents[a.pk]) for a in assets_by_id(list(parents))]
     return sorted(reached, key=lambda each: (each.depth, each.asset.name))
+
+
+@prepared
+def _edges_into(asset_ids: list[int]) -> QuerySet[Edge, tuple[int, int]]:
+    return Edge.objects.filter(downstream__in=any_of(asset_ids)).values_list(
+        "upstream", "downstream"
+    )
+
+
+@prepared
+def _edges_above(asset_ids: list[int]) -> QuerySet[Edge, tuple[int, int]]:
+    edges = Edge.objects.filter(downstream__in=reachable(asset_ids, is_upstream=True))
+    return edges.values_list("upstream", "downstream")
 
 
 def _facing(query: str, is_upstream: bool) -> str:
     near, far = ends(is_upstream)
     return query.format(near=f"{near}_id", far=f"{far}_id")
-
-
-def _array(ids: Iterable[int]) -> str:
-    return "{" + ",".join(map(str, ids)) + "}"

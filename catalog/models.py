@@ -253,7 +253,7 @@ class Change(models.Model):
     kind = models.TextField(choices=Kind, default=Kind.OTHER)
     # In lower case, both names of a renamed one. Empty if it could have touched any.
     columns = ArrayField(models.TextField(), default=list)
-    asset = models.ForeignKey(Asset, models.PROTECT, related_name="changes")
+    asset = models.ForeignKey(Asset, models.PROTECT, related_name="changes", db_index=False)
     summary = models.TextField()
     link = models.TextField(blank=True)
     happened_at = models.DateTimeField()

@@ -9,6 +9,7 @@ from accounts.models import Party
 from catalog import columns, lineage
 from catalog.models import Alias, Asset
 from catalog.schedules import next_time
+from core.prepared import any_of
 
 
 class Affected(NamedTuple):
@@ -28,7 +29,7 @@ def blast_radius(asset: Asset, *column_names: str) -> list[Affected]:
     """Nearest first. With columns, only what those can reach."""
     depths = lineage.depths(asset)
     paths = columns.narrow(asset, column_names, depths)
-    reached, aliases = lineage.among(paths), defaultdict(list)
+    reached, aliases = any_of(list(paths)), defaultdict(list)
     for pk, name in Alias.objects.filter(asset__in=reached).values_list("asset", "name"):
         aliases[pk].append(name)
     listed = Asset.objects.filter(pk__in=reached)

@@ -5,12 +5,17 @@ from django.db.models import Q, QuerySet
 from accounts.models import Party, Person
 from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Job
 from core.errors import NotFound, unknown
-from core.prepared import first, prepared
+from core.prepared import any_of, first, prepared
 from core.text import listing
 
 
 def assets() -> QuerySet[Asset]:
     return Asset.objects.select_related("domain", "owner", "connection")
+
+
+@prepared
+def assets_by_id(pks: list[int]) -> QuerySet[Asset]:
+    return assets().filter(pk__in=any_of(pks))
 
 
 def is_theirs(person: Person, path: str) -> Q:
@@ -92,6 +97,12 @@ def job_by_name(name: str) -> Job:
         )
     remedy = "Only jobs that the settings list can be started."
     raise NotFound(f"{unknown('job', name, jobs().values_list('name', flat=True))} {remedy}")
+
+
+@prepared
+def connection_named(name: str) -> QuerySet[Connection]:
+    """For a name that is known to be listed. `connection_by_name` checks one that a user gave."""
+    return Connection.objects.filter(name=name)
 
 
 def connection_by_name(name: str, *kinds: str) -> Connection:

@@ -22,5 +22,5 @@ def check_below_changes() -> None:
     names = set(Domain.objects.filter(level=Level.AUTONOMOUS).values_list("name", flat=True))
     if names:
         watched = checks().filter(in_domains(names, "asset"))
-        reached = watched.filter(asset__in=lineage.reachable(changed.values()))
+        reached = watched.filter(asset__in=lineage.reachable(list(changed.values())))
         request_runs(map(freeze, reached), CheckRun.Purpose.MONITOR)

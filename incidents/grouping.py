@@ -1,13 +1,14 @@
 """Decides which failures are one problem, by lineage and time."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
 from catalog import lineage
-from incidents.models import Check, Incident
+from incidents.models import Check, Incident, ProofCheck
 from receipts.models import Entry
 from receipts.proof import events
 
@@ -50,27 +51,31 @@ def _open_groups() -> list[Group]:
     candidates = Incident.objects.filter(
         status=Incident.Status.OPEN, opened_by_check=True, signalled_at__gte=now - DOWNSTREAM_WITHIN
     )
-    worked_on = [events.Proposed.event_name, events.HoldPlaced.event_name]
-    groups = []
-    for incident in candidates.order_by("pk"):
-        history = Entry.objects.filter(subject=incident.log_subject)
+    incidents = list(candidates.order_by("pk"))
+    if not incidents:
+        return []
+    started = events.StepStarted.event_name
+    work = [events.Proposed.event_name, events.HoldPlaced.event_name, started]
+    entries = Entry.objects.filter(subject__in=[each.log_subject for each in incidents])
+    done = set(entries.filter(event__in=work).values_list("subject", "event"))
+    signals = ProofCheck.objects.filter(incident__in=incidents, is_signal=True)
+    asset_of = Subquery(Check.objects.filter(name=OuterRef("name")).values("asset"))
+    signalling = defaultdict(set)
+    for incident_id, asset in signals.values_list("incident", asset_of):
+        signalling[incident_id].add(asset)
+    return [
+        Group(
+            root=incident.asset_id,
+            assets={incident.asset_id, *signalling[incident.pk]},
+            incidents=[incident],
+            is_recent=bool(incident.signalled_at and incident.signalled_at >= now - TOGETHER),
+            is_untouched=not incident.stays_apart
+            and not any((incident.log_subject, event) in done for event in work),
+        )
+        for incident in incidents
         # Once a step has started, what joins could never be split off again.
-        if history.filter(event=events.StepStarted.event_name).exists():
-            continue
-        signals = Check.objects.filter(
-            name__in=incident.proof.filter(is_signal=True).values("name")
-        )
-        groups.append(
-            Group(
-                root=incident.asset_id,
-                assets={incident.asset_id, *signals.values_list("asset", flat=True)},
-                incidents=[incident],
-                is_recent=bool(incident.signalled_at and incident.signalled_at >= now - TOGETHER),
-                is_untouched=not incident.stays_apart
-                and not history.filter(event__in=worked_on).exists(),
-            )
-        )
-    return groups
+        if (incident.log_subject, started) not in done
+    ]
 
 
 def _at_or_upstream(asset: int, groups: list[Group], above: dict[int, int]) -> Group | None:

@@ -21,7 +21,7 @@ from incidents.checks.kinds import spec_of
 from incidents.checks.kinds.base import Readings
 from incidents.checks.kinds.series import Metric
 from incidents.checks.selectors import check_by_name, definitions_in_use, latest_run
-from incidents.models import CheckRun, MetricPoint
+from incidents.models import Check, CheckRun, MetricPoint
 from receipts.proof.records import CheckDefinition
 
 
@@ -50,6 +50,9 @@ def push(actor: Actor, pushed: Push) -> CheckRun | None:
     moments = _unseen(today, _by_time(spec, pushed.points))
     if not moments:
         return latest_run(today)
+    # First, so that a sweep which is noting its silence has finished, or else leaves it be.
+    check.await_push()
+    check.save(update_fields=["due_at"])
     newest = max(moments)
     for definition in frozen:
         if not definition.sources and definition.rule.get("segment_by") == spec.segment_by:
@@ -57,6 +60,7 @@ def push(actor: Actor, pushed: Push) -> CheckRun | None:
     history = History(today, since=min(moments))
     run = _judge(history, today, moments)
     MetricPoint.objects.bulk_create(history.new_points)
+    Check.note_results([run])
     wake()
     return run
 

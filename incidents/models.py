@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import models
 from django.db.models import Q
@@ -18,6 +18,7 @@ class Check(models.Model):
     every = models.DurationField(null=True)
     timeout = models.DurationField(null=True)
     severity = models.TextField(choices=Severity, default=Severity.HIGH)
+    # Its next run or, for a pushed metric, when the next push is overdue.
     due_at = models.DateTimeField(null=True, db_index=True)
     is_blind = models.BooleanField(default=False, db_index=True)  # Its last run could not tell.
     muted_until = models.DateTimeField(null=True)
@@ -32,14 +33,21 @@ class Check(models.Model):
         Check.objects.filter(name__in=seeing, is_blind=True).update(is_blind=False)
 
     @property
+    def longest_silence(self) -> timedelta | None:
+        """For a pushed metric. One push may be late, or lost."""
+        return 2 * self.every if self.every else None
+
+    def await_push(self) -> None:
+        self.due_at = timezone.now() + self.longest_silence if self.longest_silence else None
+
+    @property
     def is_muted(self) -> bool:
         return self.muted_until is not None and self.muted_until > timezone.now()
 
 
 class MetricPoint(models.Model):
-    series = (
-        models.TextField()
-    )  # A digest of what is measured, so that a new meaning starts afresh.
+    # A digest of what is measured, so that a new meaning starts afresh.
+    series = models.TextField()
     segment = models.TextField(blank=True)
     at = models.DateTimeField()
     value = models.FloatField()
@@ -97,7 +105,7 @@ class Incident(models.Model):
     severity = models.TextField(choices=Severity)
     status = models.TextField(choices=Status, default=Status.OPEN)
     phase = models.TextField(choices=Phase, default=Phase.NEEDS_FIX)
-    opened_at = models.DateTimeField()
+    opened_at = models.DateTimeField(db_index=True)
     opened_by_check = models.BooleanField(default=False)
     stays_apart = models.BooleanField(default=False)  # A person split it, so only one may merge it.
     signalled_at = models.DateTimeField(null=True)
@@ -247,6 +255,7 @@ class CheckRun(FrozenCheck):
         indexes = [
             models.Index(fields=["name", "-started_at"], name="run_by_check"),
             models.Index(fields=["scan"], condition=Q(finished_at=None), name="run_unfinished"),
+            models.Index(fields=["name"], condition=Q(finished_at=None), name="run_under_way"),
             models.Index(fields=["id"], condition=Q(awaits_signal=True), name="run_awaits_signal"),
         ]
 

@@ -4,12 +4,13 @@ from collections import defaultdict
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from accounts.actors import WORKER
 from catalog.models import Asset, Severity
 from core.locks import try_lock
+from core.prepared import prepared
 from core.sweeps import for_each
 from core.text import LINE_LIMIT, counted, shorten
 from incidents import grouping
@@ -32,9 +33,9 @@ LOADED_WITHIN = timedelta(hours=1)
 
 def raise_signals(*, wait_for_others: bool = True) -> list[int]:
     """Return the incidents that were opened or joined."""
-    waiting = CheckRun.objects.filter(awaits_signal=True)
-    if not waiting.exists():
+    if not _first_waiting():
         return []
+    waiting = CheckRun.objects.filter(awaits_signal=True)
     others = CheckRun.objects.filter(finished_at=None, purpose=CheckRun.Purpose.MONITOR)
     overdue = waiting.filter(finished_at__lte=timezone.now() - GATHER_FOR)
     if wait_for_others and others.exists() and not overdue.exists():
@@ -47,6 +48,11 @@ def raise_signals(*, wait_for_others: bool = True) -> list[int]:
         CheckRun.objects.filter(pk__in=[run.pk for run in runs]).update(awaits_signal=False)
         # A frequent check can fail again before it is its turn. That is still one signal.
         return _signal(list({run.digest: run for run in runs}.values()))
+
+
+@prepared
+def _first_waiting() -> QuerySet[CheckRun, int]:
+    return CheckRun.objects.filter(awaits_signal=True).values_list("pk", flat=True)[:1]
 
 
 def _signal(runs: list[CheckRun]) -> list[int]:

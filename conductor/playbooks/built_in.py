@@ -23,7 +23,7 @@ ACTS_SOON = timedelta(hours=12)
 def holds(incident: Incident) -> list[HoldStep]:
     """One for each process that will soon act on the bad data, the soonest first."""
     held = set(incident.holds.filter(status=Hold.Status.HELD).values_list("asset", flat=True))
-    reached = lineage.at_or_below([incident.asset_id]).exclude(acts_at="")
+    reached = lineage.acting_on([incident.asset_id])
     soon = timezone.now() + ACTS_SOON
     uses = [
         (at, a) for a in reached if (at := a.next_acts_at()) and at <= soon and a.pk not in held
@@ -46,7 +46,7 @@ def rebuild(
 ) -> list[JobStep]:
     """The rerunnable jobs that write what was skipped or damaged, in lineage order."""
     skipped = Asset.objects.filter(name__in=log.story(incident.log_subject).skipped())
-    below = lineage.reachable({incident.asset_id, *(asset.pk for asset in skipped)})
+    below = lineage.reachable([incident.asset_id, *(asset.pk for asset in skipped)])
     written = Job.writes.through.objects.filter(asset__in=below)
     damaged = set(written.values_list("asset", flat=True))
     usable = jobs().filter(is_rerunnable=True, writes__in=damaged).distinct()

@@ -1,5 +1,6 @@
 """Judges a series' readings against its bounds or its baseline, and keeps them as points."""
 
+import math
 from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import cast
@@ -10,13 +11,13 @@ from incidents.checks.kinds import spec_of
 from incidents.checks.kinds.base import Readings, Verdict, no_data
 from incidents.checks.kinds.series import MOST_SEGMENTS, TOO_MANY, Series, Volume
 from incidents.models import Check, Incident, MetricPoint
+from incidents.seasons import WEEK
 from receipts.proof.encoding import digest
 from receipts.proof.records import CheckDefinition
 
 # A segment that has been empty for this long without alarm is forgotten.
 SEGMENT_LASTS = timedelta(days=14)
 MOST_NAMED = 3
-WEEK = timedelta(weeks=1)
 
 
 def series_of(definition: CheckDefinition) -> str:
@@ -64,10 +65,8 @@ class History:
         return self._verdict(points, outside), vanished
 
     def _point(self, segment: str, at: datetime, value: float) -> MetricPoint:
-        point, spec = (
-            MetricPoint(series=self._series, segment=segment, at=at, value=value),
-            self._spec,
-        )
+        spec = self._spec
+        point = MetricPoint(series=self._series, segment=segment, at=at, value=value)
         if spec.has_bounds:
             point.low, point.high, point.is_anomalous = spec.min, spec.max, not spec.within(value)
         elif band := self._band(self._points[segment], at, value):
@@ -113,13 +112,18 @@ class History:
         )
 
     def _say(self, point: MetricPoint) -> str:
-        if self._spec.has_bounds:
-            expected = self._spec.bounds()
-        else:
-            expected = f"{_rough(point.low)} to {_rough(point.high)}"
+        expected = self._spec.bounds() if self._spec.has_bounds else self._learned(point)
         subject = f"{point.segment} is" if point.segment else "Measured"
         return f"{subject} {number(point.value)}; expected {expected}."
 
+    def _learned(self, point: MetricPoint) -> str:
+        low, high = point.low or 0, point.high or 0
+        if isinstance(self._spec, Volume):
+            low = max(low, 0)
+        if any(past.value % 1 for past in self._points[point.segment][-50:]):
+            return f"{_rough(low)} to {_rough(high)}"
+        return f"{math.ceil(low):,} to {math.floor(high):,}"  # The counts that would pass.
 
-def _rough(bound: float | None) -> str:
-    return number(float(f"{bound or 0:.4g}"))
+
+def _rough(bound: float) -> str:
+    return number(float(f"{bound:.4g}"))

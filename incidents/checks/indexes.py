@@ -4,7 +4,8 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from catalog.models import Asset, Connection
+from catalog.models import Asset
+from catalog.selectors import connection_named
 from connectors.elasticsearch import ElasticsearchConnection, Index
 from connectors.errors import ConnectorError
 from core.errors import Invalid
@@ -20,8 +21,8 @@ _ONLY = "It takes row_count, freshness, volume without segments, and parity by c
 
 def index_at(source: Source, timeout: int) -> Index | None:
     """None if the source is a table."""
-    stored = Connection.objects.filter(name=source.connection, kind="elasticsearch").first()
-    if stored is None:
+    (stored,) = connection_named(source.connection)
+    if stored.kind != "elasticsearch":
         return None
     frozen = ElasticsearchConnection(**stored.config | {"url": source.address})
     return Index(frozen, source.table, timeout)

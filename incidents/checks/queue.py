@@ -9,9 +9,12 @@ from django.utils import timezone
 
 from accounts.actors import Actor
 from accounts.models import Scope
+from core.prepared import insert, prepared, update
 from core.sweeps import for_each
 from core.wake import wake
-from incidents.checks.selectors import checks, definitions_in_use, freeze, runs_of, timeout_seconds
+from incidents.checks.kinds import spec_of
+from incidents.checks.selectors import checks, definitions_in_use, freeze, timeout_seconds
+from incidents.checks.silence import note_silence
 from incidents.models import Check, CheckRun, Incident
 from receipts.proof.encoding import digest
 from receipts.proof.records import CheckDefinition
@@ -23,25 +26,34 @@ def request_runs(
     incident: Incident | None = None,
 ) -> list[CheckRun]:
     """Queue a run of each, unless the same one is already waiting or only another tool runs it."""
-    runs = []
+    runs, wanted = [], (CheckRun.Status.QUEUED, purpose, incident.pk if incident else None)
     for definition in (each for each in definitions if each.sources):
-        waiting = runs_of(definition).filter(
-            status=CheckRun.Status.QUEUED, finished_at=None, purpose=purpose, incident=incident
+        waiting = (
+            run
+            for run in _unfinished(definition.name, definition.digest())
+            if (run.status, run.purpose, run.incident_id) == wanted
         )
-        timeout = timeout_seconds(definition)
-        # A costly probe would make every check that shared its scan time out.
-        apart = [definition.digest()] if purpose == CheckRun.Purpose.PROBE else []
-        run = waiting.first() or CheckRun.objects.create(
-            **CheckRun.fields_for(definition),
-            purpose=purpose,
-            incident=incident,
-            timeout=timeout,
-            scan=digest([definition.sources[0].json_form(), timeout, *apart]),
-        )
-        runs.append(run)
+        runs.append(next(waiting, None) or _add_run(definition, purpose, incident))
     if runs:
         wake()
     return runs
+
+
+@prepared
+def _unfinished(name: str, definition_digest: str) -> QuerySet[CheckRun]:
+    return CheckRun.objects.filter(name=name, digest=definition_digest, finished_at=None)
+
+
+def _add_run(
+    definition: CheckDefinition, purpose: CheckRun.Purpose, incident: Incident | None
+) -> CheckRun:
+    run = CheckRun(**CheckRun.fields_for(definition), purpose=purpose, incident=incident)
+    run.timeout = timeout_seconds(definition)
+    # A costly probe would make every check that shared its scan time out.
+    apart = [run.digest] if purpose == CheckRun.Purpose.PROBE else []
+    run.scan = digest([definition.sources[0].json_form(), run.timeout, *apart])
+    insert(run)
+    return run
 
 
 @transaction.atomic
@@ -52,18 +64,24 @@ def run_now(actor: Actor, wanted: Iterable[Check]) -> list[CheckRun]:
 
 @transaction.atomic
 def queue_due_checks() -> None:
-    now = timezone.now()
-    due = checks().filter(due_at__lte=now).select_for_update(skip_locked=True, of=["self"])
-    for_each(due, _queue)
+    for_each(_take_due(timezone.now()), _queue)
+
+
+@prepared
+def _take_due(now: datetime) -> QuerySet[Check]:
+    return checks().filter(due_at__lte=now).select_for_update(skip_locked=True, of=["self"])
 
 
 @transaction.atomic
 def _queue(check: Check) -> None:
+    if not spec_of(check.rule).is_runnable:
+        note_silence(check)
+        return
     for definition in definitions_in_use([check])[check.name]:
-        if not runs_of(definition).filter(finished_at=None, incident=None).exists():
+        if all(run.incident_id for run in _unfinished(definition.name, definition.digest())):
             request_runs([definition], CheckRun.Purpose.MONITOR)
     check.due_at = _next_tick(timezone.now(), check.every) if check.every else None
-    check.save(update_fields=["due_at"])
+    update(check, "due_at")
 
 
 def _next_tick(now: datetime, every: timedelta) -> datetime:
@@ -73,5 +91,19 @@ def _next_tick(now: datetime, every: timedelta) -> datetime:
 
 def claimable_runs() -> QuerySet[CheckRun]:
     """Runs that wait, and those whose worker has died. Reading twice does no harm."""
-    free = Q(status=CheckRun.Status.QUEUED) | Q(lease_until__lt=timezone.now())
+    return _free_at(timezone.now())
+
+
+def waiting_scans() -> list[str]:
+    """The key of each scan that has runs to claim, the longest waiting first."""
+    return list(dict.fromkeys(_scans_free_at(timezone.now())))
+
+
+def _free_at(now: datetime) -> QuerySet[CheckRun]:
+    free = Q(status=CheckRun.Status.QUEUED) | Q(lease_until__lt=now)
     return CheckRun.objects.filter(free, finished_at=None)
+
+
+@prepared
+def _scans_free_at(now: datetime) -> QuerySet[CheckRun, str]:
+    return _free_at(now).order_by("pk").values_list("scan", flat=True)

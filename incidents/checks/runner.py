@@ -13,8 +13,8 @@ from core.locks import try_lock
 from core.wake import wake
 from incidents.checks import drift
 from incidents.checks.history import History
-from incidents.checks.kinds.base import Measured, Schema, Verdict
-from incidents.checks.queue import claimable_runs
+from incidents.checks.kinds.base import Measured, Readings, Schema, Verdict
+from incidents.checks.queue import claimable_runs, waiting_scans
 from incidents.checks.scan import measure
 from incidents.diagnosis.profiling import profile
 from incidents.models import Check, CheckRun, MetricPoint, ProofCheck
@@ -36,10 +36,11 @@ def run_waiting_checks() -> None:
 
 @transaction.atomic
 def _claim() -> list[CheckRun]:
-    waiting = claimable_runs().order_by("pk").values_list("scan", flat=True)
     # The lock is per table, so two workers never split one scan between them.
-    scan = next((key for key in dict.fromkeys(waiting) if try_lock(f"scan:{key}")), None)
-    ids = list(claimable_runs().filter(scan=scan).values_list("pk", flat=True)) if scan else []
+    scan = next((key for key in waiting_scans() if try_lock(f"scan:{key}")), None)
+    if scan is None:
+        return []
+    ids = list(claimable_runs().filter(scan=scan).values_list("pk", flat=True))
     now = timezone.now()
     claimed = CheckRun.objects.filter(pk__in=ids, finished_at=None).order_by("pk")
     claimed.update(
@@ -69,16 +70,19 @@ def _measure(runs: list[CheckRun]) -> dict[str, Measured]:
 def _is_a_new_failure(run: CheckRun, result: Measured | None) -> bool:
     """Looking at the bad values costs another scan, so it is done once and not on every run."""
     has_failed = isinstance(result, Verdict) and result.status == "failed"
+    if not has_failed or run.purpose != CheckRun.Purpose.MONITOR:
+        return False
     signalled = ProofCheck.objects.filter(name=run.name, is_signal=True, incident__status="open")
     muted = Check.objects.filter(name=run.name, muted_until__gt=timezone.now())
-    is_monitoring = run.purpose == CheckRun.Purpose.MONITOR
-    return has_failed and is_monitoring and not signalled.exists() and not muted.exists()
+    return not signalled.exists() and not muted.exists()
 
 
 def _record(runs: list[CheckRun], results: dict[str, Measured]) -> None:
     groups: dict[tuple[int | None, str], list[CheckRun]] = defaultdict(list)
     for run in runs:
-        run.status, run.value, run.summary = _judge(run, results[run.digest])
+        result = results[run.digest]
+        verdict = result if isinstance(result, Verdict) else _judge(run, result)
+        run.status, run.value, run.summary = verdict
         groups[run.incident_id, run.purpose].append(run)
     for (incident_id, purpose), group in groups.items():
         if incident_id:
@@ -91,9 +95,7 @@ def _record(runs: list[CheckRun], results: dict[str, Measured]) -> None:
 
 
 @transaction.atomic
-def _judge(run: CheckRun, result: Measured) -> Verdict:
-    if isinstance(result, Verdict):
-        return result
+def _judge(run: CheckRun, result: Readings | Schema) -> Verdict:
     if isinstance(result, Schema):
         return drift.judge(run.definition, result)
     at = run.started_at or timezone.now()

@@ -3,12 +3,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import cast
 
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
 
-from catalog.models import Asset, Connection
-from catalog.selectors import asset_by_name
+from catalog.models import Asset
+from catalog.selectors import asset_by_name, connection_named
 from connectors.base import Readable
 from core.errors import Invalid, NotFound, unknown
+from core.prepared import any_of, first, prepared
 from incidents.checks.kinds import spec_of
 from incidents.models import Check, CheckRun, Incident, ProofCheck
 from receipts.proof.records import CheckDefinition, Source
@@ -19,9 +21,14 @@ def checks() -> QuerySet[Check]:
 
 
 def check_by_name(name: str) -> Check:
-    if check := checks().filter(name=name).first():
+    if check := first(_check_named(name)):
         return check
     raise NotFound(unknown("check", name, Check.objects.values_list("name", flat=True)))
+
+
+@prepared
+def _check_named(name: str) -> QuerySet[Check]:
+    return checks().filter(name=name)
 
 
 def broken_checks() -> QuerySet[Check]:
@@ -56,18 +63,13 @@ def definitions_in_use(listed: Iterable[Check]) -> dict[str, list[CheckDefinitio
 
 def timeout_seconds(definition: CheckDefinition) -> int:
     """Not frozen: it changes no verdict, and a check that timed out needs to be given longer."""
-    own = Check.objects.filter(name=definition.name).values_list("timeout", flat=True).first()
-    connector = Connection.objects.get(name=definition.sources[0].connection).connector
-    return round((own or cast(Readable, connector).timeout).total_seconds())
+    listed = first(_check_named(definition.name))
+    connector = cast(Readable, connection_named(definition.sources[0].connection)[0].connector)
+    return round(((listed and listed.timeout) or connector.timeout).total_seconds())
 
 
 def runs_of(definition: CheckDefinition) -> QuerySet[CheckRun]:
     return CheckRun.objects.filter(name=definition.name, digest=definition.digest())
-
-
-def _runs(definitions: list[CheckDefinition]) -> QuerySet[CheckRun]:
-    digests = [each.digest() for each in definitions]
-    return CheckRun.objects.filter(name__in=[each.name for each in definitions], digest__in=digests)
 
 
 def latest_runs(
@@ -76,18 +78,33 @@ def latest_runs(
     until: datetime | None = None,
 ) -> dict[str, CheckRun]:
     """The last finished run of each definition that has one, by its digest."""
-    finished = _runs(definitions).exclude(finished_at=None)
-    if begun_since:
-        finished = finished.filter(started_at__gte=begun_since)
-    if until:
-        finished = finished.filter(finished_at__lte=until)
+    if not definitions:
+        return {}
+    names, digests = [each.name for each in definitions], [each.digest() for each in definitions]
+    found = _latest(names, digests, begun_since or "-infinity", until or "infinity")
+    return {run.digest: run for run in found}
+
+
+@prepared
+def _latest(
+    names: list[str], digests: list[str], since: datetime | str, until: datetime | str
+) -> QuerySet[CheckRun]:
     # One index lookup for each check, however long its history.
-    last = finished.filter(name=OuterRef("name")).order_by("-started_at", "-pk").values("pk")[:1]
-    listed = Check.objects.filter(name__in=[each.name for each in definitions])
-    return {
-        run.digest: run
-        for run in CheckRun.objects.filter(pk__in=listed.values_list(Subquery(last)))
-    }
+    last = """
+        SELECT run.id FROM unnest(%s::text[], %s::text[]) wanted (name, digest), LATERAL (
+            SELECT id FROM incidents_checkrun
+            WHERE name = wanted.name AND digest = wanted.digest
+                AND started_at >= %s AND finished_at <= %s
+            ORDER BY started_at DESC, id DESC LIMIT 1
+        ) run
+    """
+    return CheckRun.objects.filter(pk__in=RawSQL(last, [names, digests, since, until]))
+
+
+@prepared
+def _under_way(names: list[str]) -> QuerySet[CheckRun, str]:
+    unfinished = CheckRun.objects.filter(name__in=any_of(names, "text"), finished_at=None)
+    return unfinished.values_list("digest", flat=True)
 
 
 def latest_run(definition: CheckDefinition) -> CheckRun | None:
@@ -125,11 +142,9 @@ class CheckState:
 def states(definitions: list[CheckDefinition], until: datetime | None = None) -> list[CheckState]:
     """Each check's state now, or as it was at `until`."""
     latest = latest_runs(definitions, until=until)
-    unfinished = _runs([] if until else definitions).filter(finished_at=None)
-    running = set(unfinished.values_list("name", flat=True))
-    return [
-        CheckState(each, latest.get(each.digest()), each.name in running) for each in definitions
-    ]
+    names = [] if until else [each.name for each in definitions]
+    running = set(_under_way(names) if names else [])
+    return [CheckState(d, latest.get(key := d.digest()), key in running) for d in definitions]
 
 
 def proof_states(incident: Incident) -> list[CheckState]:

@@ -23,12 +23,15 @@ def save_check(actor: Actor, spec: CheckSpec) -> None:
     with changing(actor, "check", spec.name, lambda: describe_check(spec.name)):
         asset, spec = locate(spec)
         check = Check.objects.filter(name=spec.name).first() or Check(name=spec.name)
-        if (check.asset_id, check.rule, check.every) != (asset.pk, spec.rule(), spec.every):
-            check.due_at = timezone.now() if spec.every else None
+        is_new = (check.asset_id, check.rule, check.every) != (asset.pk, spec.rule(), spec.every)
         if check.asset_id != asset.pk:
             check.memory = {}
         check.asset, check.rule, check.every = asset, spec.rule(), spec.every
         check.timeout, check.severity = spec.timeout, spec.severity
+        if is_new and spec.is_runnable:
+            check.due_at = timezone.now() if spec.every else None
+        elif is_new:
+            check.await_push()
         check.save()
 
 

@@ -8,6 +8,7 @@ from catalog import lineage
 from catalog.columns import ColumnPath, follow_columns
 from catalog.models import Asset, Change
 from catalog.selectors import asset_by_name
+from core.prepared import any_of
 from incidents.checks.kinds import spec_of
 from incidents.checks.selectors import checks, freeze, latest_runs
 from incidents.models import CheckRun
@@ -39,7 +40,7 @@ class Scene:
         failing = {pk for pk, _ in self.symptoms}
         self.parents = lineage.parents_above(failing)
         self.above = {pk: lineage.distances(pk, self.parents) for pk in failing}
-        self._upstream = lineage.among({pk for above in self.above.values() for pk in above})
+        self._upstream = any_of(list({pk for above in self.above.values() for pk in above}))
         self.assets = {each.pk: each for each in Asset.objects.filter(pk__in=self._upstream)}
 
     @cached_property

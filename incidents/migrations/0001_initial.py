@@ -117,7 +117,7 @@ class Migration(migrations.Migration):
                         default="needs_fix",
                     ),
                 ),
-                ("opened_at", models.DateTimeField()),
+                ("opened_at", models.DateTimeField(db_index=True)),
                 ("opened_by_check", models.BooleanField(default=False)),
                 ("stays_apart", models.BooleanField(default=False)),
                 ("signalled_at", models.DateTimeField(null=True)),
@@ -288,6 +288,12 @@ class Migration(migrations.Migration):
             model_name="checkrun",
             index=models.Index(
                 condition=models.Q(("finished_at", None)), fields=["scan"], name="run_unfinished"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="checkrun",
+            index=models.Index(
+                condition=models.Q(("finished_at", None)), fields=["name"], name="run_under_way"
             ),
         ),
         migrations.AddIndex(

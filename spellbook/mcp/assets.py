@@ -10,6 +10,7 @@ from accounts.actors import Actor
 from catalog import changes, columns, lineage, radius, selectors
 from catalog.models import Asset, Change, Level
 from catalog.specs import ChangeSpec, Names
+from core.prepared import any_of
 from core.text import Line, OptionalLine
 from incidents.checks.selectors import asset_states, checks
 from incidents.selectors import incidents, open_alarms
@@ -129,10 +130,8 @@ def assess_impact(actor: Actor, given: ImaginedChange) -> Impact:
     affected = radius.blast_radius(asset, *touched)
     reached = [each.id for each in affected]
     owners = Counter(each.owner.handle for each in affected if each.owner)
-    checked = (
-        checks().filter(asset__in=lineage.among(reached)).order_by().values("asset").distinct()
-    )
-    troubled = open_alarms().filter(asset__in=lineage.among([asset.pk, *reached])).order_by("-pk")
+    checked = checks().filter(asset__in=any_of(reached)).order_by().values("asset").distinct()
+    troubled = open_alarms().filter(asset__in=any_of([asset.pk, *reached])).order_by("-pk")
     return Impact(
         radius=Radius.of(asset, affected, given),
         basis="What those columns feed." if touched else "Everything downstream could be affected.",

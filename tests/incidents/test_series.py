@@ -8,11 +8,13 @@ import pytest
 from django.utils import timezone
 
 from catalog.models import Change
+from catalog.selectors import asset_by_name
 from conductor.endings import close_unverified
 from core.errors import Conflict, Invalid
 from core.schemas import parse
 from incidents import metrics
 from incidents.checks.muting import mute
+from incidents.checks.selectors import asset_states, broken_checks
 from incidents.models import Check, CheckRun, Incident, MetricPoint
 from receipts.proof import events
 
@@ -265,3 +267,33 @@ def test_a_dropped_table_fails_its_schema_check_even_once_that_points_elsewhere(
     world.apply(checks=[check | {"asset": "pg_catalog.pg_am"}])
     world.work()
     assert (Incident.objects.get().status, Change.objects.count()) == ("open", 0)
+
+
+def test_rule_12_a_metric_that_stops_arriving_is_no_longer_shown_as_passed(wait, world):
+    def state():
+        (found,) = asset_states(asset_by_name("revenue"))
+        return found.status, broken_checks().count()
+
+    world.apply(metrics=[{"name": "orders", "asset": "revenue", "min": 1, "every": "1h"}])
+    wait(minutes=119)
+    assert state() == ("not_run", 0)
+    wait(minutes=1)
+    assert state() == ("no_data", 1)
+    push(world, {"value": 5})
+    wait(minutes=119)
+    assert state() == ("passed", 0)
+    wait(hours=5)
+    wait(hours=5)
+    assert state() == ("no_data", 1)
+    assert latest("orders").summary == "Nothing has been pushed for over 2h."
+    assert (CheckRun.objects.count(), Incident.objects.count()) == (3, 0)
+    push(world, {"value": 5, "at": timezone.now() - 10 * HOUR})
+    assert state() == ("passed", 0)
+
+
+def test_a_learned_band_for_counts_is_given_in_whole_numbers(world, pushed):
+    counts = [point | {"value": round(point["value"] / 10)} for point in history(14)]
+    said = push(world, *counts, {"value": 0}).summary
+    band = MetricPoint.objects.latest("at")
+    assert band.low % 1
+    assert said == f"Measured 0; expected {math.ceil(band.low)} to {math.floor(band.high)}."

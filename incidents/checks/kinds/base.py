@@ -1,5 +1,6 @@
 import math
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -59,6 +60,12 @@ def count(of: exp.Expr | None = None) -> exp.Expr:
 
 def count_where(condition: exp.Expr) -> exp.Expr:
     return count(exp.case().when(condition, exp.Literal.number(1)))
+
+
+def interval(span: timedelta) -> exp.Expr:
+    """In seconds. To add days, PostgreSQL would consult the time zone for every row."""
+    seconds = exp.Literal.string(str(round(span.total_seconds())))
+    return exp.Interval(this=seconds, unit=exp.var("SECOND"))
 
 
 class BaseCheck(Input):

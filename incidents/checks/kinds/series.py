@@ -19,6 +19,7 @@ from incidents.checks.kinds.base import (
     as_number,
     count,
     count_where,
+    interval,
 )
 
 # Labels are stored, so grouping by something like a customer's id must not go unnoticed.
@@ -53,16 +54,10 @@ class Series(BaseCheck, Bounded):
 
 
 class Metric(Series):
-    """Computed by `sql`, or else pushed through the API."""
+    """Computed by `sql`, or else pushed through the API. Then `every` is how often to expect it."""
 
     kind: Literal["metric"] = "metric"
     sql: Text | None = None
-
-    @model_validator(mode="after")
-    def _is_pushed_or_scheduled(self) -> Self:
-        if self.every and not self.sql:
-            raise ValueError("has every but no sql to run. A pushed metric needs neither.")
-        return self
 
     @property
     def is_runnable(self) -> bool:
@@ -90,8 +85,7 @@ class Volume(Series, TableCheck):
     def is_recent(self, column: Columns) -> exp.Expr:
         if self.column is None or self.window is None:
             return exp.true()
-        seconds = exp.Literal.string(str(round(self.window.total_seconds())))
-        since = exp.CurrentTimestamp() - exp.Interval(this=seconds, unit=exp.var("SECOND"))
+        since = exp.CurrentTimestamp() - interval(self.window)
         return exp.Between(this=column(self.column), low=since, high=exp.CurrentTimestamp())
 
     def aggregates(self, column: Columns) -> list[exp.Expr]:

@@ -16,6 +16,7 @@ from incidents.checks.kinds.base import (
     Verdict,
     count,
     count_where,
+    interval,
     no_data,
     verdict,
 )
@@ -118,7 +119,7 @@ class Freshness(TableCheck):
     def aggregates(self, column: Columns) -> list[exp.Expr]:
         moment, now = exp.cast(column(self.column), "timestamptz"), exp.CurrentTimestamp()
         # One row dated 2099 would otherwise make the table look fresh for ever.
-        tomorrow = now.copy() + exp.Interval(this=exp.Literal.string("1"), unit=exp.var("DAY"))
+        tomorrow = now.copy() + interval(timedelta(days=1))
         return [exp.Max(this=exp.case().when(moment.copy() <= tomorrow, moment)), now]
 
     def judge(self, values: Sequence[Any]) -> Verdict:
