@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from html.parser import HTMLParser
 from typing import Any, TypeVar
 from urllib.error import HTTPError
@@ -59,6 +60,10 @@ class Api(_Client):
 
     def post(self, path: str, body: object, idempotency_key: str = "") -> Any:
         return json.loads(self.raw("POST", path, body, idempotency_key))
+
+    def record_change(self, hours_ago: float, asset: str, summary: str) -> None:
+        happened_at = (datetime.now(UTC) - timedelta(hours=hours_ago)).isoformat()
+        self.post("/changes", {"asset": asset, "summary": summary, "happened_at": happened_at})
 
     def receipt(self, incident_id: int) -> bytes | None:
         try:

@@ -40,7 +40,6 @@ class Scenario:
     story: str
     roles: dict[str, str]
     """Each person's part in the story, by email address."""
-    agent: str
     warehouse_sql: str
     settings: Callable[[], dict[str, Any]]
     record_changes: Callable[[Api], None]

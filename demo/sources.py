@@ -10,6 +10,7 @@ from accounts.actors import COMMAND
 from catalog.models import Connection, Health
 from catalog.sync.running import sync
 from core.errors import SpellbookError
+from demo.stand_ins.server import StandIn
 
 
 def connection(name: str, kind: str, **settings: str) -> dict[str, Any]:
@@ -17,6 +18,12 @@ def connection(name: str, kind: str, **settings: str) -> dict[str, Any]:
     variables = {field: f"DEMO_{name}_{field}".upper().replace("-", "_") for field in settings}
     os.environ.update({variables[field]: value for field, value in settings.items()})
     return {"name": name, "kind": kind} | {field: f"${{{v}}}" for field, v in variables.items()}
+
+
+def connection_to(system: StandIn, name: str, kind: str, *secrets: str) -> dict[str, Any]:
+    """`secrets` are the fields whose values the stand-in holds under the same names."""
+    held = {field: getattr(system, field) for field in secrets}
+    return connection(name, kind, url=system.address, **held)
 
 
 def synced(*names: str, hours_ago: float = 0) -> None:

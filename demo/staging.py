@@ -8,6 +8,7 @@ from accounts.selectors import agent_by_name
 from accounts.tokens import issue_token
 from demo import messaging, outside, warehouse
 from demo.clients import Api, wait_for
+from demo.company import AGENT
 from demo.scenario import Scenario
 from spellbook.settings_file.applying import apply_settings
 
@@ -20,7 +21,7 @@ def set_up(scenario: Scenario, address: str) -> str:
     apply_settings(COMMAND, {"connections": messaging.CONNECTIONS + scenario.start_stand_ins()})
     apply_settings(COMMAND, scenario.settings() | {"checks": []})
     scenario.replay()
-    return issue_token(COMMAND, agent_by_name(scenario.agent), Scope.values)
+    return issue_token(COMMAND, agent_by_name(AGENT), Scope.values)
 
 
 def raise_the_alarm(scenario: Scenario, api: Api) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The manual stays true: its links lead somewhere, its examples apply, and it leaves nothing out."""
+"""The manual stays true: its links resolve, its examples apply, and it leaves nothing out."""
 
 import argparse
 import re

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from demo.catalog import agent, analytics, estate, systems
+from demo.company import ONLOOKERS
 from demo.scenario import OutsideAction, Scenario
 
 SCENARIO = Scenario(
@@ -17,10 +18,8 @@ SCENARIO = Scenario(
         estate.PRODUCTS: "Approves the change to the staging model, and its rebuild",
         estate.ANALYTICS: "Approves the rebuild, and merges the change",
         estate.SEARCH: "Approves the reindex",
-        estate.LEAD: "Is asked only when an owner does not answer",
-        estate.AUDITOR: "Reads everything, and changes nothing",
+        **ONLOOKERS,
     },
-    agent=estate.AGENT,
     warehouse_sql=Path(__file__).with_name("warehouse.sql").read_text(),
     settings=estate.settings,
     record_changes=agent.record_changes,

@@ -1,6 +1,5 @@
 """A scripted stand-in for an engineer's agent. It knows the public API and the dbt project."""
 
-from datetime import UTC, datetime, timedelta
 from difflib import unified_diff
 from typing import Any
 
@@ -17,9 +16,8 @@ _THAT_DAY = [
 
 
 def record_changes(api: Api) -> None:
-    for hours_ago, asset, summary in _THAT_DAY:
-        happened_at = (datetime.now(UTC) - timedelta(hours=hours_ago)).isoformat()
-        api.post("/changes", {"asset": asset, "summary": summary, "happened_at": happened_at})
+    for change in _THAT_DAY:
+        api.record_change(*change)
 
 
 def _diff() -> str:

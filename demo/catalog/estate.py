@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from demo.warehouse import READER_VARIABLE
+from demo.company import LEAD, company
 
 PRODUCTS, ANALYTICS = "products@example.com", "analytics@example.com"
-SEARCH, LEAD, AUDITOR = "search@example.com", "lead@example.com", "auditor@example.com"
-AGENT = "triage-bot"
+SEARCH = "search@example.com"
 INDEX, ASSISTANT, REINDEX_FLOW = "products-rag", "shop-assistant", "reindex-products/nightly"
 
 
@@ -23,28 +22,12 @@ def _parity(name: str, other: str, **more: str) -> dict[str, Any]:
 
 
 def settings() -> dict[str, Any]:
-    return {
-        "people": [
-            {"email": PRODUCTS, "slack": "U0PRODUCTS", "name": "Product data owner"},
-            {"email": ANALYTICS, "slack": "U0ANALYTICS", "name": "Analytics engineer"},
-            {"email": SEARCH, "slack": "U0SEARCH", "name": "Search owner"},
-            {"email": LEAD, "slack": "U0LEAD", "name": "Data lead", "admin": True},
-            {"email": AUDITOR, "slack": "U0AUDITOR", "name": "Auditor", "role": "auditor"},
-        ],
-        "agents": [{"name": AGENT}],
-        "connections": [
-            {"name": "warehouse", "kind": "postgres", "url": f"${{{READER_VARIABLE}}}"}
-        ],
-        "domains": [
-            {
-                "name": "catalog",
-                "autonomy": "L2",
-                "answer_within": "30m",
-                "escalate_to": [LEAD],
-                "channel": "#catalog-data",
-                "page": "pagerduty",
-            }
-        ],
+    owners = {
+        PRODUCTS: "Product data owner",
+        ANALYTICS: "Analytics engineer",
+        SEARCH: "Search owner",
+    }
+    return company("catalog", owners) | {
         # dbt supplies the lineage between its models, and their tests.
         "assets": [
             _asset("akeneo", "app", PRODUCTS, writes="raw.akeneo_products"),

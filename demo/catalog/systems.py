@@ -68,22 +68,10 @@ def start() -> list[dict[str, Any]]:
     return [
         analytics.connection(),
         sources.connection("prefect", "prefect", url=prefect.api_url),
-        sources.connection("search", "elasticsearch", url=search.address, api_key=search.api_key),
-        sources.connection(
-            "kibana",
-            "kibana",
-            url=kibana.address,
-            api_key=kibana.api_key,
-            webhook_secret=kibana.webhook_secret,
-        ),
-        sources.connection(
-            "akeneo",
-            "akeneo",
-            url=akeneo.address,
-            client_id=akeneo.client_id,
-            client_secret=akeneo.client_secret,
-            username=akeneo.username,
-            password=akeneo.password,
+        sources.connection_to(search, "search", "elasticsearch", "api_key"),
+        sources.connection_to(kibana, "kibana", "kibana", "api_key", "webhook_secret"),
+        sources.connection_to(
+            akeneo, "akeneo", "akeneo", "client_id", "client_secret", "username", "password"
         ),
     ]
 

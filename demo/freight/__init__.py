@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from demo.company import ONLOOKERS
 from demo.freight import agent, estate, outside, systems
 from demo.scenario import Scenario
 
@@ -18,10 +19,8 @@ SCENARIO = Scenario(
         estate.STREAMS: "Exempts the field from masking, and reloads the rows",
         estate.GOVERNANCE: "Must agree to any change in masking",
         estate.MODELS: "Adds a test, and rebuilds the audit model",
-        estate.LEAD: "Is asked only when an owner does not answer",
-        estate.AUDITOR: "Reads everything, and changes nothing",
+        **ONLOOKERS,
     },
-    agent=estate.AGENT,
     warehouse_sql=Path(__file__).with_name("warehouse.sql").read_text(),
     settings=estate.settings,
     record_changes=agent.record_changes,

@@ -1,6 +1,5 @@
 """A scripted stand-in for an engineer's agent. It knows only what the public API tells it."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from demo.clients import Api, wait_for
@@ -67,9 +66,8 @@ _THAT_EVENING = [
 
 
 def record_changes(api: Api) -> None:
-    for hours_ago, asset, summary in _THAT_EVENING:
-        happened_at = (datetime.now(UTC) - timedelta(hours=hours_ago)).isoformat()
-        api.post("/changes", {"asset": asset, "summary": summary, "happened_at": happened_at})
+    for change in _THAT_EVENING:
+        api.record_change(*change)
 
 
 def _measure(api: Api, check: str) -> float:

@@ -4,12 +4,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from demo.warehouse import READER_VARIABLE
+from demo.company import LEAD, company
 
 STREAMS, GOVERNANCE = "streams@example.com", "governance@example.com"
 LOOKER, MODELS = "looker@example.com", "models@example.com"
-LEAD, AUDITOR = "lead@example.com", "auditor@example.com"
-AGENT = "triage-bot"
 ZONE = ZoneInfo("America/Chicago")
 
 
@@ -32,29 +30,13 @@ def _key_check(name: str, kind: str, **more: str) -> dict[str, Any]:
 
 
 def settings() -> dict[str, Any]:
-    return {
-        "people": [
-            {"email": STREAMS, "slack": "U0STREAMS", "name": "Streams owner"},
-            {"email": GOVERNANCE, "slack": "U0GOVERNANCE", "name": "Governance lead"},
-            {"email": LOOKER, "slack": "U0LOOKER", "name": "Looker admin"},
-            {"email": MODELS, "slack": "U0MODELS", "name": "Model owner"},
-            {"email": LEAD, "slack": "U0LEAD", "name": "Data lead", "admin": True},
-            {"email": AUDITOR, "slack": "U0AUDITOR", "name": "Auditor", "role": "auditor"},
-        ],
-        "agents": [{"name": AGENT}],
-        "connections": [
-            {"name": "warehouse", "kind": "postgres", "url": f"${{{READER_VARIABLE}}}"}
-        ],
-        "domains": [
-            {
-                "name": "freight",
-                "autonomy": "L2",
-                "answer_within": "30m",
-                "escalate_to": [LEAD],
-                "channel": "#freight-data",
-                "page": "pagerduty",
-            }
-        ],
+    owners = {
+        STREAMS: "Streams owner",
+        GOVERNANCE: "Governance lead",
+        LOOKER: "Looker admin",
+        MODELS: "Model owner",
+    }
+    return company("freight", owners) | {
         # Striim and Looker supply their own lineage, the explore, the dashboard and the schedule.
         "ownership": [{"name": "bi", "namespace": "looker", "owner": LOOKER, "domain": "freight"}],
         "assets": [

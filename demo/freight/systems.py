@@ -63,20 +63,8 @@ def start() -> list[dict[str, Any]]:
         "Exceptions delivery", f"{at.minute} {at.hour} * * *", ZONE.key, 14, look_id="1"
     )
     return [
-        sources.connection(
-            "striim",
-            "striim",
-            url=striim.address,
-            username=striim.username,
-            password=striim.password,
-        ),
-        sources.connection(
-            "looker",
-            "looker",
-            url=looker.address,
-            client_id=looker.client_id,
-            client_secret=looker.client_secret,
-        ),
+        sources.connection_to(striim, "striim", "striim", "username", "password"),
+        sources.connection_to(looker, "looker", "looker", "client_id", "client_secret"),
     ]
 
 

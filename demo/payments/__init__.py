@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from demo.company import ONLOOKERS
 from demo.payments import agent, estate, outside, past, systems
 from demo.scenario import Scenario
 
@@ -16,10 +17,8 @@ SCENARIO = Scenario(
     roles={
         estate.PLATFORM: "Rolls the producer back, guards the schema, and replays what was lost",
         estate.TREASURY: "Owns the workbook that is read at 08:30",
-        estate.LEAD: "Is asked only when an owner does not answer",
-        estate.AUDITOR: "Reads everything, and changes nothing",
+        **ONLOOKERS,
     },
-    agent=estate.AGENT,
     warehouse_sql=Path(__file__).with_name("warehouse.sql").read_text(),
     settings=estate.settings,
     record_changes=past.re_enact_march,

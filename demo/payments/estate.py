@@ -3,11 +3,9 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from demo.warehouse import READER_VARIABLE
+from demo.company import company
 
 PLATFORM, TREASURY = "platform@example.com", "treasury@example.com"
-LEAD, AUDITOR = "lead@example.com", "auditor@example.com"
-AGENT = "triage-bot"
 WINDOW_HOURS, EVERY_HOURS = 3, 6
 
 _VOLUME = {
@@ -62,27 +60,8 @@ def _stream(topic: str) -> list[dict[str, Any]]:
 
 
 def settings() -> dict[str, Any]:
-    return {
-        "people": [
-            {"email": PLATFORM, "slack": "U0PLATFORM", "name": "Platform owner"},
-            {"email": TREASURY, "slack": "U0TREASURY", "name": "Treasury lead"},
-            {"email": LEAD, "slack": "U0LEAD", "name": "Data lead", "admin": True},
-            {"email": AUDITOR, "slack": "U0AUDITOR", "name": "Auditor", "role": "auditor"},
-        ],
-        "agents": [{"name": AGENT}],
-        "connections": [
-            {"name": "warehouse", "kind": "postgres", "url": f"${{{READER_VARIABLE}}}"}
-        ],
-        "domains": [
-            {
-                "name": "payments",
-                "autonomy": "L2",
-                "answer_within": "30m",
-                "escalate_to": [LEAD],
-                "channel": "#payments-data",
-                "page": "pagerduty",
-            }
-        ],
+    owners = {PLATFORM: "Platform owner", TREASURY: "Treasury lead"}
+    return company("payments", owners) | {
         # Kafka Connect supplies the sink and what it writes, and Tableau what the workbook reads.
         "ownership": [
             {"name": "kafka", "namespace": "connect", "owner": PLATFORM, "domain": "payments"}

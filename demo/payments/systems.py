@@ -14,7 +14,7 @@ from demo.stand_ins import validio
 from demo.stand_ins.kafka_connect import KafkaConnectStandIn
 from demo.stand_ins.prefect import PrefectStandIn
 from demo.stand_ins.schema_registry import SchemaRegistryStandIn
-from demo.stand_ins.server import StandIn, post
+from demo.stand_ins.server import post
 from demo.stand_ins.tableau import TableauStandIn
 
 SUBJECT = "payments-value"
@@ -49,20 +49,15 @@ def _keep_taking_payments() -> None:
         warehouse.run("SELECT ledger.carry_on()")
 
 
-def _connection(name: str, kind: str, system: StandIn, *fields: str) -> dict[str, Any]:
-    secrets = {field: getattr(system, field) for field in fields}
-    return sources.connection(name, kind, url=system.address, **secrets)
-
-
 def start() -> list[dict[str, Any]]:
     prefect, tableau = PrefectStandIn(), TableauStandIn()
     prefect.deploy("dbt-payments/backfill", _SINCE, _rebuild)
     tableau.add_workbook("SEPA pre-funding", "warehouse.analytics.treasury_funding")
     threading.Thread(target=_keep_taking_payments, daemon=True).start()
     return [
-        _connection("connect", "kafka_connect", _connect(), "username", "password"),
-        _connection("registry", "schema_registry", registry(), "username", "password"),
-        _connection("tableau", "tableau", tableau, "token_name", "token_secret"),
+        sources.connection_to(_connect(), "connect", "kafka_connect", "username", "password"),
+        sources.connection_to(registry(), "registry", "schema_registry", "username", "password"),
+        sources.connection_to(tableau, "tableau", "tableau", "token_name", "token_secret"),
         sources.connection("prefect", "prefect", url=prefect.api_url),
         sources.connection("validio", "validio", webhook_secret=_VALIDIO_SECRET),
     ]

@@ -64,12 +64,6 @@ class ElasticsearchStandIn(StandIn):
         self.has_lost_a_shard = False
         super().__init__()
 
-    def control(self, command: str, data: dict[str, Any]) -> Any:
-        """`index` replaces the documents of the index `name`. Any command returns the counts."""
-        if command == "index":
-            self.indices[data["name"]] = data["documents"]
-        return {name: len(documents) for name, documents in self.indices.items()}
-
     def answer(self, call: Call) -> Reply:
         if call.headers.get("Authorization") != f"ApiKey {self.api_key}":
             return _error(401, "security_exception")

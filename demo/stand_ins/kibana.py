@@ -62,13 +62,12 @@ class KibanaStandIn(StandIn):
     def post(self, body: bytes, headers: dict[str, str]) -> tuple[int, bytes]:
         return post(self.webhook_url, body, headers)
 
-    def fire(self, name: str, asset: str = "", *, opens_case: bool = True) -> tuple[int, bytes]:
+    def fire(self, name: str, asset: str = "") -> tuple[int, bytes]:
         """The rule `name`, tagged with its asset, runs and finds its condition met."""
         rule = self.rules.setdefault(name, Rule(str(uuid4()), [f"asset:{asset}"] if asset else []))
         if not rule.is_active:
             rule.alert, rule.is_active = str(uuid4()), True
-            if opens_case:
-                self.cases[str(uuid4())] = Case(name, [rule.alert])
+            self.cases[str(uuid4())] = Case(name, [rule.alert])
         return self.post(*self.action(name))
 
     def recover(self, name: str) -> tuple[int, bytes]:
@@ -92,15 +91,6 @@ class KibanaStandIn(StandIn):
         sign_in = b64encode(f"kibana:{self.webhook_secret}".encode()).decode()
         headers = {"Content-Type": "application/json", "Authorization": f"Basic {sign_in}"}
         return body.encode(), headers
-
-    def control(self, command: str, data: dict[str, Any]) -> Any:
-        """`fire` takes `name` and `asset`, and `recover` takes `name`. All return the cases."""
-        self.webhook_url = data.get("webhook_url", self.webhook_url)
-        if command == "fire":
-            self.fire(data["name"], data.get("asset", ""))
-        elif command == "recover":
-            self.recover(data["name"])
-        return [vars(case) for case in self.cases.values()]
 
     def answer(self, call: Call) -> Reply:
         if call.headers.get("Authorization") != f"ApiKey {self.api_key}":

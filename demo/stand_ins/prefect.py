@@ -87,10 +87,6 @@ class PrefectStandIn(StandIn):
                 return Reply(len(tasks)) if verb == "count" else _page(call, tasks)
         return _NOT_FOUND
 
-    def control(self, command: str, data: Json) -> Any:
-        with self._lock:
-            return [dict(run) for run in self.runs.values()]
-
     def _issue_csrf_token(self, client: str) -> Reply:
         if not self._wants_csrf:
             return Reply({"detail": "CSRF protection is disabled."}, 422)

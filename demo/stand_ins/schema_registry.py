@@ -57,12 +57,6 @@ class SchemaRegistryStandIn(StandIn):
         versions[max(versions, default=0) + 1] = text
         return max(versions)
 
-    def control(self, command: str, data: dict[str, Any]) -> Any:
-        """`level` sets a subject's compatibility if given one, and returns it."""
-        if data.get("level"):
-            self.levels[data["subject"]] = data["level"]
-        return self.levels.get(data["subject"], "BACKWARD")
-
     def answer(self, call: Call) -> Reply:
         pair = b64encode(f"{self.username}:{self.password}".encode()).decode()
         if call.headers.get("Authorization") != f"Basic {pair}":

@@ -24,6 +24,7 @@ from accounts.actors import COMMAND
 from accounts.models import Agent
 from accounts.tokens import revoke_tokens
 from demo.clients import wait_for
+from demo.company import AGENT
 from demo.freight import SCENARIO, estate
 from demo.warehouse import READER_VARIABLE
 from receipts.proof import keys, receipt
@@ -104,7 +105,7 @@ def test_freight_goes_from_symptom_to_receipt_by_tools_alone(world, address, fre
         assert browser.post(request["url"], shown | {"action": action}).status_code in (302, 303)
         world.work()
 
-    with connected(over_http(address, world.token(estate.AGENT))) as (client, call):
+    with connected(over_http(address, world.token(AGENT))) as (client, call):
         assert "No tool approves" in client.instructions
         table = call("search_assets", query="tms ship")["items"][0]["name"]
         upstream = call("trace_cross_platform_lineage", asset=table, direction="upstream")
