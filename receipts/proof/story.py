@@ -163,8 +163,7 @@ class Story:
         return own[-1].entry.actor if own else None
 
     def all(self, kind: type[AnyEvent]) -> list[Told[AnyEvent]]:
-        # Pydantic makes isinstance slow when the answer is no.
-        found: list[Any] = [told for told in self.told if kind in type(told.event).__mro__]
+        found: list[Any] = [told for told in self.told if isinstance(told.event, kind)]
         return found
 
     def last(self, kind: type[AnyEvent]) -> Told[AnyEvent] | None:
