@@ -4,13 +4,14 @@ import secrets
 from itertools import pairwise
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 
 from core.errors import SpellbookError
 from core.files import replace_private
 from core.locks import lock, try_lock
+from core.prepared import execute
 from receipts import log, tree
-from receipts.models import Checkpoint, Entry, Leaf, Unplaced
+from receipts.models import Checkpoint
 from receipts.proof import checkpoints, events, keys, merkle
 from receipts.proof.encoding import NotVerified
 from receipts.proof.records import Acting
@@ -19,17 +20,29 @@ from receipts.signing import public_keys, signing_key
 BATCH = 2000
 KEYS_SUBJECT = "keys"
 _SEQUENCER = Acting(kind="system", name="Spellbook", via="worker")
+_ANY_UNPLACED = "SELECT FROM receipts_unplaced LIMIT 1"
+_LAST_NOTE = "SELECT note FROM receipts_checkpoint ORDER BY size DESC LIMIT 1"
+# A subject's entries commit in the order of their ids, so they are placed in that order too.
+_TAKE = """
+    WITH taken AS (
+        DELETE FROM receipts_unplaced
+        WHERE entry_id = ANY(ARRAY(SELECT entry_id FROM receipts_unplaced ORDER BY 1 LIMIT $1))
+        RETURNING entry_id
+    )
+    SELECT entry_id, (SELECT body FROM receipts_entry WHERE id = entry_id) FROM taken ORDER BY 1
+"""
+_ADD_LEAVES = "COPY receipts_leaf (index, entry_id, hashes) FROM STDIN"
 
 
 def place_entries() -> None:
-    while Unplaced.objects.exists() and _place_batch():
+    while execute(_ANY_UNPLACED) and _place_batch():
         pass
 
 
 def latest_head() -> checkpoints.TreeHead | None:
-    checkpoint, trusted = Checkpoint.objects.order_by("-size").first(), public_keys()
+    notes, trusted = execute(_LAST_NOTE), public_keys()
     try:
-        return checkpoints.read(checkpoint.note, trusted) if checkpoint else None
+        return checkpoints.read(notes[0][0], trusted) if notes else None
     except NotVerified:
         raise NotVerified(
             f"This database's log was signed with another key than {settings.SIGNING_KEY_FILE}. "
@@ -65,19 +78,14 @@ def _place_batch() -> bool:
         return False
     previous = latest_head()
     _log_new_keys(_SEQUENCER)
-    # A subject's entries commit in the order of their ids, so they are placed in that order too.
-    ids = list(Unplaced.objects.order_by("pk").values_list("pk", flat=True)[:BATCH])
-    if not ids:
+    if not (taken := execute(_TAKE, BATCH)):
         return False
     edge = tree.frontier(previous.size if previous else 0)
     if previous and edge.root() != previous.root:
         raise NotVerified("The stored tree no longer matches its last signed checkpoint.")
-    leaves = []
-    for entry_id, body in Entry.objects.filter(pk__in=ids).order_by("pk").values_list("pk", "body"):
-        hashes = edge.append(merkle.leaf_hash(bytes(body)))
-        leaves.append(Leaf(index=edge.size - 1, entry_id=entry_id, hashes=b"".join(hashes)))
-    Leaf.objects.bulk_create(leaves)
-    Unplaced.objects.filter(pk__in=ids).delete()
+    with connection.wrap_database_errors, connection.cursor() as db, db.copy(_ADD_LEAVES) as leaves:
+        for index, (entry_id, body) in enumerate(taken, edge.size):
+            leaves.write_row((index, entry_id, b"".join(edge.append(merkle.leaf_hash(body)))))
     origin = previous.origin if previous else f"spellbook/{secrets.token_hex(8)}"
     note = checkpoints.sign(checkpoints.TreeHead(origin, edge.size, edge.root()), signing_key())
     Checkpoint.objects.create(size=edge.size, note=note)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 
-from receipts.models import Leaf
+from core.prepared import execute
 from receipts.proof import merkle
+
+_HASHES = "SELECT index, hashes FROM receipts_leaf WHERE index = ANY($1::bigint[])"
 
 
 def _lookup(spans: Iterable[merkle.Span]) -> merkle.Lookup:
     wanted = {subtree.last for span in spans for subtree in merkle.subtrees(*span)}
-    stored = dict(Leaf.objects.filter(index__in=wanted).values_list("index", "hashes"))
+    stored = dict(execute(_HASHES, list(wanted)))
 
     def lookup(subtree: merkle.Subtree) -> bytes:
         start = subtree.height * merkle.HASH_SIZE
@@ -24,5 +26,7 @@ def frontier(size: int) -> merkle.Frontier:
 
 def inclusion_proofs(indexes: list[int], size: int) -> list[list[bytes]]:
     paths = [merkle.inclusion_path(index, size) for index in indexes]
-    lookup = _lookup(span for path in paths for span in path)
-    return [[merkle.span_hash(span, lookup) for span in path] for path in paths]
+    spans = {span for path in paths for span in path}  # Near the root, the paths are the same.
+    lookup = _lookup(spans)
+    hashes = {span: merkle.span_hash(span, lookup) for span in spans}
+    return [[hashes[span] for span in path] for path in paths]

@@ -48,7 +48,7 @@ def digest(value: Any) -> str:
 
 def read_json(data: bytes, what: str) -> Any:
     try:
-        return json.loads(data, object_pairs_hook=_without_repeats, parse_int=_number)
+        return _read_strictly(data.decode())
     except (ValueError, RecursionError) as error:
         raise NotVerified(f"{what} is not valid JSON: {error}.") from None
 
@@ -64,6 +64,9 @@ def _number(digits: str) -> int | float:
     # RFC 8785 writes a float such as 1e20 as plain digits. It has to come back as a float.
     value = int(digits)
     return value if abs(value) < _EXACT_BELOW else float(digits)
+
+
+_read_strictly = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_int=_number).decode
 
 
 def to_base64(data: bytes) -> str:

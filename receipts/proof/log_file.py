@@ -5,6 +5,8 @@ leaf, in order: an entry's exact bytes, or as a string the hash of an entry that
 """
 
 import json
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -21,6 +23,7 @@ from receipts.proof.history_rules import judge
 
 FORMAT_FAMILY = "application/vnd.spellbook.log."
 FORMAT = f"{FORMAT_FAMILY}v1+jsonl"
+_TWO_DIGITS = {f"{number:02}": number for number in range(100)}
 _ENDED = events.IncidentEnded.event_name
 _NEVER_AFTER_AN_ENDING = {_ENDED, events.StepStarted.event_name}
 
@@ -112,13 +115,28 @@ def _hashed(
             )
 
 
+class _Counts:
+    """How many entries each subject has. Incidents come without end, so each gets only 4 bytes."""
+
+    def __init__(self) -> None:
+        self._named: Counter[str] = Counter()
+        self._hundreds: dict[str, array[int]] = defaultdict(lambda: array("I", [0] * 100))
+
+    def add(self, subject: str) -> int:
+        stem, last = subject[:-2], _TWO_DIGITS.get(subject[-2:])
+        if last is None:
+            self._named[subject] += 1
+            return self._named[subject]
+        self._hundreds[stem][last] += 1
+        return self._hundreds[stem][last]
+
+
 class _Replay:
     """Holds the settings' history, the open incidents' entries, and a count for each subject."""
 
     def __init__(self, signer: str) -> None:
         self.withheld = self.incidents = self.started_steps = 0
-        self._signer, self._history = signer, History()
-        self._counts: dict[str, int] = {}
+        self._signer, self._history, self._counts = signer, History(), _Counts()
         # Each entry with the number of the last settings entry before it.
         self._open: dict[str, list[tuple[events.Entry, int]]] = {}
 
@@ -127,15 +145,14 @@ class _Replay:
             self.withheld += 1
             return
         try:
-            self._add(events.Entry.model_validate(read_json(line, "An entry")))
+            self._add(events.Entry.parse(line))
         except ValidationError as error:
             raise _malformed("An entry", error) from None
 
     def _add(self, entry: events.Entry) -> None:
-        subject, expected = entry.subject, self._counts.get(entry.subject, 0) + 1
+        subject, expected = entry.subject, self._counts.add(entry.subject)
         if entry.number != expected:
             raise _about(subject, f"Entry {expected} is missing, doubled or out of order.")
-        self._counts[subject] = expected
         if entry.event not in events.BY_NAME:
             raise _about(
                 subject,

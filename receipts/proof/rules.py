@@ -141,7 +141,8 @@ def _as_written(facts: StepFacts, by_spellbook: bool) -> object:
         return content.key, content.kind, work
     return (
         content.model_dump(include={"key", "kind", "work", "assignee", "undo"}),
-        [target.asset for target in content.targets],
+        # Spellbook follows an asset that is merged into another, and so renamed.
+        len(content.targets) if by_spellbook else [target.asset for target in content.targets],
         [gate.name for gate in content.gates],
         set(content.after),
     )
