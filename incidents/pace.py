@@ -1,16 +1,12 @@
 """How long incidents took to diagnose, approve and verify, by domain."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from math import ceil
+from typing import Any, NamedTuple
 
-from django.db.models import Max, Min, Q, TextField, Value
-from django.db.models.functions import Concat
+from django.db import connection
 
 from catalog.models import DEFAULT_DOMAIN
-from incidents.models import Incident, Phase
-from receipts.models import Entry
+from incidents.models import Phase
 from receipts.proof import events
 
 STAGES = {
@@ -18,61 +14,72 @@ STAGES = {
     "approve": "From the first proposal to the last approval",
     "verify": "From the last step’s end to the passing checks",
 }
-_STILL_ASKING = (Phase.AWAITING_APPROVAL, Phase.RETURNED, Phase.STALLED)
+_VALUES: dict[str, Any] = {
+    "proposed": events.Proposed.event_name,
+    "decided": events.Decided.event_name,
+    "started": events.StepStarted.event_name,
+    "done": events.StepEnded.event_name,
+    "default": DEFAULT_DOMAIN,
+    "verified": Phase.VERIFIED,
+    "unverified": Phase.UNVERIFIED,
+    "still_asking": [Phase.AWAITING_APPROVAL, Phase.RETURNED, Phase.STALLED],
+}
+_TIMES = """
+    percentile_cont(0.5) WITHIN GROUP (ORDER BY {0}),
+    percentile_disc(0.9) WITHIN GROUP (ORDER BY {0}),
+    count({0})
+"""
+_PACE = f"""
+    WITH marks AS (
+        SELECT split_part(subject, '/', 2)::bigint AS id,
+            min(at) FILTER (WHERE event = %(proposed)s) AS proposed,
+            max(at) FILTER (WHERE event = %(decided)s) AS decided,
+            max(at) FILTER (WHERE event = %(started)s) AS started,
+            max(at) FILTER (WHERE event = %(done)s) AS done
+        FROM receipts_entry
+        WHERE event IN (%(proposed)s, %(decided)s, %(started)s, %(done)s) AND at >= %(since)s
+        GROUP BY subject
+    ), spans AS (
+        SELECT coalesce(domain.name, %(default)s) AS domain, phase,
+            proposed - opened_at AS diagnose,
+            -- A start after the last decision shows that it was an approval.
+            CASE WHEN started >= decided AND phase <> ALL(%(still_asking)s)
+                THEN decided - proposed END AS approve,
+            CASE WHEN phase = %(verified)s THEN ended_at - done END AS verify
+        FROM incidents_incident incident
+        JOIN catalog_asset asset ON asset.id = asset_id
+        LEFT JOIN catalog_domain domain ON domain.id = domain_id
+        LEFT JOIN marks ON marks.id = incident.id
+        WHERE incident.kind = 'incident' AND opened_at >= %(since)s AND merged_into_id IS NULL
+    )
+    SELECT domain, count(*), count(*) FILTER (WHERE phase = %(unverified)s),
+        {", ".join(map(_TIMES.format, STAGES))}
+    FROM spans GROUP BY domain ORDER BY domain
+"""
 
 
-@dataclass(frozen=True)
-class Times:
+class Times(NamedTuple):
     median: timedelta
     slow: timedelta
     """Nine in ten took no longer."""
-    count: int
-
-    @classmethod
-    def of(cls, spans: list[timedelta]) -> "Times | None":
-        if not spans:
-            return None
-        ordered, count = sorted(spans), len(spans)
-        median = (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
-        return cls(median, ordered[ceil(count * 0.9) - 1], count)
+    incidents: int
 
 
-@dataclass
-class Pace:
+class Pace(NamedTuple):
     domain: str
-    incidents: int = 0
-    unverified: int = 0
-    spans: dict[str, list[timedelta]] = field(default_factory=lambda: defaultdict(list))
-
-    def times(self) -> dict[str, Times | None]:
-        return {stage: Times.of(self.spans[stage]) for stage in STAGES}
+    incidents: int
+    unverified: int
+    times: dict[str, Times | None]
 
 
 def pace_by_domain(since: datetime) -> list[Pace]:
     """Of the incidents opened since then. A stage counts once it is over."""
-    opened = Incident.objects.filter(kind="incident", opened_at__gte=since, merged_into=None)
-    opened = opened.annotate(subject=Concat(Value("incident/"), "pk", output_field=TextField()))
-    entries = Entry.objects.filter(subject__in=opened.values("subject"), at__gte=since)
-    marks = entries.values_list("subject").annotate(
-        proposed=Min("at", filter=Q(event=events.Proposed.event_name)),
-        decided=Max("at", filter=Q(event=events.Decided.event_name)),
-        started=Max("at", filter=Q(event=events.StepStarted.event_name)),
-        done=Max("at", filter=Q(event=events.StepEnded.event_name)),
-    )
-    by_subject = {subject: times for subject, *times in marks}
-    found: dict[str, Pace] = {}
-    for subject, domain, phase, opened_at, ended_at in opened.values_list(
-        "subject", "asset__domain__name", "phase", "opened_at", "ended_at"
-    ):
-        pace = found.setdefault(domain or DEFAULT_DOMAIN, Pace(domain or DEFAULT_DOMAIN))
-        pace.incidents += 1
-        pace.unverified += phase == Phase.UNVERIFIED
-        proposed, decided, started, done = by_subject.get(subject, [None] * 4)
-        if proposed:
-            pace.spans["diagnose"].append(proposed - opened_at)
-        # A start after the last decision shows that it was an approval.
-        if decided and started and started >= decided and phase not in _STILL_ASKING:
-            pace.spans["approve"].append(decided - proposed)
-        if done and ended_at and phase == Phase.VERIFIED:
-            pace.spans["verify"].append(ended_at - done)
-    return [found[name] for name in sorted(found)]
+    with connection.cursor() as cursor:
+        cursor.execute(_PACE, _VALUES | {"since": since})
+        rows = cursor.fetchall()
+    found = []
+    for domain, incidents, unverified, *figures in rows:
+        each = map(Times, figures[0::3], figures[1::3], figures[2::3])
+        times = {s: t if t.incidents else None for s, t in zip(STAGES, each, strict=True)}
+        found.append(Pace(domain, incidents, unverified, times))
+    return found

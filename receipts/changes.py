@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
+from operator import itemgetter
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.urls import reverse
 
 from core.links import absolute
@@ -23,6 +24,11 @@ COLUMNS = [
     "proposed_at", "approved_at", "started_at", "ended_at", "ended_by", "status", "undo", "outcome",
     "exceptions", "reason", "digest", "receipt",
 ]  # fmt: skip
+# Most of an incident's bytes, and nothing in the table comes from them.
+_BULKY = [
+    kind.event_name
+    for kind in (events.SignalReceived, events.ContextAttached, events.Diagnosed, events.Asked)
+]
 
 
 @dataclass(frozen=True)
@@ -85,30 +91,33 @@ class Change:
 
 def anchors(period: Period) -> QuerySet[Entry]:
     """The entry that each row stands for, newest first."""
-    started = Entry.objects.filter(subject=OuterRef("subject"), event=events.StepStarted.event_name)
-    unproven = Q(event=events.IncidentEnded.event_name, receipt__outcome="unverified")
-    bare_ending = unproven & ~Exists(started)
+    starts = Entry.objects.filter(subject=OuterRef("subject"), event=events.StepStarted.event_name)
     # People's text cannot match, because JSON escapes its quotes. An undo names what it undoes.
+    unproven = Q(event=events.IncidentEnded.event_name, text__contains='"outcome":"unverified"')
     emergency = Q(event=events.IncidentOpened.event_name, text__contains='"kind":"emergency"')
     emergency &= Q(text__contains='"undoes":null')
-    found = entries_with_text().filter(
-        Q(event=events.StepStarted.event_name) | bare_ending | emergency
+    # Given NOT EXISTS, PostgreSQL would first gather every start in the log.
+    first_start = Subquery(starts.order_by("number").values("pk")[:1])
+    found: QuerySet[Entry] = entries_with_text().alias(start=first_start)
+    found = found.filter(
+        Q(event=events.StepStarted.event_name) | (unproven & Q(start__isnull=True)) | emergency
     )
-    return found.filter(**period.lookups("at")).order_by("-pk")
+    return found.filter(**period.lookups("at")).order_by("-at", "-pk")
 
 
 def changes_at(rows: list[Entry]) -> list[Change]:
     subjects = {row.subject for row in rows}
-    entries = Entry.objects.filter(subject__in=subjects).order_by("subject", "number")
+    entries = Entry.objects.filter(subject__in=subjects).exclude(event__in=_BULKY)
+    bodies = entries.order_by("subject", "number").values_list("subject", "body")
     stories = {
-        subject: Story.of(entry.read() for entry in its)
-        for subject, its in groupby(entries, key=lambda entry: entry.subject)
+        subject: Story.of(events.Entry.parse(bytes(body)) for _, body in its)
+        for subject, its in groupby(bodies, key=itemgetter(0))
     }
     receipts = dict(Receipt.objects.filter(subject__in=subjects).values_list("subject", "pk"))
     changes = []
     for row in rows:
         story = stories[row.subject]
-        event = story.told[row.number - 1].event
+        event = next(told.event for told in story.told if told.entry.number == row.number)
         step = story.steps[event.step.id] if isinstance(event, events.StepStarted) else None
         if isinstance(event, events.IncidentOpened):  # An emergency's one step never starts.
             step = next(iter(story.steps.values()))
@@ -119,11 +128,12 @@ def changes_at(rows: list[Entry]) -> list[Change]:
 def csv_chunks(period: Period) -> Iterator[str]:
     """Oldest first, a batch at a time."""
     yield csv_row(COLUMNS)
-    oldest_first, last = anchors(period).reverse(), 0
-    while rows := list(oldest_first.filter(pk__gt=last)[:BATCH]):
+    rest = oldest_first = anchors(period).reverse()
+    while rows := list(rest[:BATCH]):
         table = map(_cells, changes_at(rows))
         yield "".join(csv_row(cells.get(name, "") for name in COLUMNS) for cells in table)
-        last = rows[-1].pk
+        last = rows[-1]
+        rest = oldest_first.filter(at__gte=last.at).exclude(at=last.at, pk__lte=last.pk)
 
 
 def _cells(change: Change) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The log and what is derived from it. The database refuses to change or remove any of it."""
 
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.urls import reverse
 
@@ -57,6 +58,12 @@ class Receipt(models.Model):
     fix = ArrayField(models.TextField())
     file = models.BinaryField()
     sealed_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        indexes = [
+            GinIndex(fields=["assets"], name="receipt_by_asset"),
+            GinIndex(fields=["shapes"], name="receipt_by_shape"),
+        ]
 
     def get_absolute_url(self) -> str:
         return reverse("receipt", args=[self.pk])

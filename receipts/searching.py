@@ -34,7 +34,7 @@ def search_entries(words: str, event: str, period: Period) -> QuerySet[Entry]:
             found = found.filter(subject=f"incident/{case[1]}")
         else:
             found = found.filter(text__icontains=json.dumps(word, ensure_ascii=False)[1:-1])
-    return (found.filter(event=event) if event else found).order_by("-pk")
+    return (found.filter(event=event) if event else found).order_by("-at", "-pk")
 
 
 @contextmanager
@@ -43,6 +43,9 @@ def within_patience() -> Iterator[None]:
     try:
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SELECT set_config('statement_timeout', %s, true)", [PATIENCE])
+            # The planner takes every word for rare. It would read the whole log to find a common
+            # one, and spend a second compiling the query first.
+            cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
             yield
     except OperationalError as error:
         if not isinstance(error.__cause__, QueryCanceled):

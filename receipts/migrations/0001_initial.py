@@ -1,4 +1,5 @@
 import django.contrib.postgres.fields
+import django.contrib.postgres.indexes
 import django.db.models.deletion
 from django.db import migrations, models
 
@@ -145,6 +146,18 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.PROTECT,
                 related_name="receipt",
                 to="receipts.entry",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="receipt",
+            index=django.contrib.postgres.indexes.GinIndex(
+                fields=["assets"], name="receipt_by_asset"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="receipt",
+            index=django.contrib.postgres.indexes.GinIndex(
+                fields=["shapes"], name="receipt_by_shape"
             ),
         ),
     ]

@@ -79,7 +79,8 @@ def _report_signer(signer: Ed25519PublicKey, trusted: list[Ed25519PublicKey]) ->
 
 def _report_receipt(found: receipt.VerifiedReceipt, trusted: list[Ed25519PublicKey]) -> None:
     payload, head, steps = found.payload, found.head, found.story.started_steps()
-    print(f"The receipt is valid: {payload.subject}, “{payload.title}”")
+    print(f"The receipt is valid: {payload.subject}")
+    print(f"  Title      {payload.title}")
     print(f"  Outcome    {payload.outcome} ({_MEANINGS[payload.outcome]})")
     if payload.kind == "emergency" or found.story.all(events.FixedByHand):
         print("  Exception  work was done by hand, and was not approved beforehand")

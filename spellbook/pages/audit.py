@@ -47,7 +47,8 @@ def _download(chunks: Iterator[Any], content_type: str, name: str) -> StreamingH
 @require_safe
 def change_list(request: PageRequest) -> HttpResponse:
     def find() -> Paged:
-        page = Paged.of(request, changes.anchors(_period(request)))
+        with searching.within_patience():
+            page = Paged.of(request, changes.anchors(_period(request)))
         return replace(page, rows=changes.changes_at(page.rows))
 
     return _listing(request, "audit/changes.html", find)

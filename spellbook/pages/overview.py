@@ -39,9 +39,9 @@ def _bars(times: dict[str, Times | None]) -> list[Bar]:
 @require_safe
 def overview(request: PageRequest) -> HttpResponse:
     days = request.GET["days"] if request.GET.get("days") in SPANS else "30"
-    rows = [(pace, pace.times()) for pace in pace_by_domain(timezone.now() - timedelta(int(days)))]
+    rows = pace_by_domain(timezone.now() - timedelta(int(days)))
     charts = [
-        (stage, meaning, _bars({pace.domain: times[stage] for pace, times in rows}))
+        (stage, meaning, _bars({pace.domain: pace.times[stage] for pace in rows}))
         for stage, meaning in STAGES.items()
     ]
     context = {"days": days, "spans": SPANS, "rows": rows, "charts": charts}

@@ -28,7 +28,7 @@ def test_the_log_verifies_after_a_held_asset_is_merged(wait, world, merged_by, s
     assert world.step(proposal, "pause").asset.name == "Orders"
     wait(minutes=31)
     if stage == "returned":
-        world.revise(proposal, held, manual(instructions="More gently."), by="analyst")
+        world.revise(proposal, held, manual(instructions="More gently."), by="engineer")
     else:
         world.approve(proposal, *{each.approver.name.lower() for each in world.requests(proposal)})
         world.work()

@@ -133,18 +133,21 @@ def test_the_overview_times_each_stage_once_it_is_over(clock, world):
     close_unverified(world.actor("oncall"), world.open("stray"), "Nothing.")
 
     stray, shop = pace_by_domain(since)
-    medians = {stage: times.median.seconds / 60 for stage, times in shop.times().items()}
+    medians = {stage: times.median.seconds / 60 for stage, times in shop.times.items()}
     assert medians == {"diagnose": 7, "approve": 11, "verify": 3}
-    assert (stray.domain, stray.unverified, set(stray.times().values())) == ("default", 1, {None})
+    assert (stray.domain, stray.unverified, set(stray.times.values())) == ("default", 1, {None})
     assert "<b>11m</b>" in world.browser("owner").get("/audit/?days=7").text
     clock.shift(timedelta(days=8))
     assert "No incidents in this period" in world.browser("owner").get("/audit/?days=7").text
 
 
-def test_the_slow_time_is_the_one_that_nine_in_ten_kept_to():
-    assert Times.of([timedelta(days) for days in range(20, 0, -1)]) == Times(
-        timedelta(10.5), timedelta(18), 20
-    )
+def test_the_slow_time_is_the_one_that_nine_in_ten_kept_to(clock, world):
+    since = timezone.now()
+    for incident in [world.open() for _ in range(10)]:
+        clock.shift(timedelta(minutes=1))
+        world.propose(incident=incident)
+    (shop,) = pace_by_domain(since)
+    assert shop.times["diagnose"] == Times(timedelta(minutes=5.5), timedelta(minutes=9), 10)
 
 
 def test_unasked_steps_and_emergencies_are_exceptions_and_no_incidents(world, shop):
