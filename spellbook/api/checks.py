@@ -59,8 +59,9 @@ def list_checks(request: ApiRequest, query: Query[CheckFilter]) -> Page[CheckOut
     found = selectors.checks()
     if query.asset:
         found = found.filter(asset=asset_by_name(query.asset))
-    return paged(
-        request, found, query, lambda c: CheckOut.of(selectors.CheckState.of(selectors.freeze(c)))
+    page = paged(request, found, query, selectors.freeze)
+    return Page(
+        items=[CheckOut.of(state) for state in selectors.states(page.items)], next=page.next
     )
 
 
