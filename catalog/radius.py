@@ -1,15 +1,22 @@
 """The whole blast radius of an asset, or of some of its columns."""
 
-from collections import defaultdict
 from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
 
+from django.db.models import QuerySet
+
 from accounts.models import Party
 from catalog import columns, lineage
-from catalog.models import Alias, Asset
+from catalog.models import Asset
 from catalog.schedules import next_time
-from core.prepared import any_of
+from core.prepared import any_of, execute, prepared
+
+_DESCRIBE = """
+    SELECT id, name, array(SELECT name FROM catalog_alias WHERE asset_id = asset.id),
+        kind, owner_id, acts_at
+    FROM catalog_asset asset WHERE id = ANY($1::bigint[])
+"""
 
 
 class Affected(NamedTuple):
@@ -29,17 +36,19 @@ def blast_radius(asset: Asset, *column_names: str) -> list[Affected]:
     """Nearest first. With columns, only what those can reach."""
     depths = lineage.depths(asset)
     paths = columns.narrow(asset, column_names, depths)
-    reached, aliases = any_of(list(paths)), defaultdict(list)
-    for pk, name in Alias.objects.filter(asset__in=reached).values_list("asset", "name"):
-        aliases[pk].append(name)
-    listed = Asset.objects.filter(pk__in=reached)
-    rows = list(listed.values_list("pk", "name", "kind", "owner", "acts_at"))
-    owners = Party.objects.in_bulk({row[3] for row in rows} - {None})
-    times = {acts_at: next_time(acts_at) for acts_at in {row[4] for row in rows}}
+    rows = execute(_DESCRIBE, list(paths))
+    owners = {party.pk: party for party in _parties(list({row[4] for row in rows} - {None}))}
+    times = {acts_at: next_time(acts_at) for acts_at in {row[5] for row in rows}}
     found = [
-        Affected(
-            pk, name, sorted(aliases[pk]), kind, owners.get(owner), depths[pk], times[at], paths[pk]
-        )
-        for pk, name, kind, owner, at in rows
+        Affected(pk, name, sorted(aliases), kind, owners.get(owner), depths[pk], times[at], paths[pk])
+        for pk, name, aliases, kind, owner, at in rows
     ]
-    return sorted(found, key=attrgetter("depth", "name"))
+    # Two stable sorts take half the time of one by pairs.
+    found.sort(key=attrgetter("name"))
+    found.sort(key=attrgetter("depth"))
+    return found
+
+
+@prepared
+def _parties(pks: list[int]) -> QuerySet[Party]:
+    return Party.objects.filter(pk__in=any_of(pks))

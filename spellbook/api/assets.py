@@ -1,5 +1,6 @@
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Self
+from typing import Annotated, Self
 
 from ninja import Query, Router
 from pydantic import BaseModel, Field
@@ -33,15 +34,17 @@ class AssetOut(BaseModel):
         )
 
 
-class DownstreamOut(BaseModel):
+# Not a model: validating a hundred thousand of them would take longer than finding them.
+@dataclass(slots=True)
+class DownstreamOut:
     name: str
     aliases: list[str]
     kind: str
     owner: str | None
     depth: int
     next_acts_at: datetime | None
-    columns: list[str] | None = Field(description="Those that are reached. Null for all of them.")
-    is_assumed: bool = Field(description="Column lineage is unknown on the way, so all is taken.")
+    columns: Annotated[list[str] | None, Field(description="Those that are reached. Null for all of them.")]
+    is_assumed: Annotated[bool, Field(description="Column lineage is unknown on the way, so all is taken.")]
 
     @classmethod
     def of(cls, affected: radius.Affected) -> Self:
