@@ -10,6 +10,7 @@ from catalog.schedules import next_time
 from connectors.base import Connector
 from connectors.registry import CONNECTORS
 from connectors.tables import Table
+from core.prepared import first, prepared
 from receipts.proof.events import ChangeRecorded
 
 DEFAULT_DOMAIN = "default"
@@ -134,6 +135,11 @@ class Domain(models.Model):
         return [parties[pk] for pk in self.chain]
 
 
+@prepared
+def _default_domain() -> models.QuerySet[Domain]:
+    return Domain.objects.filter(name=DEFAULT_DOMAIN)
+
+
 class Asset(models.Model):
     name = models.TextField(unique=True)
     kind = models.TextField(default="table")
@@ -166,11 +172,7 @@ class Asset(models.Model):
     @property
     def governing_domain(self) -> Domain:
         """Its own domain, or the default one, which need not be in the settings (rule 7)."""
-        return (
-            self.domain
-            or Domain.objects.filter(name=DEFAULT_DOMAIN).first()
-            or Domain(name=DEFAULT_DOMAIN)
-        )
+        return self.domain or first(_default_domain()) or Domain(name=DEFAULT_DOMAIN)
 
     def owners(self) -> list[Person]:
         return self.owner.people() if self.owner else []

@@ -40,7 +40,9 @@ def blast_radius(asset: Asset, *column_names: str) -> list[Affected]:
     owners = {party.pk: party for party in _parties(list({row[4] for row in rows} - {None}))}
     times = {acts_at: next_time(acts_at) for acts_at in {row[5] for row in rows}}
     found = [
-        Affected(pk, name, sorted(aliases), kind, owners.get(owner), depths[pk], times[at], paths[pk])
+        Affected(
+            pk, name, sorted(aliases), kind, owners.get(owner), depths[pk], times[at], paths[pk]
+        )
         for pk, name, aliases, kind, owner, at in rows
     ]
     # Two stable sorts take half the time of one by pairs.

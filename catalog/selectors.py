@@ -1,12 +1,18 @@
 from collections.abc import Collection
+from functools import reduce
+from itertools import pairwise
+from operator import add
 
-from django.db.models import Q, QuerySet
+from django.db.models import Case, Q, QuerySet, When
+from django.db.models.functions import Abs, Length
 
 from accounts.models import Party, Person
 from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Job
 from core.errors import NotFound, unknown
 from core.prepared import any_of, first, prepared
-from core.text import listing
+from core.text import LINE_LIMIT, listing
+
+MOST_COMPARED = 2000
 
 
 def assets() -> QuerySet[Asset]:
@@ -49,14 +55,17 @@ def _aliased(name: str) -> QuerySet[Asset]:
 
 
 def _names_like(name: str) -> list[str]:
-    """Narrow a large catalog first. A near name shares the start, the middle or the end."""
-    middle = len(name) // 2
-    alike = Q()
-    for fragment in (name[:3], name[middle : middle + 3], name[-3:]):
-        alike |= Q(name__icontains=fragment)
+    """Narrow a large catalog first. A near name holds most quarters of this one, at its length."""
+    name = name[:LINE_LIMIT]
+    cuts = [len(name) * quarter // 4 for quarter in range(5)]
+    lacks = [
+        Case(When(name__icontains=name[start:end], then=0), default=1)
+        for start, end in pairwise(cuts)
+    ]
+    nearness = (reduce(add, lacks), Abs(Length("name") - len(name)), "name")
     return [
-        *Asset.objects.filter(alike).values_list("name", flat=True)[:5000],
-        *Alias.objects.filter(alike).values_list("name", flat=True)[:5000],
+        *Asset.objects.order_by(*nearness).values_list("name", flat=True)[:MOST_COMPARED],
+        *Alias.objects.order_by(*nearness).values_list("name", flat=True)[:MOST_COMPARED],
     ]
 
 

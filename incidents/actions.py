@@ -11,6 +11,7 @@ from catalog import lineage
 from catalog.changes import recent_changes_upstream
 from catalog.models import Asset, Level, Severity
 from catalog.selectors import asset_by_name
+from core.prepared import insert, update
 from core.schemas import Input, at_field
 from core.text import Line, OptionalText, clean_text
 from incidents.models import Incident, Phase, ProofCheck
@@ -51,7 +52,8 @@ def create_incident(
     happened_at: datetime | None = None,
 ) -> Incident:
     domain = asset.governing_domain
-    incident = asset.incidents.create(
+    incident = Incident(
+        asset=asset,
         kind=kind,
         needs_diagnosis=kind == "incident",
         title=title,
@@ -60,6 +62,7 @@ def create_incident(
         opened_at=timezone.now(),
         opened_by_check=actor == WORKER,
     )
+    insert(incident)
     event = events.IncidentOpened(
         kind=kind,
         undoes=undoes,
@@ -90,10 +93,10 @@ def add_signal(actor: Actor, incident: Incident, signal: events.SignalReceived) 
     if proof.is_signal or proof.digest != definition.digest():
         return False
     proof.is_signal = proof.is_binding = True
-    proof.save()
+    update(proof, "is_signal", "is_binding")
     incident.severity = max(incident.severity, signal.severity, key=Severity.rank)
     incident.signalled_at, incident.needs_diagnosis = timezone.now(), True
-    incident.save(update_fields=["severity", "signalled_at", "needs_diagnosis"])
+    update(incident, "severity", "signalled_at", "needs_diagnosis")
     log.append(incident.log_subject, actor.frozen(), signal)
     return True
 

@@ -138,9 +138,7 @@ class Incident(models.Model):
 
     def domains(self) -> list[Domain]:
         """Its asset's first, then those of its signals. The first failure is often in none."""
-        signals = self.proof.filter(is_signal=True).values("name")
-        failing = Asset.objects.filter(checks__name__in=signals).select_related("domain")
-        assets = [self.asset, *failing.order_by("domain").distinct("domain")]
+        assets = [self.asset, *_one_failing_in_each_domain(self.pk)]
         return list(
             {domain.name: domain for domain in (a.governing_domain for a in assets)}.values()
         )
@@ -217,6 +215,13 @@ class ProofCheck(FrozenCheck):
 @prepared
 def _frozen_proof(incident_id: int) -> models.QuerySet[ProofCheck, dict]:
     return ProofCheck.objects.filter(incident=incident_id).values_list("frozen", flat=True)
+
+
+@prepared
+def _one_failing_in_each_domain(incident_id: int) -> models.QuerySet[Asset]:
+    signals = ProofCheck.objects.filter(incident=incident_id, is_signal=True).values("name")
+    failing = Asset.objects.filter(checks__name__in=signals).select_related("domain")
+    return failing.order_by("domain").distinct("domain")
 
 
 class CheckRun(FrozenCheck):

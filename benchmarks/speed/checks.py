@@ -48,7 +48,7 @@ _REST = f"""
 """
 _REPEATS = "count(id) - count(DISTINCT id)"
 ONE_SCAN = f"SELECT {_REPEATS}, {_REST} FROM orders"
-TWO_SCANS = f"SELECT (SELECT {_REPEATS} FROM orders), {_REST} FROM orders"
+TWO_SCANS = f"SELECT * FROM (SELECT {_REPEATS} FROM orders) ids, (SELECT {_REST} FROM orders) rest"
 
 
 def _run_checks() -> dict[str, float | None]:
@@ -67,12 +67,11 @@ def _run_checks() -> dict[str, float | None]:
 
 def _require_agreement(results: list[dict[str, float | None]], by_hand: tuple[float, ...]) -> None:
     expected = dict(zip(RULES, by_hand, strict=True))
-    age = expected.pop("freshness")
     assert all(expected.values())
     for values in results:
         # The newest row was younger then, but never less than its first hour.
-        assert 3600 <= (values.pop("freshness") or 0) <= age + 1
-        assert values == expected
+        assert 3600 <= (values["freshness"] or 0) <= expected["freshness"] + 1
+        assert values | {"freshness": expected["freshness"]} == expected
 
 
 def measure(run: Run) -> Iterator[Figure]:
@@ -84,7 +83,8 @@ def measure(run: Run) -> Iterator[Figure]:
 
         url = os.environ["WAREHOUSE_URL"] = os.environ["DATABASE_URL"]
         apply_settings(COMMAND, SETTINGS)
-        results = []
+        results: list[dict[str, float | None]] = []
+        by_hand: list[tuple[float, ...]] = []
         with psycopg.connect(url, autocommit=True) as warehouse:
             warehouse.execute(TABLE.format(rows=rows))
             warehouse.execute("VACUUM ANALYZE orders")
@@ -93,12 +93,11 @@ def measure(run: Run) -> Iterator[Figure]:
             times = in_turns(
                 ROUNDS,
                 lambda: results.append(_run_checks()),
-                lambda: warehouse.execute(ONE_SCAN).fetchall(),
-                lambda: warehouse.execute(TWO_SCANS).fetchall(),
+                lambda: by_hand.extend(warehouse.execute(ONE_SCAN)),
+                lambda: by_hand.extend(warehouse.execute(TWO_SCANS)),
             )
-            for query in (ONE_SCAN, TWO_SCANS):
-                by_hand = warehouse.execute(query).fetchall()[0]
-                _require_agreement([dict(each) for each in results], by_hand)
+    for numbers in by_hand[-2:]:
+        _require_agreement(results, numbers)
     ours, once, twice = map(median, times)
     yield Figure(
         f"Five checks on {rows:,} rows",

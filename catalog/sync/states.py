@@ -6,6 +6,7 @@ from datetime import datetime
 
 from catalog.models import SYNCED, Definition, Health
 from connectors.snapshots import State
+from core.prepared import any_of
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,8 @@ class Seen:
 
 
 def states(asset_ids: Iterable[int]) -> list[Seen]:
-    stated = Definition.objects.filter(asset__in=asset_ids).exclude(state=None).order_by("origin")
-    rows = list(stated.values_list("asset", "origin", "state", "described_at"))
+    stated = Definition.objects.filter(asset__in=any_of(list(asset_ids))).exclude(state=None)
+    rows = list(stated.order_by("origin").values_list("asset", "origin", "state", "described_at"))
     names = {origin.removeprefix(SYNCED) for _, origin, _, _ in rows}
     healths = Health.objects.filter(connection__name__in=names).select_related("connection")
     by_origin = {health.connection.origin: health for health in healths}

@@ -43,8 +43,12 @@ class DownstreamOut:
     owner: str | None
     depth: int
     next_acts_at: datetime | None
-    columns: Annotated[list[str] | None, Field(description="Those that are reached. Null for all of them.")]
-    is_assumed: Annotated[bool, Field(description="Column lineage is unknown on the way, so all is taken.")]
+    columns: Annotated[
+        list[str] | None, Field(description="Those that are reached. Null for all of them.")
+    ]
+    is_assumed: Annotated[
+        bool, Field(description="Column lineage is unknown on the way, so all is taken.")
+    ]
 
     @classmethod
     def of(cls, affected: radius.Affected) -> Self:

@@ -4,6 +4,7 @@ from datetime import datetime
 import pytest
 
 from catalog import lineage
+from catalog.imports import bulk
 from catalog.models import Asset, Edge
 from catalog.radius import blast_radius
 from catalog.schedules import Schedule
@@ -65,6 +66,13 @@ def test_an_asset_answers_to_its_aliases(world):
 def test_rule_12_an_unknown_asset_is_an_error_that_suggests_near_names(world):
     with pytest.raises(NotFound, match=r"no asset “shop.order”. Did you mean “shop.orders”"):
         radius("shop.order")
+
+
+def test_rule_12_a_near_name_is_found_among_thousands_that_begin_alike(db):
+    names = [*(f"analytics.model_{n}" for n in range(5100)), "analytics.revenue"]
+    bulk.insert([Asset(name=name) for name in names])
+    with pytest.raises(NotFound, match=r"Did you mean “analytics\.revenue”"):
+        asset_by_name("analytics.reveneu")
 
 
 @pytest.mark.parametrize(

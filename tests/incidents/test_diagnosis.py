@@ -9,6 +9,7 @@ from catalog.models import ColumnEdge
 from catalog.selectors import asset_by_name
 from catalog.specs import ChangeSpec
 from conductor.endings import close_unverified
+from incidents.diagnosis import attaching
 from incidents.diagnosis.suggesting import suggest_check
 from incidents.models import Incident
 from receipts import log
@@ -96,6 +97,16 @@ def test_rule_12_with_no_evidence_it_says_so_and_late_evidence_is_taken_in(world
     )
     world.work()
     assert causes() == [("shop.orders: id is now order_id.", "likely")]
+
+
+def test_only_a_change_upstream_has_an_incident_diagnosed_again(world, monkeypatch):
+    report(world, finding("revenue"))
+    asked = []
+    monkeypatch.setattr(attaching, "rank", lambda symptoms: asked.append(symptoms) or [])
+    for asset, times in (("payouts", 0), ("loader", 1)):
+        change(world, asset, "Edited.", 0.5)
+        world.work()
+        assert len(asked) == times
 
 
 def test_column_lineage_tells_two_changes_apart(world):

@@ -9,6 +9,7 @@ from approvals.holds import record_hold
 from catalog.selectors import asset_by_name
 from conductor.merging import merge
 from core.errors import Conflict, Forbidden, Invalid
+from incidents import grouping
 from incidents.merging import split
 from incidents.models import Check, CheckRun, Incident
 from receipts import log
@@ -237,3 +238,15 @@ def test_a_check_tightened_while_a_proposal_names_it_still_raises_the_alarm(worl
     )
     world.run_check("has-rows")
     assert len(open_incidents()) == 2
+
+
+def test_grouping_takes_no_more_queries_when_more_incidents_are_open(
+    world, django_assert_num_queries
+):
+    names = [f"apart{number}" for number in range(6)]
+    world.apply(assets=[{"name": name} for name in names])
+    report(world, *map(finding, names[1:]))
+    assert len(open_incidents()) == 5
+    failing = asset_by_name(names[0]).pk
+    with django_assert_num_queries(4):
+        assert [each.root for each in grouping.group({failing})] == [failing]
