@@ -308,7 +308,10 @@ class Request(models.Model):
 
     class Meta:
         ordering = ["pk"]
-        indexes = [models.Index(fields=["approver", "status"], name="request_by_approver")]
+        indexes = [
+            models.Index(fields=["approver", "status", "-ended_at"], name="request_by_approver"),
+            models.Index(fields=["approver", "-ended_at", "-id"], name="request_by_end"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 "seat", condition=Q(status__in=["approved", "denied"]), name="one_decision_per_seat"

@@ -1,23 +1,24 @@
-"""Reading proposals, and what is waiting for a person."""
+"""Reading proposals, their requests and their steps."""
 
-from datetime import timedelta
+from django.db.models import QuerySet
 
-from django.db.models import Q, QuerySet
-from django.utils import timezone
-
-from accounts.models import Person
-from approvals import eligibility, holds
-from approvals.models import Hold, Proposal, Request, Step
-from catalog.selectors import is_theirs
+from approvals.models import Proposal, Request, Step
 from core.errors import NotFound
+from core.prepared import any_of, first, prepared
 from incidents.models import Incident
 from receipts.models import Receipt
 
 
 def proposal_by_id(pk: int) -> Proposal:
-    if proposal := Proposal.objects.select_related("incident__asset").filter(pk=pk).first():
+    if proposal := first(_proposal(pk)) if pk < 2**63 else None:
         return proposal
     raise NotFound(f"There is no proposal {pk}.")
+
+
+@prepared
+def _proposal(pk: int) -> QuerySet[Proposal]:
+    about = Proposal.objects.select_related("incident__asset__domain", "incident__asset__owner")
+    return about.filter(pk=pk)
 
 
 def undos_of(incident: Incident) -> QuerySet[Proposal]:
@@ -37,71 +38,15 @@ def requests() -> QuerySet[Request]:
     )
 
 
+@prepared
+def requests_about(step_ids: list[int]) -> QuerySet[Request]:
+    return requests().filter(seat__step__in=any_of(step_ids))
+
+
 def open_requests(proposal: Proposal) -> QuerySet[Request]:
     return requests().filter(seat__step__proposal=proposal, status=Request.Status.PENDING)
-
-
-def pending_requests(person: Person) -> QuerySet[Request]:
-    """Nearest deadline first."""
-    pending = requests().filter(approver=person, status=Request.Status.PENDING)
-    return pending.order_by("expires_at", "pk")
-
-
-def recently_expired(person: Person) -> QuerySet[Request]:
-    expired = requests().filter(approver=person, status=Request.Status.EXPIRED)
-    recent = Q(ended_at__gte=timezone.now() - timedelta(days=7))
-    return expired.filter(recent | Q(seat__step__proposal__is_active=True)).order_by("-ended_at")
 
 
 def steps_under_way() -> QuerySet[Step]:
     under_way = Step.objects.filter(status__in=[Step.Status.RUNNING, Step.Status.UNKNOWN])
     return under_way.select_related("proposal__incident", "asset").order_by("pk")
-
-
-def steps_with_people() -> QuerySet[Step]:
-    """Those that a person has to carry out, or to settle."""
-    return steps_under_way().filter(Q(attempt="") | Q(status=Step.Status.UNKNOWN))
-
-
-def steps_to_do(person: Person) -> list[Step]:
-    in_a_chain = Q(seats__chain__overlap=person.parties.values("pk"))
-    mine = (
-        Q(assignee__members=person)
-        | is_theirs(person, "assets")
-        | Q(seats__requests__approver=person)
-        | in_a_chain
-    )
-    running = _among(steps_with_people(), mine)
-    related = running.select_related("proposal__incident", "asset__owner", "assignee")
-    return [step for step in related if person in eligibility.doers(step)]
-
-
-def holds_to_release(person: Person) -> list[Hold]:
-    due = Hold.objects.filter(status=Hold.Status.RELEASE_DUE)
-    related = due.select_related("incident", "asset__owner", "placed_by")
-    return [hold for hold in related if person in holds.keepers(hold)]
-
-
-def proposals_needing(person: Person) -> QuerySet[Proposal]:
-    """Proposals that went back to people: to their authors, and to the owner of the asset."""
-    stuck = [
-        Proposal.Status.RETURNED,
-        Proposal.Status.STALLED,
-        Proposal.Status.FAILED,
-        Proposal.Status.VERIFICATION_FAILED,
-    ]
-    mine = (
-        is_theirs(person, "incident__asset")
-        | Q(revisions__author__kind="person", revisions__author__id=person.pk)
-        | Q(revisions__author__acts_for__id=person.pk)
-        | Q(status__in=stuck[2:], steps__assets__owner__members=person)
-    )
-    found = _among(Proposal.objects.filter(is_active=True, status__in=stuck), mine)
-    return found.select_related("incident")
-
-
-def _among(few: QuerySet, mine: Q) -> QuerySet:
-    """Every page counts the inbox. `few` is mostly empty, and then `mine` is never planned."""
-    if not few.exists():
-        return few.none()
-    return few.filter(pk__in=list(few.filter(mine).values_list("pk", flat=True)))

@@ -6,7 +6,6 @@ from operator import add
 from django.db.models import Case, Q, QuerySet, When
 from django.db.models.functions import Abs, Length
 
-from accounts.models import Party, Person
 from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Job
 from core.errors import NotFound, unknown
 from core.prepared import any_of, first, prepared
@@ -22,13 +21,6 @@ def assets() -> QuerySet[Asset]:
 @prepared
 def assets_by_id(pks: list[int]) -> QuerySet[Asset]:
     return assets().filter(pk__in=any_of(pks))
-
-
-def is_theirs(person: Person, path: str) -> Q:
-    """Rows whose asset, at `path`, this person owns. An admin also gets what would be nobody's."""
-    owned = Q(**{f"{path}__owner__members": person})
-    manned = Party.objects.filter(members__in=Person.objects.deciders())
-    return owned | ~Q(**{f"{path}__owner__in": manned}) if person.is_admin else owned
 
 
 def in_domains(names: Collection[str], path: str) -> Q:

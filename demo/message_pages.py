@@ -6,7 +6,8 @@ from django.views.decorators.http import require_http_methods
 
 from demo.messaging import in_pagerduty, in_slack
 from receipts.proof.encoding import digest
-from spellbook.pages.handling import PageRequest, is_unchanged, nothing_new, posted
+from spellbook.pages.handling import PageRequest, posted
+from spellbook.pages.polling import is_unchanged, nothing_new
 
 
 @require_http_methods(["GET", "POST"])

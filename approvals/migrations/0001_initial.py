@@ -467,7 +467,13 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="request",
-            index=models.Index(fields=["approver", "status"], name="request_by_approver"),
+            index=models.Index(
+                fields=["approver", "status", "-ended_at"], name="request_by_approver"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="request",
+            index=models.Index(fields=["approver", "-ended_at", "-id"], name="request_by_end"),
         ),
         migrations.AddConstraint(
             model_name="request",

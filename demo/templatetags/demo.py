@@ -4,7 +4,7 @@ from typing import Any
 from django import template
 
 from accounts.models import Person
-from approvals import eligibility, selectors
+from approvals import eligibility, waiting
 from approvals.models import Proposal, Step
 from demo import outside, scenario
 from demo.slack_markup import path_only, slack_text
@@ -27,8 +27,8 @@ def latest_details(page: dict[str, Any]) -> list[tuple[str, str]]:
 
 @register.filter
 def outside_work(person: Person) -> list[tuple[str, str]]:
-    steps = [("step", step.key) for step in selectors.steps_to_do(person)]
-    return steps + [("release", hold.asset.name) for hold in selectors.holds_to_release(person)]
+    steps = [("step", step.key) for step in waiting.steps_to_do(person)]
+    return steps + [("release", hold.asset.name) for hold in waiting.holds_to_release(person)]
 
 
 @register.simple_tag

@@ -12,19 +12,11 @@ from catalog.selectors import assets, search_assets
 from catalog.specs import ChangeSpec
 from catalog.sync.states import states
 from core.schemas import parse
-from incidents.models import CheckRun
 from incidents.selectors import open_alarms
 from spellbook.pages.asset_checks import check_actions, check_context
 from spellbook.pages.drawing import draw
-from spellbook.pages.handling import (
-    Paged,
-    PageRequest,
-    act_or_show,
-    is_unchanged,
-    nothing_new,
-    posted,
-    runs_version,
-)
+from spellbook.pages.handling import Paged, PageRequest, act_or_show, posted
+from spellbook.pages.polling import asset_version, is_unchanged, nothing_new
 
 
 @require_safe
@@ -49,7 +41,7 @@ def asset_page(request: PageRequest, pk: int) -> HttpResponse:
         return "The change is recorded."
 
     def show(error: str) -> HttpResponse:
-        version = runs_version(CheckRun.objects.filter(name__in=asset.checks.values("name")))
+        version = asset_version(asset)
         if is_unchanged(request, version):
             return nothing_new()
         column = request.GET.get("column", "").lower()

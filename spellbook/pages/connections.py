@@ -17,16 +17,9 @@ from core.text import counted
 from integrations import outbox, selectors
 from integrations.alerts.senders import SENDERS
 from integrations.models import Delivery, Service
-from receipts.proof.encoding import digest
 from spellbook import probing
-from spellbook.pages.handling import (
-    PageRequest,
-    act_or_show,
-    as_id,
-    is_unchanged,
-    nothing_new,
-    posted,
-)
+from spellbook.pages.handling import PageRequest, act_or_show, as_id, posted
+from spellbook.pages.polling import is_unchanged, nothing_new, version_of
 
 MOST_LISTED = 100
 
@@ -120,7 +113,7 @@ def connections(request: PageRequest) -> HttpResponse:
         health, troubled = selectors.health(), list(selectors.troubled_deliveries()[:MOST_LISTED])
         rows = _rows(health)
         shown = [each.state() for each in health] + [row.state() for row in rows]
-        version = digest(shown + [[d.pk, d.failures] for d in troubled])
+        version = version_of(shown, [(each.pk, each.failures) for each in troubled])
         if is_unchanged(request, version):
             return nothing_new()
         kinds = {each.service.kind for each in health}

@@ -1,4 +1,4 @@
-"""What the pages share: named actions, live updates and paging."""
+"""What the pages share: named actions, reading forms, and paging."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,21 +7,15 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from django.contrib import messages
-from django.db.models import Count, Max, Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from accounts.actors import Actor
 from accounts.models import Person
 from accounts.sign_in import actor_for_request
-from approvals import stop
-from approvals.models import Step
 from core.errors import Invalid, SpellbookError
 from core.text import storable
-from incidents.models import CheckRun, Incident
-from integrations.selectors import deliveries_version
-from receipts import log
-from receipts.proof.encoding import digest
 
 Action = Callable[[Actor], str]
 """Does one thing for the actor, and returns the sentence that confirms it."""
@@ -77,32 +71,6 @@ def as_id(text: str) -> int:
     if not text.isdecimal() or len(text) > 18:
         raise Invalid("The form is incomplete. Reload the page and try again.")
     return int(text)
-
-
-def runs_version(runs: QuerySet[CheckRun]) -> str:
-    found = runs.aggregate(last=Max("finished_at"), waiting=Count("pk", filter=Q(finished_at=None)))
-    return f"{found['last'].timestamp() if found['last'] else 0}-{found['waiting']}"
-
-
-def incident_version(incident: Incident) -> str:
-    """Changes whenever a page about the incident would. Read it before what the page shows."""
-    runs = CheckRun.objects.filter(name__in=incident.proof.values("name"))
-    receipt = None if incident.is_open else log.latest_receipt(incident.log_subject)
-    steps = Step.objects.filter(proposal__incident=incident, is_current=True).order_by("pk")
-    unlogged = steps.values_list("held_up_by", "progress", "grant__error")
-    held_up = digest([incident.phase, *map(list, unlogged)])[:12]
-    measured = runs_version(runs) if incident.is_open else bool(receipt)
-    sent = deliveries_version(incident.deliveries.all())
-    return f"{log.length(incident.log_subject)}-{held_up}-{measured}-{sent}-{bool(stop.current())}"
-
-
-def is_unchanged(request: HttpRequest, version: str) -> bool:
-    """Whether this is a poll from a page that is still up to date."""
-    return bool(getattr(request, "htmx", False)) and request.GET.get("seen") == version
-
-
-def nothing_new() -> HttpResponse:
-    return HttpResponse(status=204)
 
 
 @dataclass(frozen=True)

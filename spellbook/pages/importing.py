@@ -15,7 +15,8 @@ from core.links import absolute
 from core.text import listing
 from spellbook import importing
 from spellbook.middleware import UPLOAD_LIMIT
-from spellbook.pages.handling import PageRequest, act_or_show, is_unchanged, nothing_new
+from spellbook.pages.handling import PageRequest, act_or_show
+from spellbook.pages.polling import is_unchanged, nothing_new
 
 
 @require_http_methods(["GET", "POST"])

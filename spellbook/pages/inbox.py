@@ -7,20 +7,15 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from accounts.models import Person
-from approvals import selectors, stop
+from approvals import selectors, stop, waiting
 from approvals.models import Request
 from catalog.models import Asset
-from catalog.selectors import is_theirs
 from core.text import counted, listing
-from incidents.checks.selectors import broken_checks
 from incidents.models import Incident, Phase
-from incidents.selectors import search_incidents
 from integrations.alerts.selectors import recovered_too_early, unplaced
 from integrations.models import Delivery
-from receipts.proof.encoding import digest
-from spellbook.pages.handling import Paged, PageRequest, is_unchanged, nothing_new
-
-MOST_OF_A_KIND = 100
+from spellbook.pages.handling import Paged, PageRequest
+from spellbook.pages.polling import is_unchanged, nothing_new, version_of
 
 
 @dataclass(frozen=True)
@@ -38,32 +33,28 @@ def needs(person: Person) -> list[Item]:
     if not person.can_act:
         return []
     asks: dict[int, list[Request]] = {}
-    for request in selectors.pending_requests(person):
+    for request in waiting.pending_requests(person.pk):
         asks.setdefault(request.seat.step.proposal_id, []).append(request)
     items = [_ask(requests) for requests in asks.values()]
-    for step in selectors.steps_to_do(person):
+    for step in waiting.steps_to_do(person):
         url, incident = step.proposal.get_absolute_url(), step.proposal.incident
         verb = "Settle" if step.is_automatic else "Carry out"
         items.append(Item(verb, step.status, step.title, url, incident))
-    for hold in selectors.holds_to_release(person):
+    for hold in waiting.holds_to_release(person):
         title, url = f"Release the hold on {hold.asset}", hold.incident.get_absolute_url()
         items.append(Item("Release", "release_due", title, url, hold.incident))
-    for proposal in selectors.proposals_needing(person)[:MOST_OF_A_KIND]:
+    for proposal in waiting.proposals_needing(person.pk):
         verb, incident = proposal.get_status_display(), proposal.incident
         items.append(
             Item(verb, proposal.status, incident.title, proposal.get_absolute_url(), incident)
         )
-    mine = is_theirs(person, "asset")
-    for incident in (
-        search_incidents().filter(mine, phase=Phase.NEEDS_FIX).distinct()[:MOST_OF_A_KIND]
-    ):
+    for incident in waiting.incidents_in(Phase.NEEDS_FIX, person.pk):
         url = incident.get_absolute_url()
         items.append(Item("Needs a fix", incident.phase, incident.title, url, incident))
-    for check in broken_checks().filter(mine).distinct()[:MOST_OF_A_KIND]:
+    for check in waiting.blind_checks(person.pk):
         title = f"{check.name} is not measuring {check.asset}"
         items.append(Item("Check is blind", "error", title, check.asset.get_absolute_url()))
-    verifying = search_incidents().filter(mine, phase=Phase.VERIFYING)
-    for incident in verifying.distinct()[:MOST_OF_A_KIND]:
+    for incident in waiting.incidents_in(Phase.VERIFYING, person.pk):
         if recovered_too_early(incident):
             url = incident.get_absolute_url()
             items.append(Item("Proof came early", "no_data", incident.title, url, incident))
@@ -88,17 +79,15 @@ def _ask(requests: list[Request]) -> Item:
 def inbox(request: PageRequest) -> HttpResponse:
     if request.GET.get("view") == "answered":
         past = selectors.requests().filter(approver=request.user).exclude(ended_at=None)
-        return render(
-            request, "inbox/answered.html", {"page": Paged.of(request, past.order_by("-pk"))}
-        )
-    items = needs(request.user)
-    expired = list(selectors.recently_expired(request.user)[:20])
-    version = digest([[i.verb, i.url, i.title] for i in items] + [r.pk for r in expired])[:16]
-    version += f"-{bool(stop.current())}"
+        page = Paged.of(request, past.order_by("-ended_at", "-pk"))
+        return render(request, "inbox/answered.html", {"page": page})
+    items, expired = needs(request.user), waiting.recently_expired(request.user)
+    shown = [(item.verb, item.url, item.title, item.deadline) for item in items]
+    version = version_of(shown, [each.pk for each in expired], bool(stop.current()))
     if is_unchanged(request, version):
         return nothing_new()
     context = {
-        "items": items,
+        "needs": items,
         "expired": expired,
         "version": version,
         "is_set_up": Asset.objects.exists(),

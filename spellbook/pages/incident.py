@@ -9,7 +9,6 @@ from django.views.decorators.http import require_http_methods
 from accounts.actors import Actor
 from approvals import holds
 from approvals.selectors import open_requests
-from approvals.upkeep import active_proposal
 from catalog import lineage
 from catalog.models import Level
 from catalog.selectors import asset_by_name
@@ -18,22 +17,16 @@ from conductor.playbooks.built_in import drafted_steps
 from incidents.diagnosis.suggesting import suggest_check
 from incidents.merging import split
 from incidents.models import Incident, Phase
-from incidents.selectors import incident_by_id, search_incidents
+from incidents.selectors import incident_by_id, open_alarms
 from receipts.proof import events
 from spellbook.pages.charts import charts_for
 from spellbook.pages.drawing import draw
-from spellbook.pages.handling import (
-    PageRequest,
-    act_or_show,
-    as_id,
-    incident_version,
-    is_unchanged,
-    nothing_new,
-    posted,
-)
+from spellbook.pages.handling import PageRequest, act_or_show, as_id, posted
 from spellbook.pages.incident_parts import shared_actions, shared_context
 from spellbook.pages.incidents import close_as_posted
+from spellbook.pages.polling import incident_version, is_unchanged, nothing_new
 
+MOST_MERGE_CHOICES = 100
 MOST_HOLDS_OFFERED = 500  # Those that act on a schedule come first.
 
 
@@ -79,21 +72,22 @@ def incident_page(request: PageRequest, pk: int) -> HttpResponse:
 
 def _incident_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
     context = shared_context(request, incident)
-    proposal = active_proposal(incident) or incident.proposals.last()
+    proposal = incident.proposals.last()  # Only the latest can be active.
     drawing = draw(incident.asset)
     mine = lineage.at_or_below([incident.asset_id]).filter(owner__members=request.user)
+    asked = open_requests(proposal) if proposal and proposal.is_active else []
     is_unplanned = incident.phase == Phase.NEEDS_FIX and context["domain"].level >= Level.OBSERVE
     return context | {
         "proposal": proposal,
         "steps": proposal.current_steps() if proposal else [],
-        "awaited": [each.approver_name for each in open_requests(proposal)] if proposal else [],
+        "awaited": [each.approver_name for each in asked],
         "drafted": drafted_steps(incident) if is_unplanned else [],
         "drawing": drawing,
         "charts": charts_for(
             [c.definition for c in context["checks"] if c.is_series][:4], incident.ended_at
         ),
         "suggestion": suggest_check(context["story"]) if incident.phase == Phase.VERIFIED else None,
-        "others": search_incidents(status=Incident.Status.OPEN).exclude(pk=incident.pk)[:100],
+        "others": open_alarms().exclude(pk=incident.pk).order_by("-pk")[:MOST_MERGE_CHOICES],
         "can_hold": mine.order_by("-acts_at", "name")[:MOST_HOLDS_OFFERED],
         "opening": context["story"].last(events.IncidentOpened),
     }

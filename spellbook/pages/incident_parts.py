@@ -1,5 +1,6 @@
 """What an incident's page and its review page have in common."""
 
+from functools import cache
 from typing import Any
 
 from django.shortcuts import get_object_or_404
@@ -47,8 +48,9 @@ def shared_actions(request: PageRequest, incident: Incident) -> dict[str, Action
 
 def shared_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
     story, checks = log.story(incident.log_subject), proof_states(incident)
-    receipt = log.latest_receipt(incident.log_subject)
-    standing = list(incident.holds.exclude(status=Hold.Status.RELEASED).select_related("asset"))
+    receipt = None if incident.is_open else log.latest_receipt(incident.log_subject)
+    unreleased = incident.holds.exclude(status=Hold.Status.RELEASED)
+    standing = list(unreleased.select_related("asset__owner", "placed_by"))
     return {
         "incident": incident,
         "domain": incident.asset.governing_domain,
@@ -71,7 +73,7 @@ def shared_context(request: PageRequest, incident: Incident) -> dict[str, Any]:
         "recovered_too_early": recovered_too_early(incident),
         "confirming": incident.deliveries.filter(kind=Delivery.Kind.CONFIRM, finished_at=None),
         "receipt": receipt,
-        "undoable": undoable(incident),
+        "undoable": cache(lambda: undoable(incident)),  # Read only where a button could show.
         "undos": undos_of(incident),
         "holds": [(hold, holds.keepers(hold)) for hold in standing],
         "is_live": receipt is None or bool(standing),

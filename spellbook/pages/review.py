@@ -11,17 +11,9 @@ from accounts.selectors import person_by_email
 from approvals import access, decisions, delegation, proposals, selectors
 from approvals.models import Proposal, Request
 from conductor.reports import report_step
-from spellbook.pages.handling import (
-    Action,
-    PageRequest,
-    act_or_show,
-    as_id,
-    incident_version,
-    is_unchanged,
-    nothing_new,
-    posted,
-)
+from spellbook.pages.handling import Action, PageRequest, act_or_show, as_id, posted
 from spellbook.pages.incident_parts import shared_actions, shared_context
+from spellbook.pages.polling import incident_version, is_unchanged, nothing_new
 from spellbook.pages.review_state import Review
 from spellbook.pages.stopping import cancel_as_posted
 

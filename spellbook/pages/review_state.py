@@ -55,7 +55,7 @@ class Review:
         self.is_anothers = asked is not None and asked.approver != self.person
         # Read once, so that the digests in the forms are those of the steps on the page.
         self.steps = proposal.current_steps()
-        self._requests = list(selectors.requests().filter(seat__step__in=self.steps))
+        self._requests = selectors.requests_about([step.pk for step in self.steps])
         self._own = [each for each in self._requests if each.approver == self.person]
 
     @cached_property
@@ -111,6 +111,10 @@ class Review:
     def runs(self) -> list[tuple[Step, bool]]:
         """What Spellbook has under way, and whether each can be cancelled."""
         return [(s, can_cancel(s)) for s in self.steps if s.is_automatic and s.is_under_way]
+
+    @property
+    def has_done_steps(self) -> bool:
+        return any(step.status == Step.Status.DONE for step in self.steps)
 
     @property
     def has_unasked(self) -> bool:

@@ -9,15 +9,8 @@ from approvals import stop
 from approvals.models import Step
 from approvals.selectors import steps_under_way
 from conductor.execution import can_cancel, cancel_run
-from receipts.proof.encoding import digest
-from spellbook.pages.handling import (
-    PageRequest,
-    act_or_show,
-    as_id,
-    is_unchanged,
-    nothing_new,
-    posted,
-)
+from spellbook.pages.handling import PageRequest, act_or_show, as_id, posted
+from spellbook.pages.polling import is_unchanged, nothing_new, version_of
 
 MOST_LISTED = 200
 
@@ -47,7 +40,7 @@ def stop_page(request: PageRequest) -> HttpResponse:
             held.exclude(held_up_by="").select_related("proposal__incident")[:MOST_LISTED]
         )
         states = [[step.pk, step.status, step.progress, may] for step, may in under_way]
-        version = digest([on and on.pk, states, [step.pk for step in waiting]])[:16]
+        version = version_of(on and on.pk, states, [step.pk for step in waiting])
         if is_unchanged(request, version):
             return nothing_new()
         context = {"on": on, "under_way": under_way, "waiting": waiting, "version": version}

@@ -9,7 +9,6 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from accounts import sign_in, sso
-from accounts.models import Person
 from accounts.specs import SingleSignOnSpec
 from approvals import stop
 from core import text
@@ -125,6 +124,7 @@ def sso_needed(context: template.RequestContext) -> SingleSignOnSpec | None:
     return sso.provider() if is_needed else None
 
 
-@register.simple_tag
-def needs_you_count(person: Person) -> int:
-    return len(inbox.needs(person))
+@register.simple_tag(takes_context=True)
+def needs_you_count(context: template.RequestContext) -> int:
+    """The inbox itself has read them already."""
+    return len(context["needs"] if "needs" in context else inbox.needs(context["user"]))

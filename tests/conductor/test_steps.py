@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from approvals import holds, proposals, selectors
+from approvals import holds, proposals, waiting
 from catalog.selectors import asset_by_name
 from conductor.endings import close_unverified
 from conductor.sweep import advance
@@ -41,7 +41,7 @@ def test_simultaneous_workers_and_repeated_reports_record_each_once(world):
 
 def test_a_step_is_reported_by_its_assignee_or_owner_and_nobody_else(world):
     proposal = world.started(manual(assignee=email("oncall")))
-    assert [len(selectors.steps_to_do(world.person(r))) for r in ("oncall", "owner")] == [1, 0]
+    assert [len(waiting.steps_to_do(world.person(r))) for r in ("oncall", "owner")] == [1, 0]
     for outsider in ("admin", "finance", "auditor"):
         with pytest.raises(Forbidden):
             world.report(proposal, outsider)
@@ -98,18 +98,18 @@ def test_a_running_step_keeps_other_proposals_off_its_asset_but_a_hold_does_not(
 def test_every_ending_gives_the_holder_a_task_to_release(world, ending):
     proposal = world.started(hold(), manual(), approvers=["owner", "finance"])
     world.report(proposal, "finance", "pause")
-    assert not selectors.holds_to_release(world.person("finance"))
+    assert not waiting.holds_to_release(world.person("finance"))
     if ending == "verified":
         world.warehouse.remove_duplicate()
         world.report(proposal)
     else:
         close_unverified(world.actor("oncall"), proposal.incident, "A duplicate.")
     world.work()
-    (due,) = selectors.holds_to_release(world.person("finance"))
+    (due,) = waiting.holds_to_release(world.person("finance"))
     with pytest.raises(Forbidden, match="Only Finance"):
         holds.release_hold(world.actor("admin"), due)
     holds.release_hold(world.actor("finance"), due)
-    assert not selectors.holds_to_release(world.person("finance"))
+    assert not waiting.holds_to_release(world.person("finance"))
     assert world.receipt(proposal.incident).payload.outcome == ending
 
 
@@ -118,7 +118,7 @@ def test_a_hold_that_was_handed_over_but_never_reported_is_not_forgotten(world):
     proposals.withdraw(world.actor("bot"), proposal)
     close_unverified(world.actor("oncall"), proposal.incident, "Not needed.")
     world.work()
-    assert len(selectors.holds_to_release(world.person("finance"))) == 1
+    assert len(waiting.holds_to_release(world.person("finance"))) == 1
 
 
 def test_an_owner_may_record_a_hold_on_their_own_asset_only(world):

@@ -41,7 +41,8 @@ def of(section: Section, name: str, own_subject: str = "") -> QuerySet[Entry]:
     found = Q(about, subject=settings_log.SUBJECT)
     if own_subject:
         found |= Q(subject=own_subject) & ~Q(event=events.SignedIn.event_name)
-    return Entry.objects.filter(found).order_by("-pk")
+    # Ordered by id alone, PostgreSQL would walk the whole log backwards in search of these.
+    return Entry.objects.filter(found).order_by("-at", "-pk")
 
 
 def _holds(text: bytes) -> Q:

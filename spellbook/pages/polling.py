@@ -1,0 +1,61 @@
+"""Live pages. A poll names the version that its page shows, and gets no page until that changes."""
+
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse
+
+from approvals import stop
+from approvals.models import Step
+from catalog.models import Asset
+from core.prepared import prepared
+from incidents.models import Check, CheckRun, Incident, ProofCheck
+from integrations.selectors import deliveries_version
+from receipts import log
+from receipts.proof.encoding import digest
+
+
+def is_unchanged(request: HttpRequest, version: str) -> bool:
+    """Whether this is a poll from a page that is still up to date."""
+    return bool(getattr(request, "htmx", False)) and request.GET.get("seen") == version
+
+
+def nothing_new() -> HttpResponse:
+    return HttpResponse(status=204)
+
+
+def version_of(*shown: object) -> str:
+    return digest(repr(shown))[:16]
+
+
+def asset_version(asset: Asset) -> str:
+    return version_of(list(_latest_runs(Check.objects.filter(asset=asset))))
+
+
+def incident_version(incident: Incident) -> str:
+    """Changes whenever a page about the incident would. Read it before what the page shows."""
+    subject = incident.log_subject
+    return version_of(
+        log.length(subject),
+        str(incident.phase),
+        _unlogged_states(incident.pk),
+        _proof_runs(incident.pk) if incident.is_open else bool(log.latest_receipt(subject)),
+        deliveries_version(incident.deliveries.all()),
+        bool(stop.current()),
+    )
+
+
+@prepared
+def _unlogged_states(incident_id: int) -> QuerySet:
+    steps = Step.objects.filter(proposal__incident=incident_id, is_current=True).order_by("pk")
+    return steps.values_list("held_up_by", "progress", "grant__error")
+
+
+@prepared
+def _proof_runs(incident_id: int) -> QuerySet:
+    return _latest_runs(ProofCheck.objects.filter(incident=incident_id), digest=OuterRef("digest"))
+
+
+def _latest_runs(checks: QuerySet, **alike: OuterRef) -> QuerySet:
+    """Each one's last result and whether it is running, however long its history."""
+    runs = CheckRun.objects.filter(name=OuterRef("name"), **alike)
+    last = runs.exclude(finished_at=None).order_by("-started_at", "-pk").values("pk")[:1]
+    return checks.order_by("pk").values_list(Subquery(last), Exists(runs.filter(finished_at=None)))
