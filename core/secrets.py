@@ -22,6 +22,21 @@ def resolve(template: str, escape: Callable[[str], str] = str) -> str:
     return REFERENCE.sub(lambda reference: escape(_read(reference)), template)
 
 
+def unreadable(settings: object) -> list[str]:
+    """Why each reference in some settings, however nested, cannot be read by this process."""
+    if isinstance(settings, dict | list):
+        values = settings.values() if isinstance(settings, dict) else settings
+        return list(dict.fromkeys(cause for value in values for cause in unreadable(value)))
+    causes = []
+    for reference in REFERENCE.finditer(str(settings)):
+        try:
+            _read(reference)
+        except MissingSecret as error:
+            variable = reference[1]
+            causes.append(f"{variable} is not set in this environment." if variable else str(error))
+    return causes
+
+
 def _read(reference: re.Match[str]) -> str:
     variable, path = reference.groups()
     if variable:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from accounts import settings_log
 from accounts.models import Person
@@ -11,9 +12,10 @@ from approvals import eligibility, holds, selectors
 from approvals.models import Hold, Proposal, Step
 from catalog.models import Domain
 from core.locks import try_lock
+from core.prepared import first, prepared
 from core.sweeps import for_each
 from incidents.models import Incident
-from incidents.selectors import incidents
+from incidents.selectors import incident_by_id
 from integrations.alerts import kibana_calls
 from integrations.github import planning as github
 from integrations.models import Cursor, Delivery, Service
@@ -30,17 +32,26 @@ BATCH = 200
 
 
 def follow_log() -> None:
-    while Leaf.objects.filter(index__gte=_position()).exists() and _follow_batch():
+    while unfollowed_since() and _follow_batch():
         pass
 
 
 def unfollowed_since() -> datetime | None:
-    waiting = Leaf.objects.filter(index__gte=_position()).order_by("index")
-    return waiting.values_list("entry__at", flat=True).first()
+    return first(_time_of_leaf(_position()))
 
 
 def _position() -> int:
-    return Cursor.objects.values_list("position", flat=True).first() or 0
+    return first(_positions()) or 0
+
+
+@prepared
+def _positions() -> QuerySet[Cursor, int]:
+    return Cursor.objects.values_list("position", flat=True)
+
+
+@prepared
+def _time_of_leaf(index: int) -> QuerySet[Leaf, datetime]:
+    return Leaf.objects.filter(index=index).values_list("entry__at", flat=True)
 
 
 @transaction.atomic
@@ -55,7 +66,8 @@ def _follow_batch() -> bool:
         for_each([leaf.entry for leaf in leaves], _plan)
         if any(leaf.entry.subject == settings_log.SUBJECT for leaf in leaves):
             _follow_new_owners()
-    Cursor.objects.update_or_create(pk=1, defaults={"position": start + len(leaves)})
+    if not Cursor.objects.update(position=start + len(leaves)):
+        Cursor.objects.create(position=len(leaves))
     return bool(leaves)
 
 
@@ -65,7 +77,7 @@ def _plan(stored: Entry) -> None:
         _tell_of_stop(stored)
     if kind != "incident":
         return
-    incident, entry = incidents().get(pk=pk), stored.read()
+    incident, entry = incident_by_id(int(pk)), stored.read()
 
     @transaction.atomic
     def plan_with(planner: Callable[[Incident, Told[events.Event]], None]) -> None:

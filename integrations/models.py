@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from accounts.models import Party, Person
 from catalog.models import Asset, Connection
+from core.prepared import first, prepared
 from incidents.models import Check, Incident
 
 SERVICE_NAMES = {
@@ -41,7 +42,12 @@ class Service(models.Model):
 
     @classmethod
     def of_kind(cls, kind: str) -> "Service | None":
-        return Service.objects.select_related("connection").filter(connection__kind=kind).first()
+        return first(_services_of(kind))
+
+
+@prepared
+def _services_of(kind: str) -> models.QuerySet[Service]:
+    return Service.objects.select_related("connection").filter(connection__kind=kind).order_by("pk")
 
 
 class Delivery(models.Model):

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from accounts.actors import Actor
 from accounts.models import Person
+from core.prepared import first, prepared
 from core.wake import wake
 from incidents.models import Incident
 from integrations.models import Delivery, Service
@@ -18,6 +19,11 @@ from receipts.proof.story import Told
 
 Kind = Delivery.Kind
 KEPT_FOR = timedelta(days=90)
+
+
+@prepared
+def _last_waiting(service: int, lane: str) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(service=service, lane=lane, finished_at=None).order_by("-pk")[:1]
 
 
 def enqueue(
@@ -32,8 +38,7 @@ def enqueue(
 ) -> None:
     """Queue a message, unless its twin is still waiting or `once` has been used before."""
     lane = lane or f"{incident.pk if incident else kind}/{person.pk if person else 'all'}"
-    in_lane = service.deliveries.filter(lane=lane, finished_at=None).order_by("pk")
-    last = in_lane.last()
+    last = first(_last_waiting(service.pk, lane))
     # One that is not being sent yet will read the state later than this, so it says it all.
     if last and (last.status, last.kind, last.about) == (Delivery.Status.QUEUED, kind, about):
         return

@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from connectors.errors import ConnectorError, RateLimited, Unreachable
 from core.leases import LEASE, renewing
+from core.prepared import first, prepared, update
 from core.secrets import MissingSecret
 from integrations import outbox
 from integrations.alerts import kibana_calls
@@ -42,27 +43,45 @@ EMAIL_TOO_AFTER = timedelta(seconds=60)
 GIVE_UP_AFTER = timedelta(hours=24)
 
 
-def _due() -> QuerySet[Delivery]:
+def _due(now: datetime) -> QuerySet[Delivery]:
     waiting = Delivery.objects.filter(finished_at=None)
     ahead = waiting.filter(
         service=OuterRef("service"), lane=OuterRef("lane"), pk__lt=OuterRef("pk")
     )
-    return waiting.filter(~Exists(ahead), due_at__lte=timezone.now()).order_by("due_at", "pk")
+    return waiting.filter(~Exists(ahead), due_at__lte=now).order_by("due_at", "pk")
 
 
-def services_with_work() -> QuerySet[Service]:
-    now = timezone.now()
+@prepared
+def _next_for(service: int, now: datetime) -> QuerySet[Delivery]:
+    return _due(now).filter(service=service).select_related("service__connection", "person")[:1]
+
+
+def _with_work(now: datetime) -> QuerySet[Service]:
     rotas = Rota.objects.filter(service=OuterRef("pk"), due_at__lte=now)
     return Service.objects.filter(
         Q(lease_until=None) | Q(lease_until__lt=now),
         Q(paused_until=None) | Q(paused_until__lte=now),
-        Exists(_due().filter(service=OuterRef("pk"))) | Exists(rotas),
+        Exists(_due(now).filter(service=OuterRef("pk"))) | Exists(rotas),
     )
+
+
+@prepared
+def _ids_with_work(now: datetime) -> QuerySet[Service, int]:
+    return _with_work(now).values_list("pk", flat=True)
+
+
+@prepared
+def _free_with_work(now: datetime) -> QuerySet[Service]:
+    return _with_work(now).select_for_update(skip_locked=True, no_key=True).order_by("pk")[:1]
+
+
+def services_with_work() -> list[int]:
+    return _ids_with_work(timezone.now())
 
 
 def unserved_since() -> datetime | None:
     """When the oldest message fell due that a free worker would be sending now."""
-    unserved = _due().filter(service__in=services_with_work())
+    unserved = _due(timezone.now()).filter(service__in=services_with_work())
     due_at = unserved.annotate(since=Greatest("due_at", "service__paused_until")).order_by("since")
     return due_at.values_list("since", flat=True).first()
 
@@ -76,7 +95,7 @@ def serve_one() -> None:
         with renewing(leased):
             while True:
                 on_call.refresh_due_rotas(service)
-                delivery = _due().filter(service=service).first()
+                delivery = first(_next_for(service.pk, timezone.now()))
                 if delivery is None or not _attempt(delivery):
                     break
     finally:
@@ -85,17 +104,17 @@ def serve_one() -> None:
 
 @transaction.atomic
 def _claim() -> Service | None:
-    service = services_with_work().select_for_update(skip_locked=True, no_key=True).first()
+    service = first(_free_with_work(timezone.now()))
     if service:
         service.lease_until = timezone.now() + LEASE
-        service.save(update_fields=["lease_until"])
+        update(service, "lease_until")
     return service
 
 
 def _attempt(delivery: Delivery) -> bool:
     """Return whether the service will take more now."""
     delivery.status = Status.SENDING
-    delivery.save(update_fields=["status"])
+    update(delivery, "status")
     try:
         was_sent = _SENDERS[delivery.service.kind](delivery)
     except NotYet:
@@ -141,17 +160,21 @@ def _postpone(delivery: Delivery, error: TryLater) -> None:
 @transaction.atomic
 def _finish(delivery: Delivery, status: str, error: str = "") -> None:
     delivery.status, delivery.error, delivery.finished_at = status, error, timezone.now()
-    delivery.save(update_fields=["status", "error", "finished_at", "about"])
+    update(delivery, "status", "error", "finished_at", "about")
     if status == Status.FAILED:
         outbox.fall_back_to_email(delivery)
+
+
+@prepared
+def _waiting_since(moment: datetime) -> QuerySet[Delivery]:
+    waiting = Delivery.objects.filter(finished_at=None, is_overdue=False, created_at__lte=moment)
+    return waiting.select_for_update(skip_locked=True, no_key=True).order_by("pk")
 
 
 @transaction.atomic
 def email_what_is_overdue() -> None:
     """Covers every message stuck behind an outage, and not only the one being retried."""
-    waiting = Delivery.objects.filter(finished_at=None, is_overdue=False)
-    overdue = waiting.filter(created_at__lte=timezone.now() - EMAIL_TOO_AFTER)
-    for delivery in overdue.select_for_update(skip_locked=True, no_key=True).order_by("pk"):
+    for delivery in _waiting_since(timezone.now() - EMAIL_TOO_AFTER):
         outbox.fall_back_to_email(delivery)
         delivery.is_overdue = True
         delivery.save(update_fields=["is_overdue"])

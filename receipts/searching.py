@@ -44,8 +44,8 @@ def within_patience() -> Iterator[None]:
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SELECT set_config('statement_timeout', %s, true)", [PATIENCE])
             # The planner takes every word for rare. It would read the whole log to find a common
-            # one, and spend a second compiling the query first.
-            cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
+            # one.
+            cursor.execute("SET LOCAL enable_seqscan = off")
             yield
     except OperationalError as error:
         if not isinstance(error.__cause__, QueryCanceled):

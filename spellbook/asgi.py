@@ -1,12 +1,14 @@
 import os
 
-from a2wsgi import WSGIMiddleware
 from django.core.wsgi import get_wsgi_application
+
+from spellbook.lanes import Lanes
+from spellbook.loading import warm_up
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "spellbook.settings")
 
-# Django's views are synchronous, and run about twice as fast this way as through its own ASGI.
-application = WSGIMiddleware(get_wsgi_application(), workers=12)  # type: ignore[arg-type]
+application = Lanes(get_wsgi_application())
+warm_up()
 
 # Imported late, because it needs Django to be ready.
 from integrations.slack import socket_mode  # noqa: E402

@@ -13,7 +13,7 @@ from catalog.sync.leasing import Busy
 from core.text import counted, listing
 from incidents.checks.queue import claimable_runs
 from integrations import selectors
-from spellbook import probing
+from spellbook import missing_secrets, probing
 from spellbook.health import PARTS
 from spellbook.models import Heartbeat
 
@@ -39,6 +39,11 @@ def _connections() -> Iterator[Verdict]:
     failing = {each.service.connection_id for each in selectors.health() if each.is_in_trouble}
     for connection in Connection.objects.order_by("name"):
         label = f"The {connection.kind} connection “{connection.name}”"
+        # Not tried, because the failure would be kept, and the workers may well have the secret.
+        if missing := missing_secrets.of_connection(connection):
+            remedy = "Set it in this shell, as well as for `up` or the workers."
+            yield Verdict(f"{label} was not tried. {' '.join(missing)}", remedy)
+            continue
         try:
             health = probing.test(connection)
         except Busy:
@@ -100,10 +105,4 @@ def _workers() -> Verdict:
     if stalled := next((part for part in PARTS.values() if not part.is_well()), None):
         remedy = "Run `spellbook up`. If it is running, read the logs in SPELLBOOK_HOME."
         return Verdict(stalled.otherwise, remedy)
-    has_work = claimable_runs().exists() or tracing.waiting().exists()
-    if has_work and not Heartbeat.is_beating("slow"):
-        return Verdict(
-            "The slow queue is stalled or behind, so checks and column lineage are waiting.",
-            "Read the logs in SPELLBOOK_HOME. If its worker is only busy, start another.",
-        )
     return Verdict("The workers are running.")

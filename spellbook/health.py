@@ -51,6 +51,10 @@ PARTS = {
         lambda: Heartbeat.is_beating("scheduler"),
         "The scheduler is stalled or not running, so deadlines and due checks go unnoticed.",
     ),
+    "slow_worker": Part(
+        lambda: Heartbeat.is_beating("slow"),
+        "The slow queue's worker is stalled, full or not running, so checks and steps are waiting.",
+    ),
     "sequencer": Part(
         lambda: sequencer_lag() <= BEHIND_AT_MOST,
         "The sequencer is stalled, so receipts and messages are waiting.",

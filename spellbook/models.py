@@ -4,6 +4,7 @@ from django.db import models
 from django.utils import timezone
 
 from accounts.models import Agent
+from core.prepared import execute
 
 
 class Heartbeat(models.Model):
@@ -14,11 +15,11 @@ class Heartbeat(models.Model):
 
     @classmethod
     def beat(cls, name: str) -> None:
-        Heartbeat.objects.bulk_create(
-            [Heartbeat(name=name, at=timezone.now())],
-            update_conflicts=True,
-            unique_fields=["name"],
-            update_fields=["at"],
+        execute(
+            "INSERT INTO spellbook_heartbeat (name, at) VALUES ($1, $2) "
+            "ON CONFLICT (name) DO UPDATE SET at = $2",
+            name,
+            timezone.now(),
         )
 
     @classmethod

@@ -1,6 +1,5 @@
 """Django's settings. Importing this starts and creates nothing: the command line does that."""
 
-import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import dj_database_url
 
 from core.durations import parse_duration
 from core.errors import SpellbookError
+from spellbook import logs
 from spellbook.runtime.home import Home
 
 _home = Home.from_environment()
@@ -163,7 +163,6 @@ except ValueError as error:
     raise SpellbookError(f"SPELLBOOK_KEEP_RESULTS: {error}") from None
 
 WAKE_WORKERS = bool(os.environ.get("REDIS_URL"))
-SWEEP_SECONDS = 2
 CELERY_BROKER_URL = os.environ.get("REDIS_URL") or "memory://"
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 5}
@@ -175,34 +174,5 @@ CELERY_WORKER_CONCURRENCY = 12
 CELERY_WORKER_PREFETCH_MULTIPLIER = 32
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
-CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
-CELERY_BEAT_SCHEDULE = {
-    "sweep": {
-        "task": "spellbook.sweep",
-        "kwargs": {"is_scheduled": True},
-        "schedule": SWEEP_SECONDS,
-        "options": {"expires": 10},
-    },
-    "tidy": {"task": "spellbook.tidy", "schedule": 3600},
-}
 
-_log_format = os.environ.get("SPELLBOOK_LOG_FORMAT") or "plain"
-if _log_format not in ("plain", "json"):
-    raise SpellbookError("SPELLBOOK_LOG_FORMAT is either plain or json.")
-logging.captureWarnings(_log_format == "json")
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {
-        "plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"},
-        "json": {"()": "spellbook.logs.JsonFormatter"},
-    },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {
-        "django": {"level": "ERROR"},
-        "psycopg.pool": {"level": "ERROR"},
-        "uvicorn": {"propagate": True},  # In place of its own handler and format.
-        "uvicorn.access": {"propagate": False},  # It would hold sign-in links.
-    },
-}
+LOGGING = logs.configuration()

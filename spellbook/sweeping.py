@@ -27,13 +27,15 @@ from receipts.sequencer import place_entries
 from spellbook.models import Allowance, Heartbeat, IdempotentReply
 
 IDEMPOTENCY_KEYS_LAST = timedelta(hours=24)
-_PARTS: list[Callable[[], object]] = [
+_MOVING: list[Callable[[], object]] = [
     queue_due_checks,
     place_waiting_alerts,
     raise_signals,
     diagnose_incidents,
     check_below_changes,
     advance_incidents,
+]
+_TELLING: list[Callable[[], object]] = [
     place_entries,
     seal_receipts,
     follow_log,
@@ -42,8 +44,19 @@ _PARTS: list[Callable[[], object]] = [
 
 
 def sweep() -> None:
-    for_each(_PARTS, _run)
+    move()
+    tell()
+
+
+def move() -> None:
+    """Take checks, incidents and steps as far as they can go."""
+    for_each(_MOVING, _run)
     Heartbeat.beat("sweep")
+
+
+def tell() -> None:
+    """Place what has happened in the log's tree, and queue its messages."""
+    for_each(_TELLING, _run)
 
 
 def _run(part: Callable[[], object]) -> None:

@@ -1,15 +1,16 @@
 """Celery's tasks. They carry no payload: the work is found in the database."""
 
 import os
+from typing import Literal
 
-from celery import Celery
+from celery import Celery, Task, signals
 from django.conf import settings
 
 from core.sweeps import OneAtATime
 from core.wake import SWEEP_TASK
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "spellbook.settings")
-# Django's checks import every page and the API, which a worker never uses.
+# Django's checks are for whoever changes the code, and would slow every start.
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 app = Celery("spellbook")
@@ -18,46 +19,72 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 # Celery imports this module before Django is ready, so each task imports what it needs.
 
 
-@app.task(name=SWEEP_TASK)
-def sweep(is_scheduled: bool = False) -> None:
+@signals.worker_init.connect
+def _get_ready(**_: object) -> None:
+    from spellbook.loading import warm_up
+
+    warm_up()
+
+
+@app.task(name="spellbook.scheduled_sweep")
+def scheduled_sweep() -> None:
     from spellbook.models import Heartbeat
 
-    if is_scheduled:  # Sweeps that a commit asked for would hide a dead scheduler.
-        Heartbeat.beat("scheduler")
-    _sweep_and_hand_out()
+    Heartbeat.beat("scheduler")  # Sweeps that a commit asked for would hide a dead scheduler.
+    sweep()
+
+
+@app.task(name="spellbook.pulse")
+def pulse() -> None:
+    """The scheduler sends it to the slow queue, to show that the queue is being served."""
+    from spellbook.models import Heartbeat
+
+    Heartbeat.beat("slow")
+
+
+@app.task(name=SWEEP_TASK)
+def sweep() -> None:
+    """In two halves, so that the next approved step does not wait for the last one's messages."""
+    _move()
+    _tell()
 
 
 # Every commit asks for a sweep. Side by side they would fill a busy worker's threads, and the
 # messages queued behind them would expire unsent.
 @OneAtATime
-def _sweep_and_hand_out() -> None:
+def _move() -> None:
+    from catalog.imports import tracing
     from conductor import execution, retests, revoking
     from conductor.playbooks import running as playbooks
-    from incidents.checks.queue import claimable_runs
-    from integrations.sending import services_with_work
+    from incidents.checks.queue import waiting_scans
     from spellbook import probing, sweeping
 
-    sweeping.sweep()
-    for _ in probing.due():
-        visit_connection.apply_async(expires=10)
-    for _ in services_with_work():
-        deliver.apply_async(expires=10)
-    for _ in claimable_runs().values("scan").distinct()[: app.conf.worker_concurrency]:
-        run_checks.apply_async(expires=10)
-    trace_columns.apply_async(expires=10)
-    if settings.EXPORT_SPANS:
-        export_spans.apply_async(expires=10)
-    for _ in range(min(execution.waiting_count(), app.conf.worker_concurrency)):
-        run_steps.apply_async(expires=10)
-    if retests.due().exists():
-        run_retests.apply_async(expires=10)
-    for _ in revoking.due_grants()[: app.conf.worker_concurrency // 2]:
-        revoke.apply_async(expires=10)
-    if playbooks.waiting().exists():
-        run_playbooks.apply_async(expires=10)
+    sweeping.move()
+    _hand_out(run_steps, "slow", execution.waiting_count())
+    _hand_out(revoke, "quick", len(revoking.due_grants()[: app.conf.worker_concurrency // 2]))
+    _hand_out(run_checks, "slow", len(waiting_scans()))
+    _hand_out(run_retests, "slow", retests.due().exists())
+    _hand_out(run_playbooks, "slow", playbooks.waiting().exists())
+    _hand_out(visit_connection, "slow", len(probing.due()))
+    _hand_out(trace_columns, "slow", tracing.waiting().exists())
 
 
-@app.task(name="spellbook.run_steps", queue="slow")
+@OneAtATime
+def _tell() -> None:
+    from integrations.sending import services_with_work
+    from spellbook import sweeping
+
+    sweeping.tell()
+    _hand_out(deliver, "quick", len(services_with_work()))
+    _hand_out(export_spans, "slow", settings.EXPORT_SPANS)
+
+
+def _hand_out(task: Task, queue: Literal["quick", "slow"], count: int) -> None:
+    for _ in range(min(count, app.conf.worker_concurrency)):
+        task.apply_async(queue=queue, expires=10)
+
+
+@app.task(name="spellbook.run_steps")
 def run_steps() -> None:
     from conductor.execution import work_on_one
 
@@ -65,7 +92,7 @@ def run_steps() -> None:
         pass
 
 
-@app.task(name="spellbook.run_retests", queue="slow")
+@app.task(name="spellbook.run_retests")
 def run_retests() -> None:
     from conductor.retests import work_on_one
 
@@ -81,38 +108,35 @@ def revoke() -> None:
     revoke_one()
 
 
-@app.task(name="spellbook.run_playbooks", queue="slow")
+@app.task(name="spellbook.run_playbooks")
 def run_playbooks() -> None:
     from conductor.playbooks import running
 
     running.run_playbooks()
 
 
-@app.task(name="spellbook.export_spans", queue="slow")
+@app.task(name="spellbook.export_spans")
 def export_spans() -> None:
     from spellbook.telemetry import exporting
 
     exporting.export_spans()
 
 
-@app.task(name="spellbook.trace_columns", queue="slow")
+@app.task(name="spellbook.trace_columns")
 def trace_columns() -> None:
-    """Sent with every sweep, so it also shows that the slow queue is being served."""
     from catalog.imports.tracing import trace_waiting
-    from spellbook.models import Heartbeat
 
-    Heartbeat.beat("slow")
     trace_waiting()
 
 
-@app.task(name="spellbook.run_checks", queue="slow")
+@app.task(name="spellbook.run_checks")
 def run_checks() -> None:
     from incidents.checks.runner import run_waiting_checks
 
     run_waiting_checks()
 
 
-@app.task(name="spellbook.visit_connection", queue="slow")
+@app.task(name="spellbook.visit_connection")
 def visit_connection() -> None:
     from spellbook.probing import visit_one
 

@@ -154,6 +154,7 @@ class World:
     def work(self):
         """Do what the workers would, until nothing is left."""
         Heartbeat.beat("scheduler")
+        Heartbeat.beat("slow")
         for _ in range(40):
             sweeping.sweep()
             due = [work for is_due, work in WORKERS if is_due()]

@@ -3,6 +3,7 @@
 import html
 import logging
 import re
+from functools import lru_cache
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import close_old_connections
@@ -24,6 +25,8 @@ from integrations.slack.client import Slack
 # Slack shows an error if it has no answer in three seconds.
 CLICK_TIMEOUT_SECONDS = 2
 logger = logging.getLogger(__name__)
+_bolt_logger = logger.getChild("bolt")
+_bolt_logger.setLevel(logging.ERROR)  # It warns that it ignores SLACK_BOT_TOKEN, as it should.
 
 
 def current_slack() -> Slack | None:
@@ -31,16 +34,22 @@ def current_slack() -> Slack | None:
     return Slack(service, CLICK_TIMEOUT_SECONDS) if service else None
 
 
-def build_app(slack: Slack) -> App:
+def _click(payload: Payload) -> Click:
+    slack = current_slack()
+    if slack is None:
+        raise Undeliverable("There is no Slack connection.")
+    return Click(slack, payload)
+
+
+@lru_cache(maxsize=1)
+def bolt_app(signing_secret: str) -> App:
+    """It holds no token. Each click reads the connection as it is then."""
     app = App(
         name="spellbook",
-        logger=logger,
-        signing_secret=secrets.resolve(slack.config.signing_secret or ""),
-        client=slack.web,
+        logger=_bolt_logger,
+        signing_secret=signing_secret,
         # Spares Bolt a call to Slack on each request. `Click` judges the workspace itself.
-        authorize=lambda: AuthorizeResult(
-            enterprise_id=None, team_id=None, bot_token=slack.web.token
-        ),
+        authorize=lambda: AuthorizeResult(enterprise_id=None, team_id=None),
         # The listener runs before the answer, so that an acknowledged decision has committed.
         process_before_response=True,
         ignoring_self_events_enabled=False,
@@ -50,14 +59,14 @@ def build_app(slack: Slack) -> App:
     def on_button(ack: Ack, body: Payload, action: Payload) -> None:
         # Slack reports link buttons too. They need only the answer.
         if button := BUTTONS.get(action["action_id"]):
-            click = Click(slack, body)
+            click = _click(body)
             if said := click.run(button, str(action.get("value", ""))):
                 click.tell(said)
         ack()
 
     @app.view("deny")
     def on_denial(ack: Ack, body: Payload, view: Payload) -> None:
-        if refusal := Click(slack, body).run(Click.submit_denial, view.get("private_metadata", "")):
+        if refusal := _click(body).run(Click.submit_denial, view.get("private_metadata", "")):
             ack(response_action="errors", errors={"reason": refusal})
         else:
             ack()
@@ -65,7 +74,7 @@ def build_app(slack: Slack) -> App:
     @app.command(re.compile(".*"))
     def on_command(ack: Ack, body: Payload) -> None:
         who = {"user": {"id": body.get("user_id")}, "team": {"id": body.get("team_id")}}
-        said = Click(slack, who).run(Click.command, html.unescape(body.get("text", "")))
+        said = _click(who).run(Click.command, html.unescape(body.get("text", "")))
         ack(text=blocks.escape(said), blocks=[blocks.section(said)])
 
     return app
@@ -84,7 +93,7 @@ def slack_endpoint(request: HttpRequest) -> HttpResponse:
     if slack is None or not secret or not _is_signed(request, secret):
         return HttpResponse("The signature does not match.", "text/plain", status=401)
     try:
-        return SlackRequestHandler(build_app(slack)).handle(request)
+        return SlackRequestHandler(bolt_app(secret)).handle(request)
     except ValueError:
         return HttpResponse("The payload is not Slack's.", "text/plain", status=400)
     finally:

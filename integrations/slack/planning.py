@@ -1,5 +1,8 @@
 """Which log entries go to the channel's thread, and which messages they may have outdated."""
 
+from django.db.models import QuerySet
+
+from core.prepared import prepared
 from incidents.models import Incident
 from integrations.models import Delivery, Service
 from integrations.outbox import enqueue
@@ -32,11 +35,12 @@ def plan(incident: Incident, told: Told[events.Event]) -> None:
 
 
 def refresh(incident: Incident) -> None:
-    # By lane and not by message, so that one still on its way is brought up to date after it lands.
-    written_to = (
-        Delivery.objects.filter(incident=incident, service__connection__kind="slack")
-        .select_related("person")
-        .distinct("lane")
-    )
-    for earlier in written_to.order_by("lane"):
+    for earlier in _one_in_each_lane(incident.pk):
         enqueue(earlier.service, Kind.REFRESH, incident, earlier.person)
+
+
+@prepared
+def _one_in_each_lane(incident: int) -> QuerySet[Delivery]:
+    """By lane and not by message, so that one still on its way is updated after it lands."""
+    written = Delivery.objects.filter(incident=incident, service__connection__kind="slack")
+    return written.select_related("service", "person").distinct("lane").order_by("lane")

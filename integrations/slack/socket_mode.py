@@ -14,7 +14,7 @@ from slack_bolt.adapter.socket_mode import SocketModeHandler
 from core import secrets
 from integrations.errors import TryLater, Undeliverable
 from integrations.models import Service
-from integrations.slack.app import build_app, current_slack
+from integrations.slack.app import bolt_app, current_slack
 from integrations.slack.client import Slack, slack_errors
 
 logger = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Listener:
         token = secrets.resolve(slack.config.app_token or "")
         # Reconnecting is done above, so that there is one place that does it and reports on it.
         self._handler = _Handler(
-            build_app(slack), token, logger=logger, auto_reconnect_enabled=False, concurrency=4
+            bolt_app(secrets.resolve(slack.config.signing_secret or "")), token, web_client=slack.web, logger=logger, auto_reconnect_enabled=False, concurrency=4
         )
         with slack_errors():
             self._handler.connect()

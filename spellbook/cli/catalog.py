@@ -44,7 +44,8 @@ def blast_radius(arguments: Namespace) -> None:
         return
     for each in radius.downstream:
         reach = f": {_reach(each)}" if radius.column else ""
-        print(f"{each.depth}  {each.name} ({each.kind}, {each.owner or 'no owner'}){reach}")
+        name = each.name.removesuffix(f" ({each.kind})")
+        print(f"{each.depth}  {name} ({each.kind}, {each.owner or 'no owner'}){reach}")
     if not radius.downstream:
         origin = f"{radius.column} in {radius.asset}" if radius.column else radius.asset
         print(f"The catalog lists nothing that reads from {origin}.")

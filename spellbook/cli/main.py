@@ -34,6 +34,10 @@ def _dispatch(words: list[str]) -> int:
     if any(printable(word) != word for word in words):
         raise SpellbookError("An argument has a control character, or is not UTF-8.")
     parser, ours = build_parser()
+    if words[:1] == ["help"] and set(words[1:2]) <= set(ours):
+        words = [*words[1:], "--help"]
+    elif words == ["version"]:  # Django's command of that name would give its own.
+        words = ["--version"]
     if words and not words[0].startswith("-") and words[0] not in ours:
         return _django_command(words, ours)
     arguments = parser.parse_args(words or ["--help"])
@@ -67,7 +71,7 @@ def _django_command(words: list[str], ours: list[str]) -> int:
     from django.core import management
 
     with _django():
-        known = [*ours, *management.get_commands(), "help", "version"]
+        known = [*ours, *management.get_commands(), "help"]
         if words[0] not in known:
             raise SpellbookError(unknown("command", words[0], known))
         management.execute_from_command_line(["spellbook", *words])

@@ -21,6 +21,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
         epilog="Django's own commands, such as migrate and shell, work too. "
         "State lives in SPELLBOOK_HOME.",
     )
+    parser.add_argument("--version", action="version", version=f"Spellbook {_version()}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, handler: str, summary: str, **needs: Any) -> argparse.ArgumentParser:
@@ -47,6 +48,11 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     web.add_argument("--port", type=_port, help=f"(default {DEFAULT_PORT})")
     worker = service("worker", "Run one worker alone. Each queue needs at least one")
     worker.add_argument("queue", choices=["quick", "slow"])
+    worker.add_argument(
+        "--allow-missing-secrets",
+        action="store_true",
+        help="start even if a connection's secret cannot be read",
+    )
     service("scheduler", "Run the scheduler alone")
 
     for name, summary in (

@@ -1,8 +1,11 @@
 """The web server, a worker or the scheduler alone, for a service manager to run."""
 
+import logging
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 from core.errors import SpellbookError
@@ -11,22 +14,59 @@ from spellbook.runtime import stack
 from spellbook.runtime.home import DEFAULT_PORT, Home
 
 SHORTEST_SECRET_KEY = 50
+logger = logging.getLogger(__name__)
 
 
 def web(arguments: Namespace) -> None:
+    """It never refuses for a connection's secret: people decide, and mend the settings, here."""
+    with _checked():
+        from spellbook import missing_secrets
+
+        _warn(missing_secrets.of_everything())
     _become(stack.web_command(arguments.host, arguments.port or DEFAULT_PORT))
 
 
 def worker(arguments: Namespace) -> None:
+    with _checked():
+        require_secrets(arguments.queue, may_lack=arguments.allow_missing_secrets)
     _become(stack.worker_command(arguments.queue))
 
 
 def scheduler(arguments: Namespace) -> None:
+    with _checked():
+        pass
     _become(stack.SCHEDULER_COMMAND)
+
+
+def require_secrets(queue: str, *, may_lack: bool) -> None:
+    """Deadlines and messages are the quick queue's, so no warehouse's secret may stop that one."""
+    from integrations.models import SERVICE_NAMES
+    from spellbook import missing_secrets
+
+    needed = missing_secrets.of_connections(SERVICE_NAMES if queue == "quick" else None)
+    if needed and not may_lack:
+        remedy = (
+            "Set it, or change the connection with `spellbook apply`. To start without it, and let "
+            "only that connection fail, add --allow-missing-secrets."
+        )
+        raise SpellbookError("\n".join([*needed, remedy]))
+    _warn(missing_secrets.of_connections())
+
+
+def _warn(sentences: list[str]) -> None:
+    for sentence in sentences:
+        logger.warning("%s", sentence)
 
 
 def _become(command: list[str]) -> NoReturn:
     """Replace this process, so that the manager's signals reach the server itself."""
+    os.chdir(stack.PACKAGES)
+    os.execv(sys.executable, command)
+
+
+@contextmanager
+def _checked() -> Iterator[None]:
+    """Load Django, unless something is wrong that no service can run with."""
     home = Home.from_environment()
     if missing := _missing(home):
         raise SpellbookError("\n".join(missing))
@@ -38,8 +78,7 @@ def _become(command: list[str]) -> NoReturn:
 
         make_ready(may_upgrade=False)
         latest_head()  # Refuses to go on with another key than the log's.
-    os.chdir(stack.PACKAGES)
-    os.execv(sys.executable, command)
+        yield
 
 
 def _missing(home: Home) -> list[str]:

@@ -31,14 +31,18 @@ def up(arguments: Namespace) -> None:
 def _get_ready_to_serve(home: Home) -> list[str]:
     from accounts.models import Person
     from receipts.sequencer import latest_head
+    from spellbook import missing_secrets
     from spellbook.models import Heartbeat
 
     latest_head()  # Refuses to go on with another key than the log's.
     Heartbeat.objects.all().delete()  # So that "ready" speaks of this start's workers.
+    # Only said, because refusing would take the pages away too.
+    notes = [f"Warning: {each}" for each in missing_secrets.of_everything()]
     if Person.objects.admins().exists():
-        return []
+        return notes
     program = "python manage.py" if sys.argv[0].endswith("manage.py") else "spellbook"
     return [
+        *notes,
         "\nThere is no admin yet. To become the first, run this in another terminal:\n",
         f"  SPELLBOOK_HOME={shlex.quote(str(home.path))} {program} admin you@example.com\n",
     ]

@@ -9,6 +9,13 @@ from django.db.backends.postgresql import base
 class DatabaseWrapper(base.DatabaseWrapper):
     pool: Any
 
+    def _configure_connection(self, connection: psycopg.Connection) -> bool:
+        super()._configure_connection(connection)  # type: ignore[misc]
+        connection.prepared_max = 500  # Room for everything that goes through `core.prepared`.
+        # On a long log, compiling a query can take a hundred times as long as running it.
+        connection.execute("SET jit = off", prepare=False)
+        return True  # Asks Django to commit.
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         connection = super().get_new_connection(conn_params)
         try:

@@ -21,8 +21,7 @@ PATIENCE_SECONDS = 60
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Programs run from here, so that a user's own `core` or `catalog` folder is never imported.
 PACKAGES = Path(__file__).parents[2]
-_CELERY = [sys.executable, "-m", "celery", "--quiet", "--app", "spellbook.tasks"]
-SCHEDULER_COMMAND = [*_CELERY, "beat"]
+SCHEDULER_COMMAND = [sys.executable, "-m", "spellbook.scheduler"]
 
 
 @contextmanager
@@ -151,8 +150,9 @@ def web_command(host: str, port: int) -> list[str]:
 
 
 def worker_command(queue: str) -> list[str]:
+    celery = [sys.executable, "-m", "celery", "--quiet", "--app", "spellbook.tasks"]
     alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-    return [*_CELERY, "worker", *alone, "--queues", queue, "--hostname", f"{queue}@%h"]
+    return [*celery, "worker", *alone, "--queues", queue, "--hostname", f"{queue}@%h"]
 
 
 def _programs(port: int) -> list[Program]:
@@ -168,7 +168,7 @@ def _programs(port: int) -> list[Program]:
 def _is_healthy(port: int) -> bool:
     try:
         with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as web:
-            web.request("GET", "/healthz?only=workers&only=scheduler")
+            web.request("GET", "/healthz?only=workers&only=slow_worker&only=scheduler")
             return web.getresponse().status == 200
     except (OSError, HTTPException):
         return False

@@ -37,6 +37,7 @@ from integrations.setup import register_service
 from integrations.slack.config import SlackConnection
 from receipts.models import Entry
 from receipts.proof.events import SettingChanged
+from spellbook import missing_secrets
 from spellbook.settings_file.reading import read
 
 _MESSAGING = SlackConnection | PagerDutyConnection | EmailConnection
@@ -132,8 +133,10 @@ def apply_settings(actor: Actor, data: object, *, dry_run: bool = False) -> Appl
     ownership.fill_in(actor)
     entries = Entry.objects.filter(subject=settings_log.SUBJECT, number__gt=before)
     changes = [SettingChanged(**entry.read().data) for entry in entries.order_by("number")]
+    # Only a warning: the workers, which use the secrets, may have another environment.
+    applied = Applied(changes, missing_secrets.of_everything())
     transaction.set_rollback(dry_run)
-    return Applied(changes, _unset_secrets(settings))
+    return applied
 
 
 def _require_one_source_of_members() -> None:
@@ -160,20 +163,3 @@ def _save_section(
         except InvalidFields as error:
             problems += error.problems
     return problems
-
-
-def _unset_secrets(settings: SettingsFile) -> list[str]:
-    """Only a warning: the workers, which use the secrets, may have another environment."""
-    warnings = []
-    for connection in settings.connections:
-        for value in connection.model_dump(mode="json").values():
-            try:
-                secrets.resolve(str(value))
-            except secrets.MissingSecret as error:
-                warnings.append(f"{error} The connection “{connection.name}” needs it.")
-    if settings.single_sign_on:
-        try:
-            secrets.resolve(settings.single_sign_on.client_secret)
-        except secrets.MissingSecret as error:
-            warnings.append(f"{error} Single sign-on needs it.")
-    return warnings

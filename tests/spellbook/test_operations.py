@@ -34,14 +34,15 @@ def test_health_names_each_part_that_is_stalled(clock, world, mail):
         clock.shift(timedelta(seconds=61))
         Heartbeat.beat("sweep")
         Heartbeat.beat("scheduler")
+        Heartbeat.beat("slow")
 
     world.work()
     assert stalled() == set()
     clock.shift(timedelta(seconds=31))
-    assert stalled() == {"workers", "scheduler"}
+    assert stalled() == {"workers", "scheduler", "slow_worker"}
     assert stalled("?only=database") == set()
     sweeping.sweep()
-    assert stalled() == {"scheduler"}
+    assert stalled() == {"scheduler", "slow_worker"}
 
     world.propose()
     a_while_later()

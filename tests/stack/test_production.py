@@ -81,11 +81,11 @@ def test_each_service_runs_alone_behind_a_tls_proxy(warehouse, installation):
         assert "Secure" in proxied.headers["Set-Cookie"]
         assert "max-age" in proxied.headers["Strict-Transport-Security"]
 
-        for words in (["worker", "quick"], ["scheduler"]):
+        for words in (["worker", "quick"], ["worker", "slow"], ["scheduler"]):
             service = installation.spawn(*words)
             cleanup.callback(service.wait, 60)
             cleanup.callback(service.terminate)
-        wait_for(lambda: get("/healthz").status == 200, "the worker and the scheduler")
+        wait_for(lambda: get("/healthz").status == 200, "the workers and the scheduler")
         web.terminate()
         assert b"/sign-in/" not in web.stderr.read()
 
