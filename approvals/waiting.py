@@ -40,7 +40,7 @@ def _is_admin(person_id: int) -> Exists:
 
 def _is_theirs(person_id: int, path: str) -> Q:
     """Rows whose asset, at `path`, this person owns. An admin also gets what would be nobody's."""
-    return _owns(person_id, path) | (_is_nobodys(path) & _is_admin(person_id))
+    return _owns(person_id, path) | Q(_is_nobodys(path), _is_admin(person_id))
 
 
 def _may_fall_to(person_id: int) -> Q:

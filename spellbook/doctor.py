@@ -7,15 +7,12 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 
 from accounts.models import Party, Person
-from catalog.imports import tracing
 from catalog.models import DEFAULT_DOMAIN, Asset, Connection, Domain, Health
 from catalog.sync.leasing import Busy
 from core.text import counted, listing
-from incidents.checks.queue import claimable_runs
 from integrations import selectors
 from spellbook import missing_secrets, probing
 from spellbook.health import PARTS
-from spellbook.models import Heartbeat
 
 MOST_NAMED = 10
 

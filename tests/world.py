@@ -122,7 +122,7 @@ WORKERS = [
     (execution.waiting_count, execution.work_on_one),
     (lambda: due_grants().exists(), revoke_one),
     (lambda: claimable_runs().exists(), run_waiting_checks),
-    (lambda: services_with_work().exists(), serve_one),
+    (services_with_work, serve_one),
 ]
 
 

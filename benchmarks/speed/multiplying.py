@@ -88,7 +88,8 @@ def _place(first_entry: int) -> None:
         # A leaf holds a hash for itself, and one for each 1 that ends its index in binary.
         cursor.execute(
             """INSERT INTO receipts_leaf (index, entry_id, hashes)
-            SELECT index, id, repeat(md5(id::text), bit_count((index # (index + 1))::bit(64))::int)::bytea
+            SELECT index, id,
+                repeat(md5(id::text), bit_count((index # (index + 1))::bit(64))::int)::bytea
             FROM (
                 SELECT id, %s + row_number() OVER (ORDER BY id) - 1 AS index
                 FROM receipts_entry WHERE id >= %s

@@ -138,7 +138,7 @@ def _work() -> None:
         sweep()
         if claimable_runs().exists():
             run_waiting_checks()
-        elif services_with_work().exists():
+        elif services_with_work():
             serve_one()
         else:
             return
@@ -172,6 +172,7 @@ def _propose(incident: Incident, *, is_long: bool = False) -> Proposal:
         ]
     draft = {"cause": "The loader retried.", "checks": [f"{table}-unique"], "steps": steps}
     agent = actor_for_token(issue_token(COMMAND, agent_by_name("bot"), ["propose"]), "api")
+    assert agent is not None
     proposal = proposals.propose(agent, incident, parse(ProposalDraft, draft))
     _work()
     return proposal

@@ -56,7 +56,12 @@ class Listener:
         token = secrets.resolve(slack.config.app_token or "")
         # Reconnecting is done above, so that there is one place that does it and reports on it.
         self._handler = _Handler(
-            bolt_app(secrets.resolve(slack.config.signing_secret or "")), token, web_client=slack.web, logger=logger, auto_reconnect_enabled=False, concurrency=4
+            bolt_app(secrets.resolve(slack.config.signing_secret or "")),
+            token,
+            web_client=slack.web,
+            logger=logger,
+            auto_reconnect_enabled=False,
+            concurrency=4,
         )
         with slack_errors():
             self._handler.connect()

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from spellbook import __version__
 from spellbook.runtime.home import DEFAULT_PORT
 
 
@@ -21,7 +22,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
         epilog="Django's own commands, such as migrate and shell, work too. "
         "State lives in SPELLBOOK_HOME.",
     )
-    parser.add_argument("--version", action="version", version=f"Spellbook {_version()}")
+    parser.add_argument("--version", action="version", version=f"Spellbook {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, handler: str, summary: str, **needs: Any) -> argparse.ArgumentParser:

@@ -4,7 +4,6 @@ import json
 import logging
 from collections.abc import MutableMapping
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from asgiref.sync import async_to_sync, sync_to_async
@@ -17,6 +16,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from accounts.actors import Actor
 from core.errors import SpellbookError, unknown
 from core.text import printable
+from spellbook import __version__
 from spellbook.mcp.tools import INSTRUCTIONS, TOOLS
 
 logger = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def answer(request: HttpRequest, actor: Actor) -> HttpResponse:
     server: Server = Server(
         "spellbook",
         title="Spellbook",
-        version=_version(),
+        version=__version__,
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
@@ -84,11 +84,3 @@ def _call(actor: Actor, name: str, arguments: dict[str, Any]) -> types.CallToolR
 @cache
 def _listed() -> list[types.Tool]:
     return [types.Tool.model_validate(tool.listing()) for tool in TOOLS.values()]
-
-
-@cache
-def _version() -> str:
-    try:
-        return version("spellbook")
-    except PackageNotFoundError:
-        return "checkout"

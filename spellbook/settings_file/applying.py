@@ -21,7 +21,6 @@ from catalog.specs import AssetSpec, DomainSpec, OwnershipSpec
 from conductor.playbooks.setup import PlaybookSpec, save_playbook
 from connectors.base import Connector
 from connectors.registry import CONNECTORS
-from core import secrets
 from core.errors import Invalid
 from core.locks import lock
 from core.schemas import Input, InvalidFields, Problem, at_field, parse
