@@ -1,6 +1,7 @@
 """A throwaway installation, on private servers with their durability left on."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -9,6 +10,9 @@ from spellbook.cli.database import django_loaded, make_ready
 from spellbook.cli.main import choose_home
 from spellbook.runtime.home import Home
 from spellbook.runtime.servers import PrivateServers
+from spellbook.runtime.stack import PACKAGES
+
+SPELLBOOK = [sys.executable, str(PACKAGES / "manage.py")]
 
 
 def isolated_home(folder: Path) -> Home:

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,14 +11,12 @@ from typing import NamedTuple
 import redis
 
 from benchmarks.chaos import estate
-from benchmarks.sandbox import isolated_home
+from benchmarks.sandbox import SPELLBOOK, isolated_home
 from demo.clients import Api, Refused, Visitor
 from spellbook.cli.database import django_loaded, make_ready
 from spellbook.runtime.servers import PrivateServers
-from spellbook.runtime.stack import PACKAGES, free_port
+from spellbook.runtime.stack import free_port
 from spellbook.runtime.supervisor import Program
-
-SPELLBOOK = [sys.executable, str(PACKAGES / "manage.py")]
 
 
 class Door(NamedTuple):
