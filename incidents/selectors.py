@@ -28,7 +28,9 @@ def lock_incident(pk: int) -> Incident:
 
     A plain FOR UPDATE would deadlock with inserts of rows that point at the incident.
     """
-    if found := _locked(pk):
+    # If it moves to another asset during the wait, PostgreSQL checks the new row against the old
+    # join, and finds nothing. The lock is ours by then, so a second read is sure.
+    if found := _locked(pk) or _locked(pk):
         return found[0]
     raise NotFound(f"There is no incident {pk}.")
 

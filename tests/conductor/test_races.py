@@ -7,12 +7,17 @@ from contextlib import contextmanager
 from django.db import connection, transaction
 
 from accounts import settings_log
+from accounts.actors import COMMAND
 from approvals import autonomy, stop
 from approvals.models import Step
 from conductor import execution
+from incidents.actions import comment
+from incidents.models import Incident
+from incidents.reports import receive
 from receipts.models import Entry
 from receipts.proof import events
 from tests.conducting import ADD_ONE, SQL_CLASS, job, sql
+from tests.incidents.findings import finding, report
 from tests.world import together
 
 
@@ -108,3 +113,14 @@ def test_rule_7_an_unasked_claim_waits_for_a_failure_that_is_closing_its_class(w
         autonomy.close_classes_of([world.step(proposal)], "Another such step failed.")
         assert has_to_wait(execution.work_on_one)
     assert (world.asked(proposal), shop.prices()[0]) == ({"fix": ["owner"]}, 100)
+
+
+def test_an_action_that_waited_while_its_incident_moved_upstream_still_finds_it(world):
+    world.apply(assets=[{"name": "mart", "domain": "shop", "reads": "shop.orders"}])
+    report(world, finding("mart"))
+    incident, oncall = Incident.objects.get(), world.actor("oncall")
+    with uncommitted(world) as has_to_wait:
+        receive(COMMAND, [finding("shop.orders")], [])
+        assert has_to_wait(lambda: comment(oncall, incident, "Looking."))
+    assert world.events(incident, events.Moved)
+    assert world.events(incident, events.Commented)
