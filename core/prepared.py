@@ -33,9 +33,14 @@ def execute(sql: str, *arguments: object) -> list[tuple[Any, ...]]:
     # Django's own cursors write values into the SQL, so the server could not prepare it.
     with database.wrap_database_errors:
         cursor = database._prepare_cursor(psycopg.RawCursor(database.connection))
-    with cursor:
-        cursor.execute(sql, arguments)
-        return cursor.fetchall() if cursor.rownumber is not None else []
+    # Only meanwhile, or psycopg would keep the ORM's last few hundred statements, values and all.
+    cursor.connection.prepare_threshold = 0
+    try:
+        with cursor:
+            cursor.execute(sql, arguments)
+            return cursor.fetchall() if cursor.rownumber is not None else []
+    finally:
+        cursor.connection.prepare_threshold = None
 
 
 class _Compiled(NamedTuple):

@@ -62,6 +62,13 @@ def test_the_server_keeps_the_statement(assets):
         assert any('"catalog_asset"."name" = ($1)' in sql for (sql,) in cursor.fetchall())
 
 
+def test_the_connection_keeps_no_other_statement_with_its_values(assets):
+    named("bare")
+    Asset.objects.create(name="large", description="x" * 1_000_000)
+    remembered = connection.connection._prepared._counts
+    assert sum(len(sql) for sql, _ in remembered) < 1_000_000
+
+
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
