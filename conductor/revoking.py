@@ -13,12 +13,14 @@ from approvals.models import Grant, Proposal
 from conductor.runners.base import approved_connection
 from connectors import grants
 from connectors.postgres import PostgresConnection
+from core import secrets
 from core.errors import SpellbookError
 from incidents.selectors import lock_incident
 from receipts.proof import events
 
 TRY_EVERY = timedelta(seconds=30)
 OVERDUE_AFTER = timedelta(minutes=2)
+_PUT_IT_BACK = "Only the connection as it was approved can revoke it, so put that secret back."
 
 
 def due_grants() -> QuerySet[Grant]:
@@ -32,10 +34,13 @@ def revoke_one() -> None:
             return
         grant.due_at = timezone.now() + TRY_EVERY
         grant.save(update_fields=["due_at"])
+    # Not today's connection. That could be another database, where finding nothing proves nothing.
+    warehouse = approved_connection(grant.step, PostgresConnection)
     try:
-        grants.revoke(approved_connection(grant.step, PostgresConnection), grant.step.attempt)
+        grants.revoke(warehouse, grant.step.attempt)
     except SpellbookError as error:
-        _note_failure(grant, str(error))
+        remedy = _PUT_IT_BACK if secrets.unreadable(warehouse.write_url) else ""
+        _note_failure(grant, f"{error} {remedy}".strip())
     else:
         _note_revoked(grant)
 

@@ -96,13 +96,16 @@ def test_ending_access_early_needs_no_approval(world, shop, how):
 def test_an_overdue_revocation_pages_until_it_is_confirmed(
     wait, world, shop, pagerduty, monkeypatch
 ):
-    granted(world)
+    proposal = granted(world)
     with monkeypatch.context() as patch:
         patch.delenv("WAREHOUSE_WRITE_URL")
         wait(hours=1)
         assert not pagerduty.calls
         wait(minutes=3)
     assert "overdue" in pagerduty.calls[0].data["payload"]["summary"]
+    error = world.step(proposal).grant.error
+    assert "WAREHOUSE_WRITE_URL" in error
+    assert "put that secret back" in error
     wait(minutes=1)
     assert not shop.guest_can_read()
     assert [call.data["event_action"] for call in pagerduty.calls] == ["trigger", "resolve"]
