@@ -1,0 +1,170 @@
+"""What happens in a release's database: as much as is practical, through the real actions."""
+
+import os
+from contextlib import closing
+from datetime import timedelta
+from typing import get_args
+
+import psycopg
+import time_machine
+from django.test import Client
+from django.urls import reverse
+from django.utils import timezone
+
+from accounts import sign_in, tokens
+from accounts.actors import COMMAND
+from accounts.models import Agent
+from approvals import autonomy, delegation, holds, proposals, stop
+from approvals.models import Hold
+from approvals.planned import ChangeDraft, EmergencyDraft, propose_change, record_emergency
+from approvals.undoing import UndoDraft, propose_undo
+from catalog.selectors import domain_by_name
+from conductor.endings import close_unverified
+from conductor.merging import merge
+from core.schemas import parse
+from demo import messaging
+from demo.stand_ins.pagerduty import PagerDutyStandIn
+from demo.stand_ins.prefect import PrefectStandIn
+from demo.stand_ins.slack import SlackStandIn
+from incidents.actions import comment
+from incidents.checks.muting import mute
+from incidents.checks.selectors import check_by_name
+from incidents.models import Incident
+from receipts import log, sequencer
+from receipts.models import Receipt
+from receipts.proof.records import Outcome
+from spellbook.settings_file.applying import apply_file
+from tests.conducting import ADD_ONE, PRICES, ROLES, SQL_CLASS, grant, job, sql
+from tests.imports import samples
+from tests.warehouse import Warehouse
+from tests.world import World, hold, manual, member
+
+ALERT_SECRET = "only-for-this-release"
+IN_SLACK = ["owner", "finance", "lead", "analyst", "oncall", "admin"]
+
+
+class Scenes(World):
+    def __init__(self, warehouse, settings, clock):
+        self.warehouse, self.clock, self.actors = warehouse, clock, {}
+        apply_file(COMMAND, settings)
+        self.secret = self.token()
+
+    def actor(self, name):
+        if name not in self.actors:
+            self.actors[name] = super().actor(name)
+        return self.actors[name]
+
+    def post(self, path, body, secret=None):
+        headers = {"Authorization": f"Bearer {secret or self.secret}", "Idempotency-Key": path}
+        reply = Client(HTTP_HOST="127.0.0.1").post(path, body, "application/json", headers=headers)
+        assert reply.status_code < 300, reply.text
+
+    def settle(self, minutes=0):
+        """Let time pass. A running job is looked at only every few seconds."""
+        self.work()
+        self.clock.shift(timedelta(minutes=minutes))
+        self.work()
+
+    def alarm(self, check):
+        self.run_check(check)
+        return Incident.objects.filter(status="open").latest("pk")
+
+    def planned(self, title, step):
+        draft = parse(ChangeDraft, {"title": title, "cause": "It is needed.", "steps": [step]})
+        return propose_change(self.actor("analyst"), draft)
+
+    def people_and_catalog(self):
+        link = sign_in.issue_login_link(COMMAND, self.person("admin"))
+        Client(HTTP_HOST="127.0.0.1").post(reverse("login_link", args=[link]))
+        sign_in.set_password(self.actor("owner"), self.person("owner"), "only for this release")
+        self.token("owners-bot")
+        tokens.revoke_tokens(COMMAND, Agent.objects.get(name="owners-bot"))
+        samples.load(samples.manifest(), samples.results({samples.ORDERS: "success"}))
+        samples.send(samples.event([samples.dataset("db.mart.orders")], [samples.dataset("out")]))
+        points = [{"value": 412, "segment": {"country": "DE"}}]
+        self.post("/api/v1/metrics", {"metric": "orders-per-hour", "points": points})
+        self.post("/api/v1/changes", {"asset": "shop.prices", "summary": "A new price feed."})
+        mute(self.actor("owner"), [check_by_name("has-rows")], timezone.now() + timedelta(hours=1))
+        stop.lift(self.actor("admin"), stop.pull(self.actor("oncall"), "A drill.").pk)
+
+    def a_fix_and_its_undo(self):
+        incident = self.alarm("priced")
+        comment(self.actor("oncall"), incident, "The café’s prices are “missing”.")
+        steps = hold(), sql(row_limit=5), job("rebuild", "rebuild", after=["fix"], gates=["priced"])
+        fix = self.propose(hold(), sql(), incident=incident, checks=["priced"])
+        self.deny(fix, "owner", "Rebuild the revenue too.")
+        self.revise(fix, *steps, checks=["priced"])
+        asked = [request.pk for request in self.requests(fix, "finance")]
+        delegation.hand_off(self.actor("finance"), fix, asked, self.person("oncall"))
+        self.approve(fix, "oncall", "analyst", "owner")
+        for _ in range(3):
+            self.settle(1)
+        self.report(fix, "finance", "pause")
+        self.settle(1)
+        holds.release_hold(self.actor("finance"), Hold.objects.get(), "Paid.")
+        undo = propose_undo(self.actor("oncall"), fix, UndoDraft(steps=["fix"]))
+        self.approve(undo, "owner")
+        self.settle()
+        return incident
+
+    def other_endings(self):
+        self.alarm("id-unique")
+        self.warehouse.remove_duplicate()
+        self.run_check("id-unique")
+        first, second = self.open(title="=Totals look odd"), self.open("revenue", "Revenue is low")
+        merge(self.actor("oncall"), second, first)
+        ignored = self.propose(incident=first)
+        for _ in range(4):
+            self.settle(20)
+        delegation.ask_again(self.actor("oncall"), ignored)
+        close_unverified(self.actor("oncall"), first, "It was a false alarm.")
+        self.approve(self.planned("Read the prices", grant()), "owner")
+        self.settle(61)
+        proposals.withdraw(self.actor("analyst"), self.planned("Backfill", manual()), "Not now.")
+        by_hand = EmergencyDraft(title="By hand", asset="shop.prices", done="Set.", reason="Late.")
+        self.approve(record_emergency(self.actor("owner"), by_hand), "lead")
+        self.deny(record_emergency(self.actor("owner"), by_hand), "lead")
+        autonomy.open_class(self.actor("admin"), domain_by_name("shop"), SQL_CLASS)
+        self.planned("Raise a price", sql(statement=ADD_ONE))
+        self.settle()
+
+    def an_open_incident(self):
+        alert = {"status": "firing", "labels": {"alertname": "PayoutsLate"}, "fingerprint": "a1"}
+        alert |= {"annotations": {}, "startsAt": timezone.now().isoformat()}
+        body = {"version": "4", "status": "firing", "alerts": [alert]}
+        self.post("/integrations/alerts/prometheus/", body, ALERT_SECRET)
+        self.settle()
+        waiting = self.propose(incident=Incident.objects.get(status="open"))
+        self.settle()
+        return self.requests(waiting, "owner")[0]
+
+
+def play(settings):
+    """Return a receipt's file, and what the tests need to know to use the database."""
+    with (
+        closing(Warehouse(os.environ["DATABASE_URL"])) as warehouse,
+        closing(PrefectStandIn()) as prefect,
+        closing(SlackStandIn(map(member, IN_SLACK), [])) as slack,
+        closing(PagerDutyStandIn([])) as pagerduty,
+        # Hours pass, well clear of the payouts' deadline, and end before the backup is made.
+        time_machine.travel((timezone.now() - timedelta(days=2)).replace(hour=17)) as clock,
+    ):
+        warehouse.reset()
+        warehouse.run(f"{ROLES}; {PRICES}")
+        prefect.deploy("rebuild/main", {}, lambda: None)
+        messaging.announce(slack, pagerduty)
+        os.environ.update(
+            WAREHOUSE_URL=warehouse.url,
+            WAREHOUSE_WRITE_URL=psycopg.conninfo.make_conninfo(warehouse.url, user="shop_writer"),
+            DEMO_PREFECT_URL=prefect.api_url,
+            DEMO_ALERT_SECRET=ALERT_SECRET,
+        )
+        scenes = Scenes(warehouse, settings, clock)
+        scenes.people_and_catalog()
+        fixed = scenes.a_fix_and_its_undo()
+        sequencer.rotate_key(COMMAND.frozen())
+        scenes.other_endings()
+        known = {"token": scenes.secret, "pending_request": scenes.an_open_incident().pk}
+        known["last_active_at"] = timezone.now().isoformat()
+    assert set(Receipt.objects.values_list("outcome", flat=True)) == set(get_args(Outcome))
+    return bytes(log.latest_receipt(fixed.log_subject).file), known
