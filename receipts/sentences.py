@@ -33,8 +33,6 @@ def sentence(entry: events.Entry) -> str:
             return f"{who} replaced the signing key {event.retired} with {event.new}"
         case events.ChangeRecorded():
             return f"{who} recorded a change to {event.asset}: {event.summary}"
-        case events.Probed():
-            return f"{who} ran a check once on {event.definition.asset}"
         case events.Muted():
             return f"{who} {'muted' if event.until else 'unmuted'} {event.check}"
         case events.SchemaAccepted():
