@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 import pytest
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, OperationalError, connection, transaction
 from django.db.models import Count
 from django.forms.models import model_to_dict
 from django.utils import timezone
@@ -88,6 +88,24 @@ def test_locking_needs_a_transaction_every_time(transactional_db):
         assert locked() == []
     with pytest.raises(RuntimeError, match="needs a transaction"):
         locked()
+
+
+def test_it_goes_on_after_a_failure_a_rollback_a_migration_and_a_lost_connection(transactional_db):
+    bare = Asset.objects.create(name="bare")
+    with transaction.atomic():
+        assert named("bare") == [bare]
+        with pytest.raises(IntegrityError), transaction.atomic():
+            insert(Asset(name="bare"))
+        assert named("bare") == [bare]
+        with connection.cursor() as cursor:
+            cursor.execute("ALTER TABLE catalog_domain ADD COLUMN later text")
+        assert named("bare") == [bare]
+        transaction.set_rollback(True)
+    assert named("bare") == [bare]
+    with pytest.raises(OperationalError):
+        execute("SELECT pg_terminate_backend(pg_backend_pid())")
+    connection.close()
+    assert named("bare") == [bare]
 
 
 def test_it_writes_what_the_orm_would(db):
