@@ -1,4 +1,4 @@
-"""Looks for what would stop an incident from reaching the people who can fix it."""
+"""Looks for what would stop an incident from opening, or from reaching those who can fix it."""
 
 import shlex
 from collections.abc import Iterator
@@ -10,6 +10,8 @@ from accounts.models import Party, Person
 from catalog.models import DEFAULT_DOMAIN, Asset, Connection, Domain, Health
 from catalog.sync.leasing import Busy
 from core.text import counted, listing
+from incidents.checks.selectors import broken_checks
+from incidents.models import Check, CheckRun
 from integrations import selectors
 from spellbook import missing_secrets, probing
 from spellbook.health import PARTS
@@ -26,6 +28,7 @@ class Verdict:
 
 def examine() -> Iterator[Verdict]:
     yield from _connections()
+    yield _checks()
     yield from _owners()
     yield from _chains()
     yield _workers()
@@ -64,10 +67,24 @@ def _connections() -> Iterator[Verdict]:
             yield Verdict(f"{label} {health.test_report}")
 
 
-def _named(assets: QuerySet[Asset]) -> str:
-    names = list(assets.order_by("name").values_list("name", flat=True))
+def _checks() -> Verdict:
+    """A connection can answer while its role may read none of the tables."""
+    blind = broken_checks()
+    if (check := blind.first()) is None:
+        return Verdict("No check is blind.")
+    runs = CheckRun.objects.filter(name=check.name).exclude(finished_at=None)
+    reason = runs.order_by("-started_at").values_list("summary", flat=True).first()
+    return Verdict(
+        f"Nothing was measured by the last run of {_named(blind, 'check')}",
+        f"{check.name}: {reason or 'It has no result.'} "
+        "Once that is put right, run it again from its asset's page.",
+    )
+
+
+def _named(found: QuerySet[Asset] | QuerySet[Check], noun: str = "asset") -> str:
+    names = list(found.order_by("name").values_list("name", flat=True))
     rest = [f"{len(names) - MOST_NAMED:,} more"] if len(names) > MOST_NAMED else []
-    return f"{counted(len(names), 'asset')}: {listing(names[:MOST_NAMED] + rest)}."
+    return f"{counted(len(names), noun)}: {listing(names[:MOST_NAMED] + rest)}."
 
 
 def _owners() -> Iterator[Verdict]:

@@ -30,3 +30,17 @@ def test_each_problem_is_listed_with_its_remedy(world, slack, pagerduty, mail, c
     ):
         assert words in printed
     assert "wrong" not in printed
+
+
+def test_a_check_that_measures_nothing_is_a_problem_though_its_connection_answers(world, capsys):
+    check = {"name": "has-email", "asset": "shop.orders", "kind": "not_null", "column": "emial"}
+    world.apply(checks=[check])
+    world.run_check("has-email", "id-unique")
+    assert doctor(Namespace()) == 1
+    printed = capsys.readouterr().out
+    assert "the last run of 1 check: has-email." in printed
+    assert "has no column “emial”" in printed
+
+    world.apply(checks=[check | {"column": "id"}])
+    world.run_check("has-email")
+    assert doctor(Namespace()) == 0
