@@ -29,9 +29,13 @@ def _owns(person_id: int, path: str) -> Q:
     return Q(**{f"{path}__owner__in": _parties(person_id)})
 
 
-def _is_nobodys(path: str) -> Q:
+def _is_unmanned(party: str) -> Q:
     manned = Party.objects.filter(members__in=Person.objects.deciders())
-    return ~Q(**{f"{path}__owner__in": manned})
+    return ~Q(**{f"{party}__in": manned})
+
+
+def _is_nobodys(path: str) -> Q:
+    return _is_unmanned(f"{path}__owner")
 
 
 def _is_admin(person_id: int) -> Exists:
@@ -92,12 +96,16 @@ def _steps_near(person_id: int) -> QuerySet:
     approved = Request.objects.filter(
         seat__step=OuterRef("pk"), approver=person_id, status=Request.Status.APPROVED
     )
-    assigned = Q(assignee__in=_parties(person_id))
+    for_its_owner = approved.filter(seat__party=OuterRef("asset__owner"))
+    assigned, unassigned = Q(assignee__in=_parties(person_id)), _is_unmanned("assignee")
+    plainly = assigned | (unassigned & (Exists(owned) | Exists(for_its_owner)))
+    # Only a step that no owner can take is left for `eligibility` to judge, at a cost for each.
+    perhaps = unassigned & (_may_fall_to(person_id) | Q(Exists(approved), asset__owner=None))
     return (
         steps_under_way()
         .filter(Q(attempt="") | Q(status=Step.Status.UNKNOWN))
-        .filter(assigned | Exists(owned) | Exists(approved) | _may_fall_to(person_id))
-        .annotate(is_plainly_theirs=assigned | Q(Exists(owned), assignee=None))
+        .filter(plainly | perhaps)
+        .annotate(is_plainly_theirs=plainly)
     )
 
 

@@ -16,7 +16,7 @@ from incidents.selectors import open_alarms
 from spellbook.pages.asset_checks import check_actions, check_context
 from spellbook.pages.drawing import draw
 from spellbook.pages.handling import Paged, PageRequest, act_or_show, posted
-from spellbook.pages.polling import asset_version, is_unchanged, nothing_new
+from spellbook.pages.polling import MOST_ASSET_INCIDENTS, asset_version, is_unchanged, nothing_new
 
 
 @require_safe
@@ -60,7 +60,7 @@ def asset_page(request: PageRequest, pk: int) -> HttpResponse:
             "reads": assets().filter(outgoing__downstream=asset).distinct().order_by("name"),
             "drawing": draw(asset),
             "changes": asset.changes.order_by("-happened_at")[:20],
-            "incidents": asset.incidents.order_by("-pk")[:10],
+            "incidents": asset.incidents.order_by("-pk")[:MOST_ASSET_INCIDENTS],
             "holds": asset.holds.exclude(status=Hold.Status.RELEASED).select_related("incident"),
             "version": version,
             "error": error,

@@ -7,13 +7,13 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from accounts.models import Person
-from approvals import selectors, stop, waiting
+from approvals import selectors, waiting
 from approvals.models import Request
 from catalog.models import Asset
 from core.text import counted, listing
-from incidents.models import Incident, Phase
+from incidents.models import Incident, Phase, ProofCheck
 from integrations.alerts.selectors import recovered_too_early, unplaced
-from integrations.models import Delivery
+from integrations.models import Alert, Delivery
 from spellbook.pages.handling import Paged, PageRequest
 from spellbook.pages.polling import is_unchanged, nothing_new, version_of
 
@@ -54,7 +54,7 @@ def needs(person: Person) -> list[Item]:
     for check in waiting.blind_checks(person.pk):
         title = f"{check.name} is not measuring {check.asset}"
         items.append(Item("Check is blind", "error", title, check.asset.get_absolute_url()))
-    for incident in waiting.incidents_in(Phase.VERIFYING, person.pk):
+    for incident in _proven_by_alerts(waiting.incidents_in(Phase.VERIFYING, person.pk)):
         if recovered_too_early(incident):
             url = incident.get_absolute_url()
             items.append(Item("Proof came early", "no_data", incident.title, url, incident))
@@ -65,6 +65,14 @@ def needs(person: Person) -> list[Item]:
         title = f"{counted(failed, 'message')} could not be delivered"
         items.append(Item("Undelivered", "failed", title, reverse("connections")))
     return items
+
+
+def _proven_by_alerts(incidents: list[Incident]) -> list[Incident]:
+    if not incidents:
+        return []
+    proof = ProofCheck.objects.filter(incident__in=incidents, name__in=Alert.objects.values("name"))
+    found = set(proof.values_list("incident", flat=True))
+    return [incident for incident in incidents if incident.pk in found]
 
 
 def _ask(requests: list[Request]) -> Item:
@@ -83,13 +91,9 @@ def inbox(request: PageRequest) -> HttpResponse:
         return render(request, "inbox/answered.html", {"page": page})
     items, expired = needs(request.user), waiting.recently_expired(request.user)
     shown = [(item.verb, item.url, item.title, item.deadline) for item in items]
-    version = version_of(shown, [each.pk for each in expired], bool(stop.current()))
+    is_set_up = bool(items) or Asset.objects.exists()
+    version = version_of(shown, [each.pk for each in expired], is_set_up)
     if is_unchanged(request, version):
         return nothing_new()
-    context = {
-        "needs": items,
-        "expired": expired,
-        "version": version,
-        "is_set_up": Asset.objects.exists(),
-    }
+    context = {"needs": items, "expired": expired, "version": version, "is_set_up": is_set_up}
     return render(request, "inbox/needs_you.html", context)

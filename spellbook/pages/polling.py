@@ -3,14 +3,16 @@
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 
-from approvals import stop
-from approvals.models import Step
+from accounts import settings_log
+from approvals.models import Proposal, Step
 from catalog.models import Asset
 from core.prepared import prepared
 from incidents.models import Check, CheckRun, Incident, ProofCheck
 from integrations.selectors import deliveries_version
 from receipts import log
 from receipts.proof.encoding import digest
+
+MOST_ASSET_INCIDENTS = 10
 
 
 def is_unchanged(request: HttpRequest, version: str) -> bool:
@@ -23,15 +25,23 @@ def nothing_new() -> HttpResponse:
 
 
 def version_of(*shown: object) -> str:
-    return digest(repr(shown))[:16]
+    """Every page shows some of the settings, and the stop, which is logged with them."""
+    return digest(repr((settings_log.version(), shown)))[:16]
 
 
 def asset_version(asset: Asset) -> str:
-    return version_of(list(_latest_runs(Check.objects.filter(asset=asset))))
+    incidents = asset.incidents.order_by("-pk").values_list("pk", "phase", "severity")
+    return version_of(
+        list(_latest_runs(Check.objects.filter(asset=asset))),
+        list(incidents[:MOST_ASSET_INCIDENTS]),
+    )
 
 
 def incident_version(incident: Incident) -> str:
-    """Changes whenever a page about the incident would. Read it before what the page shows."""
+    """Changes whenever a page about the incident would. Read it before what the page shows.
+
+    The inbox's count and the incidents to merge into are left out: they come with the next news.
+    """
     subject = incident.log_subject
     return version_of(
         log.length(subject),
@@ -39,7 +49,7 @@ def incident_version(incident: Incident) -> str:
         _unlogged_states(incident.pk),
         _proof_runs(incident.pk) if incident.is_open else bool(log.latest_receipt(subject)),
         deliveries_version(incident.deliveries.all()),
-        bool(stop.current()),
+        _undo_phases(incident.pk),
     )
 
 
@@ -47,6 +57,12 @@ def incident_version(incident: Incident) -> str:
 def _unlogged_states(incident_id: int) -> QuerySet:
     steps = Step.objects.filter(proposal__incident=incident_id, is_current=True).order_by("pk")
     return steps.values_list("held_up_by", "progress", "grant__error")
+
+
+@prepared
+def _undo_phases(incident_id: int) -> QuerySet:
+    undos = Proposal.objects.filter(undoes__incident=incident_id)
+    return undos.values_list("incident__phase", flat=True)
 
 
 @prepared

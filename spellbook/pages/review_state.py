@@ -3,7 +3,9 @@
 import difflib
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property, partial
+
+from django.db.models import prefetch_related_objects
 
 from accounts.actors import Actor
 from accounts.models import Party, Person
@@ -57,6 +59,21 @@ class Review:
         self.steps = proposal.current_steps()
         self._requests = selectors.requests_about([step.pk for step in self.steps])
         self._own = [each for each in self._requests if each.approver == self.person]
+        prefetch_related_objects([step for step in self.steps if step.assignee_id], "assignee")
+        self._first_alike: dict[object, Step] = {}
+        self._doers = cache(eligibility.doers)
+        self._may_report = cache(partial(eligibility.may_report, person))
+
+    def _alike(self, step: Step) -> Step:
+        """The first step that the same people answer for, so that they are looked up once."""
+        approvals = frozenset(
+            (each.seat.party_id, each.approver_id)
+            for each in self._requests
+            if each.seat.step_id == step.pk and each.status == Request.Status.APPROVED
+        )
+        owners = tuple(asset.owner_id for asset in (step.asset, *step.touched))
+        people = step.assignee_id, owners, step.asset.domain_id, approvals
+        return self._first_alike.setdefault(people, step)
 
     @cached_property
     def revision(self) -> Revision:
@@ -123,12 +140,12 @@ class Review:
     @property
     def to_settle(self) -> list[Step]:
         unknown = [step for step, _ in self.runs if step.status == Step.Status.UNKNOWN]
-        return [step for step in unknown if eligibility.may_report(self.person, step)]
+        return [step for step in unknown if self._may_report(self._alike(step))]
 
     @property
     def settlers(self) -> list[Person]:
         unknown = [step for step, _ in self.runs if step.status == Step.Status.UNKNOWN]
-        return [person for step in unknown for person in eligibility.doers(step)]
+        return [person for step in unknown for person in self._doers(self._alike(step))]
 
     @property
     def grants(self) -> list[Grant]:
@@ -158,7 +175,7 @@ class Review:
 
     @cached_property
     def to_do(self) -> list[Step]:
-        mine = [step for step in self._with_people if eligibility.may_report(self.person, step)]
+        mine = [step for step in self._with_people if self._may_report(self._alike(step))]
         return [] if self.is_anothers else mine
 
     @cached_property
@@ -196,7 +213,7 @@ class Review:
 
     @property
     def working(self) -> list[Person]:
-        return [person for step in self._with_people for person in eligibility.doers(step)]
+        return [person for step in self._with_people for person in self._doers(self._alike(step))]
 
     @property
     def may_withdraw(self) -> bool:

@@ -1,0 +1,126 @@
+"""The everyday pages take a fixed number of statements, however much they show."""
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from approvals import holds, waiting
+from catalog.selectors import asset_by_name
+from conductor.endings import close_unverified
+from conductor.sweep import advance_incidents
+from incidents.actions import comment
+from receipts import log
+from tests.spellbook.polls import POLL, poll_address
+from tests.world import email, manual
+
+sizes = pytest.mark.parametrize("size", [1, 4])
+
+
+def count(browser, address, status=200, **more):
+    with CaptureQueriesContext(connection) as statements:
+        assert browser.get(address, **more).status_code == status
+    return len(statements)
+
+
+def add_assets(world, size, *prefixes, **more):
+    owned = {"domain": "shop", "owner": email("owner"), **more}
+    world.apply(assets=[{"name": f"{p}{n}"} | owned for p in prefixes for n in range(size)])
+
+
+def plan(world, size):
+    """A proposal of `size` steps with as many comments, among as many other incidents."""
+    proposal = world.propose(*(manual(f"s{n}") for n in range(size)))
+    for number in range(size):
+        comment(world.actor("oncall"), proposal.incident, f"Remark {number}")
+        world.open(title=f"Another {number}")
+    world.work()
+    return proposal
+
+
+def carry_out(world, proposal):
+    world.approve(proposal, "owner")
+    world.warehouse.remove_duplicate()
+    for step in proposal.current_steps():
+        world.work()
+        world.report(proposal, key=step.key)
+    world.work()
+    assert world.status(proposal) == "verified"
+
+
+def test_prepared_statements_are_counted(world, django_assert_num_queries):
+    owner = world.person("owner")
+    with django_assert_num_queries(1):
+        waiting.pending_requests(owner.pk)
+
+
+@sizes
+def test_the_inbox(clock, world, wait, size):
+    add_assets(world, size, "t", "v")
+    add_assets(world, size, "g", also_approves=[email("governance")])
+    verifying = []
+    for _ in range(size):
+        world.propose()
+    wait(minutes=31)
+    for number in range(size):
+        world.propose()
+        world.deny(world.propose(), "owner")
+        verifying.append(world.started(manual(asset=f"v{number}")))
+        world.started(
+            manual("mine", f"t{number}"),
+            manual("not", f"g{number}", assignee="analytics"),
+            approvers=["owner", "governance"],
+        )
+        ended = world.open()
+        holds.record_hold(world.actor("owner"), ended, asset_by_name("loader"), "")
+        close_unverified(world.actor("owner"), ended, "Noise.")
+        world.open()
+    world.work()
+    for proposal in verifying:
+        world.report(proposal)
+    advance_incidents()
+    assert {world.status(proposal) for proposal in verifying} == {"verifying"}
+    owner = world.browser("owner")
+    inbox = owner.get("/")
+    assert len(inbox.context["expired"]) == size
+    verbs = [item.verb for item in inbox.context["needs"]]
+    for verb in ("Approve", "Carry out", "Release", "Needs a fix"):
+        assert verbs.count(verb) == size, verb
+    assert count(owner, "/") == 14
+    assert count(owner, poll_address(inbox), 204, headers=POLL) == 13
+    assert count(owner, "/?view=answered") == 12
+    assert count(world.browser("governance"), "/") == 14
+    assert count(world.browser("admin"), "/") == 16
+
+
+@sizes
+def test_an_open_incident(world, size):
+    owner, address = world.browser("owner"), plan(world, size).incident.get_absolute_url()
+    assert count(owner, address) == 33
+    assert count(owner, poll_address(owner.get(address)), 204, headers=POLL) == 9
+
+
+@sizes
+def test_the_review_page_of_someone_who_is_asked(world, size):
+    request, *_ = world.requests(plan(world, size))
+    owner, address = world.browser("owner"), request.get_absolute_url()
+    assert count(owner, address) == 40
+    assert count(owner, poll_address(owner.get(address)), 204, headers=POLL) == 9
+
+
+@sizes
+def test_the_review_page_once_the_steps_have_started(world, size):
+    add_assets(world, size, "t")
+    proposal = world.started(*(manual(f"s{n}", f"t{n}") for n in range(size)))
+    assert set(world.steps(proposal).values()) == {"running"}
+    assert count(world.browser("owner"), proposal.get_absolute_url()) == 34
+    assert count(world.browser("oncall"), proposal.get_absolute_url()) == 37
+
+
+@sizes
+def test_an_ended_incident_its_review_page_and_its_receipt(world, size):
+    proposal, owner = plan(world, size), world.browser("owner")
+    carry_out(world, proposal)
+    receipt = log.latest_receipt(proposal.incident.log_subject)
+    assert count(owner, proposal.incident.get_absolute_url()) == 31
+    assert count(owner, proposal.get_absolute_url()) == 31
+    assert count(owner, receipt.get_absolute_url()) == 16
