@@ -113,8 +113,6 @@ DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {
     "max_size": 16,
     "timeout": 10,
 }
-# Only what goes through `core.prepared` is prepared, and that on its first use.
-DATABASES["default"]["OPTIONS"]["prepare_threshold"] = 0
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 # Sign-in limits are counted in PostgreSQL, so emptying or losing Redis does not reset them.
 CACHES = {
