@@ -1,7 +1,8 @@
 import os
 from argparse import Namespace
 
-from spellbook.cli.database import django_loaded, make_ready
+from core.errors import SpellbookError
+from spellbook.cli.database import django_loaded, is_migrated, make_ready
 from spellbook.cli.main import choose_home
 from spellbook.runtime import backups, stack
 from spellbook.runtime.home import Home
@@ -9,11 +10,31 @@ from spellbook.runtime.home import Home
 
 def backup(arguments: Namespace) -> None:
     home = Home.from_environment()
+    _require_installation(home)
     choose_home(home)
     # It does not migrate first: the backup before an upgrade must be of the old database.
     with stack.database(home), django_loaded():
+        if is_migrated():
+            from receipts.sequencer import latest_head
+
+            latest_head()  # Refuses another key than the log's, which could never sign it again.
         backups.write(home, os.environ["DATABASE_URL"], arguments.file)
     print(f"Wrote {arguments.file}. It holds the signing key, so keep it as a secret.")
+
+
+def _require_installation(home: Home) -> None:
+    """A scheduled job with the wrong variables must not back up new keys and an empty database."""
+    if not home.signing_key_file.exists():
+        raise SpellbookError(
+            f"Nothing was backed up: there is no signing key at {home.signing_key_file}. "
+            "Set SPELLBOOK_HOME as it is where Spellbook runs."
+        )
+    is_up = bool(home.read_state().get("environment"))
+    if not (os.environ.get("DATABASE_URL") or is_up or home.postgres.exists()):
+        raise SpellbookError(
+            f"Nothing was backed up: {home.path} holds no database. "
+            "Set DATABASE_URL and SPELLBOOK_HOME as they are where Spellbook runs."
+        )
 
 
 def restore(arguments: Namespace) -> None:
@@ -25,6 +46,7 @@ def restore(arguments: Namespace) -> None:
             backups.restore_database(found, os.environ["DATABASE_URL"])
             make_ready(may_upgrade=True)
             _stop(found.made_at)
+            _forget_workers()
     print(f"Restored the backup of {found.made_at} into {home.path}.")
     print("The stop is pulled. Check which steps have run since then, before an admin lifts it.")
 
@@ -35,3 +57,10 @@ def _stop(made_at: str) -> None:
     from approvals import stop
 
     stop.pull(COMMAND, f"Restored from the backup of {made_at}. Steps may have run since then.")
+
+
+def _forget_workers() -> None:
+    """A fresh backup's heartbeats would pass for workers that run here."""
+    from spellbook.models import Heartbeat
+
+    Heartbeat.objects.all().delete()

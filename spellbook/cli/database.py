@@ -9,6 +9,7 @@ import psycopg
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 
 from core.errors import SpellbookError
 
@@ -30,12 +31,16 @@ def django_loaded() -> Iterator[None]:
         connection.close_pool()  # type: ignore[attr-defined]
 
 
+def is_migrated() -> bool:
+    executor = MigrationExecutor(connection)
+    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+
+
 def make_ready(*, may_upgrade: bool) -> None:
     """Migrate. A database that others may be using is upgraded only by `up` or `migrate`."""
-    executor = MigrationExecutor(connection)
-    if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+    if is_migrated():
         return
-    if executor.loader.applied_migrations and not may_upgrade:
+    if MigrationRecorder(connection).applied_migrations() and not may_upgrade:
         raise SpellbookError("The database is from an older Spellbook. Run `spellbook migrate`.")
     # Of several machines that start together, one migrates and the rest wait.
     with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as guard:

@@ -15,6 +15,7 @@ from core.errors import SpellbookError
 from demo.clients import wait_for
 from receipts.proof import keys, log_file, receipt
 from spellbook.cli.parser import build_parser
+from spellbook.models import Heartbeat
 from spellbook.runtime import backups
 from spellbook.runtime.home import Home
 from spellbook.runtime.servers import PrivateServers
@@ -96,6 +97,7 @@ def test_old_receipts_verify_after_a_restore_and_the_log_goes_on(world, installa
             return [file for (file,) in database.execute("SELECT file FROM receipts_receipt")]
 
     world.fixed()
+    Heartbeat.beat("sweep")
     server, file = world.warehouse.server_url.rpartition("/")[0], installation.folder / "b.tar"
     source, target = f"{server}/{connection.settings_dict['NAME']}", f"{server}/restored"
     backups.write(Home.from_environment(), source, file)
@@ -103,6 +105,8 @@ def test_old_receipts_verify_after_a_restore_and_the_log_goes_on(world, installa
     world.warehouse.run("CREATE DATABASE restored")
     installation.variables["DATABASE_URL"] = target
     assert "The stop is pulled" in installation.output_of("restore", file)
+    with psycopg.connect(target) as database:
+        assert not database.execute("SELECT FROM spellbook_heartbeat").rowcount
 
     restored = Home(installation.home)
     trusted = keys.public_halves(restored.signing_key_file.read_bytes())
@@ -123,3 +127,27 @@ def test_old_receipts_verify_after_a_restore_and_the_log_goes_on(world, installa
     file.write_bytes(file.read_bytes()[:20_000])
     with pytest.raises(SpellbookError, match="not a whole"), backups.opened(file):
         pass
+
+
+def test_a_backup_with_the_wrong_variables_is_refused(world, installation):
+    def refusal():
+        done = installation.run("backup", "b.tar")
+        assert done.returncode == 1
+        assert not (installation.folder / "b.tar").exists()
+        return done.stderr
+
+    assert "there is no signing key" in refusal()
+    assert not installation.home.exists()
+
+    installation.output_of("key")
+    assert "holds no database" in refusal()
+
+    world.fixed()
+    server = world.warehouse.server_url.rpartition("/")[0]
+    installation.variables["DATABASE_URL"] = f"{server}/{connection.settings_dict['NAME']}"
+    assert "signed with another key" in refusal()
+
+    installation.variables["SPELLBOOK_SIGNING_KEY_FILE"] = str(
+        Home.from_environment().signing_key_file
+    )
+    assert "Wrote b.tar" in installation.output_of("backup", "b.tar")
