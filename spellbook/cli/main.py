@@ -63,7 +63,10 @@ def _django() -> Iterator[bool]:
 
     home = Home.from_environment()
     choose_home(home)
+    is_new = not home.postgres.exists()
     with stack.database(home) as is_private, django_loaded():
+        if is_private and is_new:
+            print(f"Note: this is a new, empty installation, in {home.path}.", file=sys.stderr)
         yield is_private
 
 

@@ -143,7 +143,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     command("doctor", "spellbook.cli.doctor:doctor", summary)
 
     command(
-        "key", "spellbook.cli.offline:key", "Print the public signing key", needs_database=False
+        "key", "spellbook.cli.offline:key", "Print the public signing keys", needs_database=False
     )
 
     summary = "Print the Slack app's manifest, with this installation's address"

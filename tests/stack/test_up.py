@@ -94,6 +94,7 @@ def test_a_port_in_use_is_said_plainly(installation):
 
 
 def test_commands_run_alone_print_only_their_result_and_errors_as_a_sentence(installation):
+    assert f"a new, empty installation, in {installation.home}" in installation.run("stop").stderr
     apply(installation)
     installation.variables["PYTHONIOENCODING"] = "ascii"
     assert apply(installation) == "Nothing to change."
