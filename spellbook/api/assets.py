@@ -67,12 +67,18 @@ class DownstreamOut:
 class BlastRadius(BaseModel):
     asset: str
     column: str | None
-    downstream: list[DownstreamOut]
+    total: int = Field(description="How many assets are reached, whatever `limit` leaves out.")
+    downstream: list[DownstreamOut] = Field(description="Nearest first.")
 
     @classmethod
-    def of(cls, asset: Asset, column: str = "") -> Self:
-        downstream = [DownstreamOut.of(each) for each in radius.blast_radius(asset, column)]
-        return cls(asset=asset.name, column=column.lower() or None, downstream=downstream)
+    def of(cls, asset: Asset, column: str = "", limit: int | None = None) -> Self:
+        found = radius.blast_radius(asset, column)
+        return cls(
+            asset=asset.name,
+            column=column.lower() or None,
+            total=len(found),
+            downstream=[DownstreamOut.of(each) for each in found[:limit]],
+        )
 
 
 class ChangeOut(BaseModel):
@@ -94,6 +100,13 @@ class AssetFilter(Paging):
     q: OptionalLine = ""
 
 
+class RadiusFilter(BaseModel):
+    asset: str
+    column: str = Field("", description="Only what this column can reach.")
+    # No default, because a script that missed a cut would take the rest for safe (rule 12).
+    limit: int | None = Field(None, ge=1, description="Only this many, the nearest.")
+
+
 class ChangeFilter(Paging):
     upstream_of: str
 
@@ -104,9 +117,9 @@ def list_assets(request: ApiRequest, query: Query[AssetFilter]) -> Page[AssetOut
 
 
 @router.get("/blast-radius", response=BlastRadius)
-def get_blast_radius(request: ApiRequest, asset: str, column: str = "") -> BlastRadius:
-    """Always whole, never a page. With `column`, only what that column can reach."""
-    return BlastRadius.of(asset_by_name(asset), column)
+def get_blast_radius(request: ApiRequest, query: Query[RadiusFilter]) -> BlastRadius:
+    """Whole unless `limit` is given, so it can be many megabytes."""
+    return BlastRadius.of(asset_by_name(query.asset), query.column, query.limit)
 
 
 @router.get("/changes", response=Page[ChangeOut])

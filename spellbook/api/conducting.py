@@ -38,7 +38,9 @@ class StopOut(BaseModel):
     reason: str
     pulled_by: str
     pulled_at: datetime | None
-    under_way: list[UnderWay] = Field(description="Steps that had already started.")
+    under_way: list[UnderWay] = Field(
+        description=f"Steps that had already started, {MOST_LISTED} at most."
+    )
 
     @classmethod
     def now(cls) -> Self:

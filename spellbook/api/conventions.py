@@ -8,22 +8,27 @@ from typing import Any, Generic, TypeVar
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.http import HttpRequest, JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from ninja.operation import Operation
 from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import BaseModel, Field
 
 from accounts.actors import Actor
 from accounts.models import Scope
-from core.errors import Invalid
+from core.errors import Invalid, suggest
 from core.links import absolute
 from core.locks import lock
+from core.schemas import InvalidFields, Problem
 from core.text import printable
 from spellbook import bearer
 from spellbook.models import IdempotentReply
 
 Item = TypeVar("Item")
+View = Callable[..., HttpResponse]
 DEEPEST = 20
+# An OpenLineage client adds its `urlParams` to every call, and drops the events that are refused.
+_ANY_PARAMETERS = ("/lineage", "/lineage/batch")
 
 
 class ApiRequest(HttpRequest):
@@ -65,6 +70,31 @@ class ShallowJson(Parser):
         if level:
             raise too_deep
         return body
+
+
+def only_known_parameters(run: View) -> View:
+    """Wraps each operation. Ignoring one would drop a filter, or really do a `?dry_run`."""
+    operation: Operation = run.__self__  # type: ignore[attr-defined]
+    if operation.path in _ANY_PARAMETERS:
+        return run
+    queries: list[Any] = [m for m in operation.models if m.__ninja_param_source__ == "query"]
+    known = [name for model in queries for name in model.__ninja_flatten_map__]
+
+    def fault(name: str) -> str:
+        if name in known:
+            return "is given more than once."
+        otherwise = f" Use {', '.join(known)}." if known else " This route takes none."
+        return f"is not a known parameter.{suggest(name, known) or otherwise}"
+
+    @wraps(run)
+    def checked(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        wrong = [name for name, given in request.GET.lists() if name not in known or given[1:]]
+        if not wrong:
+            return run(request, **arguments)
+        error = InvalidFields([Problem((printable(n[:100]),), fault(n)) for n in wrong[:20]])
+        return operation.api.on_exception(request, error)
+
+    return checked
 
 
 class Paging(BaseModel):

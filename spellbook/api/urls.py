@@ -15,7 +15,7 @@ from ninja.operation import Operation
 from core.errors import SpellbookError
 from core.schemas import InvalidFields, problems_from
 from spellbook.api import assets, checks, conducting, imports, incidents, proposals
-from spellbook.api.conventions import BearerToken, ShallowJson
+from spellbook.api.conventions import BearerToken, ShallowJson, only_known_parameters
 from spellbook.api.problems import OPENAPI_RESPONSE, problem
 
 logger = logging.getLogger(__name__)
@@ -45,6 +45,7 @@ api = Api(
     docs_url=None,  # Its page loads scripts from a CDN. /openapi.json is served.
     urls_namespace="api",
 )
+api.add_decorator(only_known_parameters, mode="view")
 for module in (incidents, proposals, conducting, assets, checks, imports):
     api.add_router("", module.router)
 

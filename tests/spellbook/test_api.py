@@ -5,6 +5,7 @@ from django.test import Client
 
 from incidents.models import Incident
 from receipts import log
+from tests.imports.samples import event
 from tests.world import draft, email, manual, together
 
 NEW = {"title": "Orders are doubled", "asset": "shop.orders"}
@@ -158,3 +159,32 @@ def test_the_openapi_document_describes_the_routes(transactional_db, client):
     paths = client.get("/api/v1/openapi.json").json()["paths"]
     assert set(paths["/api/v1/proposals/{id}"]) == {"get", "put"}
     assert "201" in paths["/api/v1/incidents"]["post"]["responses"]
+
+
+def test_rule_12_a_misspelt_filter_is_refused_and_does_not_return_everything(api):
+    for path, said in {
+        "/incidents?statsu=open": "statsu: is not a known parameter. Did you mean “status”?",
+        "/blast-radius?assets=revenue": "assets: is not a known parameter. Did you mean “asset”?",
+        "/jobs?page=2": "page: is not a known parameter. Use limit, offset.",
+        "/stop?x": "x: is not a known parameter. This route takes none.",
+        "/incidents?status=open&status=closed": "status: is given more than once.",
+    }.items():
+        reply = api("GET", path)
+        assert (reply.status_code, reply.json().get("detail")) == (422, said)
+
+
+def test_no_route_ignores_a_parameter_but_those_that_openlineage_clients_call(api):
+    ignoring = []
+    for path, methods in Client().get("/api/v1/openapi.json").json()["paths"].items():
+        path = path.removeprefix("/api/v1").replace("{id}", "1")
+        for method in methods:
+            if "dry_run: " not in api(method.upper(), f"{path}?dry_run=true", {}).text:
+                ignoring.append(path)
+    assert ignoring == ["/lineage", "/lineage/batch"]
+    assert api("POST", "/lineage?api_key=theirs", event()).status_code == 200
+
+
+def test_rule_12_a_blast_radius_is_whole_unless_limited_and_always_says_its_size(api):
+    for limit, names in (("", ["revenue", "payouts"]), ("&limit=1", ["revenue"])):
+        radius = api("GET", f"/blast-radius?asset=shop.orders{limit}").json()
+        assert ([each["name"] for each in radius["downstream"]], radius["total"]) == (names, 2)
