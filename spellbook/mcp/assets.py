@@ -116,7 +116,7 @@ class Impact(BaseModel):
     owners: dict[str, int] = Field(description="The most affected, with their number of assets.")
     unowned: int
     unchecked: int = Field(description="Reached assets on which no check would notice damage.")
-    open_incidents: list[int]
+    open_incidents: list[int] = Field(description=f"The newest {MOST_NAMED} at most.")
 
 
 def assess_impact(actor: Actor, given: ImaginedChange) -> Impact:

@@ -15,6 +15,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 from accounts.actors import Actor
 from accounts.models import Scope
 from core.schemas import Input, parse
+from incidents.models import Incident
+from receipts.proof.records import reference
 
 # In characters of JSON. Clients cut a result off at about 25,000 tokens.
 PAGE_SIZE, REPLY_SIZE = 20_000, 60_000
@@ -24,10 +26,20 @@ _POLL_SECONDS = 0.25
 
 Item = TypeVar("Item")
 Function = Callable[[Actor, Any], BaseModel]
+
+
+def _incident_number(given: object) -> int:
+    """Only our own prefixes, or another tracker's DATA-12 would be taken for INC-12."""
+    text = str(given).upper()
+    if found := re.fullmatch(r"([A-Z]+-)?([0-9]{1,40})(\.0)?", text):
+        number = int(found[2])
+        if not found[1] or text in (reference(kind, number) for kind in Incident.Kind):
+            return number
+    raise ValueError("must be an incident's id, such as 12 for INC-12. list_incidents has them.")
+
+
 IncidentId = Annotated[
-    int,
-    BeforeValidator(lambda v: re.sub("^[A-Za-z]+-", "", v) if isinstance(v, str) else v),
-    Field(description="The incident's id: 12 for INC-12."),
+    int, BeforeValidator(_incident_number), Field(description="The incident's id: 12 for INC-12.")
 ]
 
 

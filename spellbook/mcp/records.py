@@ -1,15 +1,17 @@
 """Tools on the record: receipts, the log, and the trace."""
 
 import hashlib
+import json
 from datetime import datetime
 from typing import Any, Self
 
-from django.db.models import Q
+from django.db.models import Func, Q, TextField, Value
 from pydantic import AwareDatetime, BaseModel, Field
 
 from accounts.actors import Actor
+from catalog.models import Asset
 from catalog.selectors import asset_by_name
-from core.errors import NotFound, unknown
+from core.errors import Forbidden, NotFound, unknown
 from core.links import absolute
 from core.schemas import Input
 from core.text import OptionalLine
@@ -20,11 +22,21 @@ from receipts.proof import events, keys
 from receipts.proof.receipt import verify
 from receipts.proof.records import Acting, Measurement, Undo
 from receipts.proof.story import StepStory, Told
+from receipts.sentences import sentence
 from receipts.signing import public_keys
 from spellbook.api.incidents import sealed_receipt
 from spellbook.mcp.conventions import PAGE_SIZE, IncidentId, Page, Paging, Waiting, paged
 from spellbook.mcp.incidents import AboutIncident
 from spellbook.telemetry.spans import Trace, otlp_json
+
+# People's sign-ins, tokens and the settings are no business of an agent's.
+_FOR_PEOPLE = ("setting.changed", "person.", "token.", "key.", "import.")
+_CHANGE = Q(event=events.ChangeRecorded.event_name)
+
+
+def _names(asset: Asset) -> list[str]:
+    """The record has the name of the time, which a renamed asset keeps as an alias."""
+    return [asset.name, *asset.aliases.values_list("name", flat=True)]
 
 
 class PastIncident(BaseModel):
@@ -33,7 +45,7 @@ class PastIncident(BaseModel):
     outcome: str = Field(description="Only verified means that checks proved the fix.")
     claimed_cause: str
     fix: list[str]
-    assets: list[str]
+    assets: list[str] = Field(description="At most the first 20.")
     sealed_at: datetime
     url: str
 
@@ -64,7 +76,7 @@ def get_incident_history(actor: Actor, given: HistoryQuery) -> Page[PastIncident
     """
     found = log.search_receipts(given.query, "verified" if given.only_verified else "")
     if given.asset:
-        found = found.filter(assets__contains=[asset_by_name(given.asset).name])
+        found = found.filter(assets__overlap=_names(asset_by_name(given.asset)))
     return paged(found, given, PastIncident.of)
 
 
@@ -92,27 +104,35 @@ def get_audit_trail(actor: Actor, given: TrailQuery) -> Page[EntryOut]:
 
     With no incident or asset, the entries of all of them, and of the stop and change classes.
     """
-    # People's sign-ins, tokens and the settings are no business of an agent's.
-    about_data = Q(subject__regex="^(incident|asset)/") | Q(event__regex=r"^(stop|class)\.")
-    found = Entry.objects.filter(about_data).order_by("pk")
-    subjects = [incident_by_id(given.incident).log_subject] if given.incident is not None else []
-    subjects += [asset_by_name(given.asset).log_subject] if given.asset else []
-    if subjects:
-        found = found.filter(subject__in=subjects)
+    about = Q() if given.incident is None else Q(subject=incident_by_id(given.incident).log_subject)
+    if given.asset:
+        about |= _about_asset(asset_by_name(given.asset))
+    everything = Q(subject__regex="^(incident|asset)/") | Q(event__regex=r"^(stop|class)\.")
+    text = Func("body", Value("UTF8"), function="convert_from", output_field=TextField())
+    found = Entry.objects.alias(text=text).filter(about or everything | _CHANGE).order_by("pk")
     if given.event:
         if given.event not in events.BY_NAME:
             raise NotFound(unknown("event", given.event, events.BY_NAME))
+        if given.event.startswith(_FOR_PEOPLE):
+            raise Forbidden(f"Only people read the entries of {given.event}, on the Audit page.")
         found = found.filter(event=given.event)
     if given.since:
         found = found.filter(at__gte=given.since)
 
     def present(stored: Entry) -> EntryOut:
         entry = stored.read()
-        line = timeline.line(Told.of(entry))
+        detail = timeline.line(Told.of(entry)).detail
         data = entry.data if given.with_data else None
-        return EntryOut(**dict(entry) | {"data": data}, summary=line.text, detail=line.detail)
+        return EntryOut(**dict(entry) | {"data": data}, summary=sentence(entry), detail=detail)
 
     return paged(found, given, present)
+
+
+def _about_asset(asset: Asset) -> Q:
+    """An import logs its changes under its own subject, so those are found by the asset's name."""
+    members = [f'"asset":{json.dumps(name, ensure_ascii=False)}' for name in _names(asset)]
+    named = Q(*(("text__contains", member) for member in members), _connector=Q.OR)
+    return Q(subject=asset.log_subject) | (_CHANGE & named)
 
 
 class ReceiptQuery(Waiting, AboutIncident):

@@ -7,17 +7,19 @@ from django.test import Client
 
 from accounts.actors import COMMAND
 from approvals.models import Proposal
-from catalog.models import ColumnEdge
+from catalog.models import Asset, Change, ColumnEdge, Edge
 from catalog.selectors import asset_by_name
+from conductor.endings import close_unverified
 from incidents.checks.probes import MOST_AT_ONCE
 from incidents.models import CheckRun, Incident
 from receipts import sequencer
 from receipts.models import Receipt
-from receipts.proof import keys
+from receipts.proof import events, keys
 from receipts.proof.receipt import verify
 from spellbook.mcp.conventions import REPLY_SIZE
 from tests.agents import Assistant, Refusal
 from tests.conducting import sql
+from tests.imports.samples import load, manifest
 from tests.world import draft, email, hold, manual, together
 
 SYMPTOM = {"asset": "shop.orders", "symptom": "Orders are doubled"}
@@ -356,3 +358,54 @@ def test_long_results_fit_a_models_context_and_pages_lose_nothing(world, assista
     )
     keys = [step["key"] for page in (progress, rest) for step in page["proposal"]["steps"]]
     assert keys == ["step-0", "step-1", "step-2", "step-3"]
+
+
+def test_every_tool_refuses_an_argument_that_it_does_not_know(assistant):
+    for tool in assistant.post("tools/list").json()["result"]["tools"]:
+        with pytest.raises(Refusal, match="stranger: is not a known field"):
+            assistant.call(tool["name"], stranger=1)
+
+
+def test_another_trackers_key_is_not_taken_for_an_incidents(world, assistant):
+    incident = world.open().pk
+    assert assistant.add_comment(incident=f"inc-{incident}", text="Seen.")["id"] == incident
+    for key in (f"JIRA-{incident}", True):
+        with pytest.raises(Refusal, match="incident: must be an incident's id"):
+            assistant.add_comment(incident=key, text="Seen.")
+
+
+def test_an_assets_trail_tells_its_changes_in_words_and_has_the_imported_ones(world, assistant):
+    load(manifest())
+    load(manifest(orders="select 1 as id"))
+    (name,) = Change.objects.values_list("asset__name", flat=True)
+    assistant.record_change(asset=name, summary="Moved.")
+    assistant.record_change(asset="loader", summary=f'"asset":"{name}"')
+    imported, claimed = assistant.get_audit_trail(asset=name)["items"]
+    assert f"recorded a change to {name}: " in imported["summary"]
+    assert claimed["summary"] == f"bot (agent) recorded a change to {name}: Moved."
+    assert assistant.get_audit_trail(event="change.recorded")["total"] == 3
+
+
+def test_rule_12_an_event_that_the_trail_hides_is_not_shown_as_never_having_happened(assistant):
+    with pytest.raises(Refusal, match="Only people read"):
+        assistant.get_audit_trail(event=events.SettingChanged.event_name)
+
+
+def test_an_asset_keeps_its_history_when_the_settings_rename_it(world, assistant):
+    load(manifest())
+    load(manifest(orders="select 1 as id"))
+    (old,) = Change.objects.values_list("asset__name", flat=True)
+    close_unverified(world.actor("oncall"), world.open(old), "A false alarm.")
+    world.work()
+    world.apply(assets=[{"name": "renamed", "aliases": [old]}])
+    assert assistant.get_incident_history(asset="renamed")["total"] == 1
+    assert assistant.get_audit_trail(asset="renamed")["total"] == 1
+
+
+def test_rule_12_a_vast_blast_radius_fits_and_says_how_much_there_is(world, assistant):
+    readers = Asset.objects.bulk_create(Asset(name=f"copy-{n}", kind="table") for n in range(2000))
+    origin = asset_by_name("payouts")
+    Edge.objects.bulk_create(Edge(upstream=origin, downstream=each) for each in readers)
+    radius = assistant.blast_radius_analysis(asset="payouts", limit=200)
+    assert len(json.dumps(radius)) < REPLY_SIZE
+    assert (radius["kinds"], radius["downstream"]["total"]) == ({"table": 2000}, 2000)
