@@ -22,7 +22,9 @@ def save_check(actor: Actor, spec: CheckSpec) -> None:
     actor.require_admin("change checks")
     with changing(actor, "check", spec.name, lambda: describe_check(spec.name)):
         asset, spec = locate(spec)
-        check = Check.objects.filter(name=spec.name).first() or Check(name=spec.name)
+        # Locked, because saving writes its mute, memory and next run back too.
+        stored = Check.objects.filter(name=spec.name).select_for_update(no_key=True)
+        check = stored.first() or Check(name=spec.name)
         is_new = (check.asset_id, check.rule, check.every) != (asset.pk, spec.rule(), spec.every)
         if check.asset_id != asset.pk:
             check.memory = {}

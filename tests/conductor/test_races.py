@@ -3,8 +3,10 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import timedelta
 
 from django.db import connection, transaction
+from django.utils import timezone
 
 from accounts import settings_log
 from accounts.actors import COMMAND
@@ -12,7 +14,8 @@ from approvals import autonomy, stop
 from approvals.models import Step
 from conductor import execution
 from incidents.actions import comment
-from incidents.models import Incident
+from incidents.checks.muting import mute
+from incidents.models import Check, Incident
 from incidents.reports import receive
 from receipts.models import Entry
 from receipts.proof import events
@@ -124,3 +127,13 @@ def test_an_action_that_waited_while_its_incident_moved_upstream_still_finds_it(
         assert has_to_wait(lambda: comment(oncall, incident, "Looking."))
     assert world.events(incident, events.Moved)
     assert world.events(incident, events.Commented)
+
+
+def test_applying_the_settings_keeps_a_mute_that_is_committing(world):
+    owner, until = world.actor("owner"), timezone.now() + timedelta(hours=1)
+    check = {"name": "has-rows", "asset": "shop.orders", "kind": "row_count", "min": 2}
+    with uncommitted(world) as has_to_wait:
+        mute(owner, Check.objects.filter(name="has-rows"), until)
+        assert has_to_wait(lambda: world.apply(checks=[check]))
+    saved = Check.objects.get(name="has-rows")
+    assert (saved.rule["min"], saved.muted_until) == (2, until)
