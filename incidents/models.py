@@ -110,6 +110,8 @@ class Incident(models.Model):
     stays_apart = models.BooleanField(default=False)  # A person split it, so only one may merge it.
     signalled_at = models.DateTimeField(null=True)
     needs_diagnosis = models.BooleanField(default=True)
+    # As of the last diagnosis: the catalog's version, and the sum of the upstream changes' ids.
+    catalog_seen = models.BigIntegerField(default=0)
     changes_seen = models.BigIntegerField(default=0)
     awaits_playbook = models.BooleanField(default=False)
     fixed_by_hand_at = models.DateTimeField(null=True)

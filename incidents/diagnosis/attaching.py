@@ -1,13 +1,15 @@
 """Keeps each open incident's diagnosis current, from L1 up."""
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet, Sum
 
+from accounts import settings_log
 from accounts.actors import WORKER
 from catalog import lineage
+from catalog.imports import recording
 from catalog.models import Change, Level
 from catalog.selectors import asset_by_name
-from core.prepared import prepared, update
+from core.prepared import execute, prepared, update
 from core.sweeps import for_each
 from incidents.diagnosis.precedents import precedents
 from incidents.diagnosis.ranking import rank
@@ -17,43 +19,52 @@ from receipts import log
 from receipts.proof import events
 from receipts.proof.records import Symptom
 
+# It grows with every change and every edit of lineage. The newest id alone would miss a change that
+# commits late. An import can be very late, so its entries are counted. Others are only just late.
+_CATALOG_VERSION = """
+    SELECT (SELECT coalesce(max(number), 0) FROM receipts_entry WHERE subject = $1)
+        + (SELECT coalesce(max(number), 0) FROM receipts_entry WHERE subject = $2)
+        + newest + (SELECT count(*) FROM catalog_change WHERE id BETWEEN newest - 1000 AND newest)
+    FROM (SELECT coalesce(max(id), 0) AS newest FROM catalog_change) changes
+"""
+
 
 def diagnose_incidents() -> None:
-    for_each(_due(), diagnose)
+    for_each(_due(_catalog_version()), diagnose)
+
+
+def _catalog_version() -> int:
+    return int(execute(_CATALOG_VERSION, recording.SUBJECT, settings_log.SUBJECT)[0][0])
 
 
 @prepared
-def _due() -> QuerySet[Incident, int]:
+def _due(catalog_version: int) -> QuerySet[Incident, int]:
     # Evidence can arrive late. Once a fix is proposed, new changes are more likely that fix.
-    newer = Change.objects.filter(pk__gt=OuterRef("changes_seen"))
-    due = Q(needs_diagnosis=True) | Q(Exists(newer), phase=Phase.NEEDS_FIX)
-    return open_alarms().filter(due).values_list("pk", flat=True)
+    is_stale = Q(phase=Phase.NEEDS_FIX) & ~Q(catalog_seen=catalog_version)
+    return open_alarms().filter(Q(needs_diagnosis=True) | is_stale).values_list("pk", flat=True)
 
 
-@prepared
-def _newest_change() -> QuerySet[Change, int]:
-    return Change.objects.order_by("-pk").values_list("pk", flat=True)[:1]
-
-
-@prepared
-def _changed_above(asset_ids: list[int], seen: int) -> QuerySet[Change, int]:
-    above = lineage.reachable(asset_ids, is_upstream=True)
-    return Change.objects.filter(asset__in=above, pk__gt=seen).values_list("pk", flat=True)[:1]
+def _changes_above(symptoms: list[Symptom]) -> int:
+    failing = [asset_by_name(name).pk for name in {each.asset for each in symptoms}]
+    changes = Change.objects.filter(asset__in=lineage.reachable(failing, is_upstream=True))
+    return int(changes.aggregate(ids=Sum("pk", default=0))["ids"])
 
 
 @transaction.atomic
 def diagnose(incident_id: int) -> None:
     incident = lock_incident(incident_id)
-    is_asked, seen = incident.needs_diagnosis, incident.changes_seen
-    incident.needs_diagnosis, incident.changes_seen = False, max(_newest_change(), default=0)
-    update(incident, "needs_diagnosis", "changes_seen")
+    is_asked = incident.needs_diagnosis
+    incident.needs_diagnosis, incident.catalog_seen = False, _catalog_version()
+    update(incident, "needs_diagnosis", "catalog_seen")
     if not incident.is_open or incident.asset.governing_domain.level < Level.OBSERVE:
         return
     story = log.story(incident.log_subject)
     reported = Symptom(asset=incident.asset.name, shape="other", failed_at=incident.opened_at)
     symptoms = [told.event.symptom for told in story.signals()] or [reported]
-    if not is_asked and not _changed_above([asset_by_name(s.asset).pk for s in symptoms], seen):
+    seen, incident.changes_seen = incident.changes_seen, _changes_above(symptoms)
+    if not is_asked and seen == incident.changes_seen:
         return
+    update(incident, "changes_seen")
     causes = rank(symptoms)
     event = events.Diagnosed(causes=causes, precedents=precedents(incident, symptoms, causes))
     last = story.last(events.Diagnosed)

@@ -1,10 +1,12 @@
 from datetime import timedelta
 
 import pytest
+from django.db import transaction
 from django.utils import timezone
 
 from accounts.actors import COMMAND
 from catalog.changes import record_change
+from catalog.imports.recording import recording
 from catalog.models import ColumnEdge
 from catalog.selectors import asset_by_name
 from catalog.specs import ChangeSpec
@@ -17,6 +19,7 @@ from receipts.models import Entry
 from receipts.proof import events
 from spellbook.settings_file.applying import apply_file
 from tests.incidents.findings import finding, report
+from tests.world import together
 
 
 def ago(hours):
@@ -211,3 +214,30 @@ def test_a_row_damaged_without_its_timestamp_moving_does_not_clear_the_true_caus
     world.warehouse.run("UPDATE shop.orders SET id = NULL")
     world.run_check("filled")
     assert causes() == [("shop.orders: Edited.", "likely")]
+
+
+def test_a_change_that_commits_after_a_later_one_is_still_taken_in(world):
+    report(world, finding("revenue", status="passed", at=ago(1)))
+    report(world, finding("revenue"))
+    bot, spec = world.actor("bot"), ChangeSpec(asset="payouts", summary="Unrelated.")
+    with transaction.atomic():
+        change(world, "shop.orders", "Edited.", 0.5, kind="sql_edited")
+        together(lambda: (record_change(bot, spec), attaching.diagnose_incidents()))
+    world.work()
+    assert causes() == [("shop.orders: Edited.", "likely")]
+
+
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_lineage_that_is_added_later_brings_its_changes_in(world, is_imported):
+    world.apply(assets=[{"name": "rates"}])
+    report(world, finding("revenue", status="passed", at=ago(1)))
+    change(world, "rates", "Edited.", 0.5, kind="sql_edited")
+    report(world, finding("revenue"))
+    assert causes() == []
+    if is_imported:
+        with recording(COMMAND, "dbt") as imported:
+            imported.add_edges("dbt", {(asset_by_name("rates").pk, asset_by_name("revenue").pk)})
+    else:
+        world.apply(assets=[{"name": "rates", "writes": ["revenue"]}])
+    world.work()
+    assert causes() == [("rates: Edited.", "likely")]
