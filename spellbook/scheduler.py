@@ -2,6 +2,7 @@
 
 import logging.config
 import os
+import ssl
 import time
 from typing import NamedTuple, NoReturn
 
@@ -40,12 +41,21 @@ def keep_time(app: Celery) -> NoReturn:
             logger.warning("Could not send %s: %s", tick.task, type(error).__name__)
 
 
+def broker_tls() -> dict[str, ssl.VerifyMode] | None:
+    """Left alone, Celery would accept any certificate. Options in the address still win."""
+    is_tls = os.environ.get("REDIS_URL", "").startswith("rediss://")
+    return {"ssl_cert_reqs": ssl.CERT_REQUIRED} if is_tls else None
+
+
+def sender() -> Celery:
+    return Celery(
+        broker=os.environ["REDIS_URL"],
+        broker_transport_options={"socket_timeout": 5},
+        broker_use_ssl=broker_tls(),
+        fixups=[],  # Django's is the only one.
+    )
+
+
 if __name__ == "__main__":
     logging.config.dictConfig(logs.configuration())
-    keep_time(
-        Celery(
-            broker=os.environ["REDIS_URL"],
-            broker_transport_options={"socket_timeout": 5},
-            fixups=[],  # Django's is the only one.
-        )
-    )
+    keep_time(sender())

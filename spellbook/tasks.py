@@ -8,12 +8,13 @@ from django.conf import settings
 
 from core.sweeps import OneAtATime
 from core.wake import SWEEP_TASK
+from spellbook.scheduler import broker_tls
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "spellbook.settings")
 # Django's checks are for whoever changes the code, and would slow every start.
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
-app = Celery("spellbook")
+app = Celery("spellbook", broker_use_ssl=broker_tls())
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 # Celery imports this module before Django is ready, so each task imports what it needs.
@@ -80,8 +81,18 @@ def _tell() -> None:
 
 
 def _hand_out(task: Task, queue: Literal["quick", "slow"], count: int) -> None:
+    if count and queue == "slow" and _is_slow_queue_unserved():
+        return
     for _ in range(min(count, app.conf.worker_concurrency)):
         task.apply_async(queue=queue, expires=10)
+
+
+def _is_slow_queue_unserved() -> bool:
+    """Only a worker drops an expired task, so without one they would fill Redis within days."""
+    from spellbook.models import Heartbeat
+
+    # Without the scheduler there are no pulses, so their silence says nothing.
+    return not Heartbeat.is_beating("slow") and Heartbeat.is_beating("scheduler")
 
 
 @app.task(name="spellbook.run_steps")

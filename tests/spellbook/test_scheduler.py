@@ -1,8 +1,14 @@
+import os
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
 
+from incidents.checks.queue import run_now
+from incidents.checks.selectors import check_by_name
 from spellbook import scheduler, tasks
+from spellbook.models import Heartbeat
 
 
 class Enough(BaseException):
@@ -36,3 +42,30 @@ def test_it_keeps_time_through_an_outage_of_the_broker(monkeypatch):
         (tasks.pulse.name, "slow"): 3550,
         (tasks.tidy.name, "quick"): 2,
     }
+
+
+@pytest.mark.parametrize(
+    ("beating", "is_sent"), [(["scheduler", "slow"], True), (["scheduler"], False), ([], True)]
+)
+def test_work_does_not_pile_up_for_a_slow_worker_that_is_away(world, monkeypatch, beating, is_sent):
+    sent = []
+    monkeypatch.setattr("celery.Task.apply_async", lambda task, **_: sent.append(task.name))
+    run_now(world.actor("oncall"), [check_by_name("has-rows")])
+    for name in beating:
+        Heartbeat.beat(name)
+    tasks.sweep.run()
+    assert (tasks.run_checks.name in sent) == is_sent
+
+
+def test_the_certificate_of_a_redis_behind_tls_is_checked_unless_its_address_says_not():
+    # It only reads the settings of connections, and opens none.
+    program = """if True:
+        from spellbook import scheduler, tasks
+        for app in (scheduler.sender(), tasks.app):
+            print(app.connection_for_write().ssl["ssl_cert_reqs"].name)
+    """
+    for query, demand in (("", "CERT_REQUIRED"), ("?ssl_cert_reqs=none", "CERT_NONE")):
+        environment = os.environ | {"REDIS_URL": f"rediss://redis.example.com{query}"}
+        environment["DJANGO_SETTINGS_MODULE"] = "spellbook.settings"
+        said = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+        assert said.split() == [demand] * 2
