@@ -91,8 +91,11 @@ def only_known_parameters(run: View) -> View:
         wrong = [name for name, given in request.GET.lists() if name not in known or given[1:]]
         if not wrong:
             return run(request, **arguments)
-        error = InvalidFields([Problem((printable(n[:100]),), fault(n)) for n in wrong[:20]])
-        return operation.api.on_exception(request, error)
+        try:
+            BearerToken()(request)  # First, as before any other fault in a request.
+            raise InvalidFields([Problem((printable(n[:100]),), fault(n)) for n in wrong[:20]])
+        except Exception as error:
+            return operation.api.on_exception(request, error)
 
     return checked
 

@@ -171,6 +171,7 @@ def test_rule_12_a_misspelt_filter_is_refused_and_does_not_return_everything(api
     }.items():
         reply = api("GET", path)
         assert (reply.status_code, reply.json().get("detail")) == (422, said)
+        assert Api("sb_wrong")("GET", path).status_code == 401
 
 
 def test_no_route_ignores_a_parameter_but_those_that_openlineage_clients_call(api):

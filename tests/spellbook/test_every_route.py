@@ -24,6 +24,7 @@ PUBLIC |= {"integrations/alerts/<path:name>/", "integrations/github/"}
 PUBLIC |= {"mcp", *(f".well-known/oauth-protected-resource{path}" for path in ("", "/mcp"))}
 PUBLIC |= {"sign-in/code/", "sign-in/sso/", "sign-in/sso/callback/"}
 PUBLIC |= {"metrics"}  # It takes a token instead.
+QUERIES = {"/blast-radius": "?asset=revenue", "/changes": "?upstream_of=revenue"}
 # What a token needs for each route. Adding a route without deciding this fails a test.
 SCOPES = {
     ("POST", "/incidents"): {"propose", "ingest"},
@@ -150,7 +151,8 @@ def api_calls(ids):
     }
     for route, methods in api.get_openapi_schema(path_prefix="/")["paths"].items():
         for method in map(str.upper, methods):
-            path = f"/api/v1{filled(route, ids)}?asset=revenue&upstream_of=revenue"
+            query = QUERIES.get(route, "") if method == "GET" else ""
+            path = f"/api/v1{filled(route, ids)}{query}"
             body = "" if method == "GET" else json.dumps(bodies.get(route, draft()))
             yield method, route, (method, path, body, "application/json")
 
