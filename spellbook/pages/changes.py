@@ -59,7 +59,8 @@ def _form(
                 [part for part in ("", *each.location) if isinstance(part, str)][-1]: each.message
                 for each in refusal.problems
             }
-            unplaced = [text for name, text in errors.items() if name not in request.POST]
+            placed = {*request.POST, "privileges"}  # A form sends no box that is not ticked.
+            unplaced = [text for name, text in errors.items() if name not in placed]
             error = " ".join(unplaced) or "Nothing was sent. Correct the marked fields."
             status = refusal.status
         except SpellbookError as refusal:

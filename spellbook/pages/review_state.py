@@ -4,6 +4,7 @@ import difflib
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property, partial
+from typing import Any
 
 from django.db.models import prefetch_related_objects
 
@@ -234,8 +235,12 @@ class Review:
 
 
 def _difference(old: Step, new: Step) -> str:
-    lines = difflib.unified_diff(_as_lines(old), _as_lines(new), "before", "now", lineterm="", n=2)
+    lines = difflib.unified_diff(_as_lines(old), _as_lines(new), "before", "now", lineterm="", n=1)
     return "\n".join(list(lines)[2:])
+
+
+def _in_words(connection: dict[str, Any] | None) -> str:
+    return ", ".join(f"{name} {value}" for name, value in sorted((connection or {}).items()))
 
 
 def _as_lines(step: Step) -> list[str]:
@@ -246,8 +251,10 @@ def _as_lines(step: Step) -> list[str]:
         "undo": "the reverse diff" if content.undo.kind == "reverse_diff" else content.undo.text,
         "irreversible": "yes" if step.is_irreversible else "",
         "assignee": content.assignee,
-        "runs on": str(content.runs_on or ""),
-        "target": "\n".join(f"{t.asset} {t.table} {t.connection or ''}" for t in content.targets),
+        "runs on": _in_words(content.runs_on),
+        "target": "\n".join(
+            f"{t.asset} {t.table} {_in_words(t.connection)}" for t in content.targets
+        ),
         "waits for checks": ", ".join(gate.name for gate in content.gates),
         "after": "\n".join(f"{key} (version {d[:8]})" for key, d in sorted(content.after.items())),
     }

@@ -74,6 +74,10 @@ def told(row: Entry, name: str = "") -> Change:
             did = "set the password"
         case events.SecondFactorChanged():
             did = _SECOND_FACTOR.get(event.change, f"{event.change} two-step sign-in")
+        case events.StopPulled():
+            did = f"pulled the stop: {shorten(event.reason, 200)}"
+        case events.StopLifted():
+            did = "lifted the stop"
         case _:
             did = f"recorded {entry.event}"
     return Change(entry.at, f"{who} {did}", [])

@@ -1,0 +1,32 @@
+from approvals import stop
+from tests.world import manual
+
+
+def test_what_changed_comes_before_the_ask_and_names_the_connection_in_words(world):
+    proposal = world.propose(manual(asset="loader"))
+    world.revise(proposal, manual(asset="shop.orders"))
+    page = world.browser("owner").get(proposal.get_absolute_url()).text
+    assert page.index("since you were last asked") < page.index("Why you")
+    assert "name warehouse" in page
+    assert "{&#x27;" not in page
+
+
+def test_a_denial_offers_the_revision_to_those_who_can_write_one(world):
+    proposal = world.propose()
+    world.deny(proposal, "owner")
+    assert "Revise it" in world.browser("oncall").get(proposal.get_absolute_url()).text
+    assert "Revise it" not in world.browser("auditor").get(proposal.get_absolute_url()).text
+
+
+def test_access_with_no_privilege_ticked_is_refused_beside_the_boxes(world):
+    form = {"asset": "shop.orders", "role": "guest", "lasts": "1h", "cause": "A query."}
+    reply = world.browser("analyst").post("/changes/access/", form)
+    assert reply.context["error"] == "Nothing was sent. Correct the marked fields."
+    assert "Tick at least one." in reply.text
+
+
+def test_the_settings_history_tells_of_the_stop(world):
+    stop.lift(world.actor("admin"), stop.pull(world.actor("oncall"), "A <b>failover</b>.").pk)
+    page = world.browser("auditor").get("/settings/history/").text
+    assert "Oncall pulled the stop: A &lt;b&gt;failover" in page
+    assert "Admin lifted the stop" in page
