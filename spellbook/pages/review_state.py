@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache, cached_property, partial
 from typing import Any
 
-from django.db.models import prefetch_related_objects
+from django.db.models import Prefetch, prefetch_related_objects
 
 from accounts.actors import Actor
 from accounts.models import Party, Person
@@ -60,7 +60,7 @@ class Review:
         self.steps = proposal.current_steps()
         self._requests = selectors.requests_about([step.pk for step in self.steps])
         self._own = [each for each in self._requests if each.approver == self.person]
-        prefetch_related_objects([step for step in self.steps if step.assignee_id], "assignee")
+        _read_together(self.steps)
         self._first_alike: dict[object, Step] = {}
         self._doers = cache(eligibility.doers)
         self._may_report = cache(partial(eligibility.may_report, person))
@@ -232,6 +232,18 @@ class Review:
             for step in self.steps_to_decide
             if step.key in last_seen
         ]
+
+
+def _read_together(steps: list[Step]) -> None:
+    """What each step would otherwise fetch for itself."""
+    prefetch_related_objects([step for step in steps if step.assignee_id], "assignee")
+    runs = [step for step in steps if step.is_automatic and step.is_under_way]
+    prefetch_related_objects(runs, "execution")
+    if wide := [step for step in steps if len(step.content.targets) > 1]:
+        assets = Asset.objects.select_related("domain", "owner").order_by("name")
+        prefetch_related_objects(wide, Prefetch("assets", assets))
+        for step in wide:
+            step.touched = list(step.assets.all())
 
 
 def _difference(old: Step, new: Step) -> str:

@@ -10,6 +10,7 @@ from conductor.endings import close_unverified
 from conductor.sweep import advance_incidents
 from incidents.actions import comment
 from receipts import log
+from tests.conducting import job, listed
 from tests.spellbook.polls import POLL, poll_address
 from tests.world import email, manual
 
@@ -124,3 +125,20 @@ def test_an_ended_incident_its_review_page_and_its_receipt(world, size):
     assert count(owner, proposal.incident.get_absolute_url()) == 31
     assert count(owner, proposal.get_absolute_url()) == 31
     assert count(owner, receipt.get_absolute_url()) == 16
+
+
+@sizes
+def test_the_review_page_of_jobs_that_each_write_several_assets(world, shop, size):
+    add_assets(world, size, "a", "b")
+    for number in range(size):
+        shop.prefect.deploy(f"j{number}/main", {}, list)
+    world.apply(jobs=[listed(f"j{n}", f"a{n}", f"b{n}") for n in range(size)])
+    proposal = shop.propose(*(job(f"s{n}", f"j{n}") for n in range(size)))
+    owner = world.browser("owner")
+    assert count(owner, proposal.get_absolute_url()) == 41
+    shop.prefect.is_working.clear()
+    world.approve(proposal, "owner")
+    world.work()
+    assert set(world.steps(proposal).values()) == {"running"}
+    # The runner reads each running job's connection, to say whether it can be cancelled.
+    assert count(owner, proposal.get_absolute_url()) == 34 + size
