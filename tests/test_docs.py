@@ -99,3 +99,9 @@ def test_every_field_of_the_settings_is_mentioned():
         name for each in [schema, *schema["$defs"].values()] for name in each.get("properties", ())
     }
     assert not [name for name in fields if not re.search(rf"`{name}\b|\b{name}:", manual)]
+
+
+@pytest.mark.parametrize("words", ["apply f --dry", "import dbt d --no", "--vers"])
+def test_only_the_listed_spelling_of_a_flag_is_taken(words):
+    with pytest.raises(SystemExit, match="2"):
+        build_parser()[0].parse_args(words.split())

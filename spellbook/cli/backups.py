@@ -1,4 +1,5 @@
 import os
+import sys
 from argparse import Namespace
 
 from core.errors import SpellbookError
@@ -6,6 +7,11 @@ from spellbook.cli.database import django_loaded, is_migrated, make_ready
 from spellbook.cli.main import choose_home
 from spellbook.runtime import backups, stack
 from spellbook.runtime.home import Home
+
+_NOT_STOPPED = (
+    "The data is restored, but the stop is NOT pulled, so a step could run twice. "
+    "Run `spellbook migrate` and `spellbook stop REASON` before you start any worker."
+)
 
 
 def backup(arguments: Namespace) -> None:
@@ -44,8 +50,12 @@ def restore(arguments: Namespace) -> None:
         choose_home(home)
         with stack.database(home), django_loaded():
             backups.restore_database(found, os.environ["DATABASE_URL"])
-            make_ready(may_upgrade=True)
-            _stop(found.made_at)
+            try:
+                make_ready(may_upgrade=True)
+                _stop(found.made_at)
+            except BaseException:
+                print(_NOT_STOPPED, file=sys.stderr)
+                raise
             _forget_workers()
     print(f"Restored the backup of {found.made_at} into {home.path}.")
     print("The stop is pulled. Check which steps have run since then, before an admin lifts it.")

@@ -18,6 +18,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     """Return the parser and the names of its commands."""
     parser = argparse.ArgumentParser(
         prog="spellbook",
+        allow_abbrev=False,  # A script's `--dry` would break when a later option began so too.
         description="Takes a data incident from alarm to proven fix.",
         epilog="Django's own commands, such as migrate and shell, work too. "
         "State lives in SPELLBOOK_HOME.",
@@ -26,7 +27,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, handler: str, summary: str, **needs: Any) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=summary)
+        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         added.set_defaults(handler=handler, **({"needs_database": True} | needs))
         return added
 
@@ -121,11 +122,15 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     tools = command("import", "", "Import assets, lineage and results from another tool")
     formats = tools.add_subparsers(title="formats", metavar="FORMAT", required=True)
-    dbt = formats.add_parser("dbt", help="manifest, catalog, run_results and sources")
+    dbt = formats.add_parser(
+        "dbt", help="manifest, catalog, run_results and sources", allow_abbrev=False
+    )
     dbt.set_defaults(handler="spellbook.cli.importing:dbt")
     dbt.add_argument("folder", type=Path, metavar="DIR", help="dbt's target folder")
     dbt.add_argument("--no-wait", action="store_true", help="leave column lineage to the workers")
-    events = formats.add_parser("openlineage", help="events as JSON Lines or a JSON array")
+    events = formats.add_parser(
+        "openlineage", help="events as JSON Lines or a JSON array", allow_abbrev=False
+    )
     events.set_defaults(handler="spellbook.cli.importing:openlineage")
     events.add_argument("file", type=Path, metavar="FILE")
 
