@@ -26,7 +26,6 @@ _MEANINGS = {
     "23505": "Two rows would share a value that must be unique",
     "25006": "The server is a read-only replica. Point the connection at the primary",
     "40": "Something else wrote the same rows at the same time",
-    "42501": "The role lacks a privilege that this needs. See docs/integrations/sql-and-grants.md",
     "42804": "A value's type does not suit its column",
     "428C9": "The statement sets a column that PostgreSQL generates",
     "P0": "A trigger refused the change",
@@ -51,7 +50,8 @@ class Session:
         try:
             return self._connection.execute(query, parameters or None, prepare=False)
         except psycopg.Error as error:
-            raise explain(error, query, self._timeout, _MEANINGS) from None
+            denied = {"42501": f"The role “{self.role}” lacks a privilege that this needs"}
+            raise explain(error, query, self._timeout, _MEANINGS | denied) from None
         except UnicodeError:
             raise ConnectorError("The database's encoding lacks a character used.") from None
 

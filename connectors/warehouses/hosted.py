@@ -36,7 +36,7 @@ class HostedWarehouse(Warehouse):
         except ImportError:
             raise Unreachable(
                 f"The driver for “{self.name}” is not installed."
-                f" Install Spellbook with its extra: spellbook[{self.kind}]."
+                f" Install Spellbook again, from its checkout, as '.[{self.kind}]'."
             ) from None
 
     def secret(self, reference: str) -> str:

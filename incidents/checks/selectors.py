@@ -38,7 +38,10 @@ def broken_checks() -> QuerySet[Check]:
 
 def source_of(asset: Asset) -> Source:
     if asset.connection is None:
-        raise Invalid(f"“{asset}” has no connection, so nothing could run this check.")
+        raise Invalid(
+            f"“{asset}” has no connection, so nothing could run this check. "
+            "Give the asset one in the settings."
+        )
     connector = cast(Readable, asset.connection.connector)
     return Source(connection=connector.name, address=connector.address, table=asset.table_name)
 

@@ -284,6 +284,15 @@ def test_a_rehearsal_refuses_what_could_not_run(database, monkeypatch):
         database.apply(DOUBLE)
 
 
+def test_a_missing_privilege_names_the_role_that_lacks_it(database):
+    database.run("REVOKE pg_read_all_data FROM looker")
+    try:
+        with pytest.raises(ConnectorError, match="“looker” lacks a privilege"):
+            database.rehearse("UPDATE tms.loads SET kg = 1")
+    finally:
+        database.run("GRANT pg_read_all_data TO looker")
+
+
 def test_locating_a_table(database):
     assert sql_changes.locate(database.connection, "Changes.TMS.Loads") == "tms.loads"
     with pytest.raises(NoSuchTable):

@@ -306,7 +306,7 @@ def test_a_connection_test_names_the_remedy(site, monkeypatch, tmp_path):
 def test_a_missing_driver_names_its_extra(site, monkeypatch):
     for module in ("snowflake.connector", "google.cloud.bigquery", "databricks.sql"):
         monkeypatch.setitem(sys.modules, module, None)
-    assert f"spellbook[{site.kind}]" in site.error()
+    assert f"'.[{site.kind}]'" in site.error()
 
 
 @only("snowflake")
