@@ -111,3 +111,8 @@ def connection_by_name(name: str, *kinds: str) -> Connection:
     if connection := suitable.filter(name=name).first():
         return connection
     raise NotFound(unknown(f"{kind} connection", name, suitable.values_list("name", flat=True)))
+
+
+def all_names(names: Collection[str]) -> list[str]:
+    """With their aliases. The record has the name of the time, which a renamed asset keeps."""
+    return [*names, *Alias.objects.filter(asset__name__in=names).values_list("name", flat=True)]

@@ -2,6 +2,7 @@
 
 from django.db.models import Q
 
+from catalog.selectors import all_names
 from core.text import shorten
 from incidents.models import Incident
 from receipts.models import Receipt
@@ -11,11 +12,8 @@ MOST_SHOWN = 3
 
 
 def precedents(incident: Incident, symptoms: list[Symptom], causes: list[Cause]) -> list[Precedent]:
-    assets = {
-        incident.asset.name,
-        *(each.asset for each in symptoms),
-        *(c.asset for c in causes[:1]),
-    }
+    named = [incident.asset.name, *(s.asset for s in symptoms), *(c.asset for c in causes[:1])]
+    assets = set(all_names(named))
     shapes = {symptom.shape for symptom in symptoms}
     # Shapes as common as nulls would match half of all history by themselves.
     telling = shapes & {"masked", "missing_segment"}

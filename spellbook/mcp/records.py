@@ -10,7 +10,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from accounts.actors import Actor
 from catalog.models import Asset
-from catalog.selectors import asset_by_name
+from catalog.selectors import all_names, asset_by_name
 from core.errors import Forbidden, NotFound, unknown
 from core.links import absolute
 from core.schemas import Input
@@ -32,11 +32,6 @@ from spellbook.telemetry.spans import Trace, otlp_json
 # People's sign-ins, tokens and the settings are no business of an agent's.
 _FOR_PEOPLE = ("setting.changed", "person.", "token.", "key.", "import.")
 _CHANGE = Q(event=events.ChangeRecorded.event_name)
-
-
-def _names(asset: Asset) -> list[str]:
-    """The record has the name of the time, which a renamed asset keeps as an alias."""
-    return [asset.name, *asset.aliases.values_list("name", flat=True)]
 
 
 class PastIncident(BaseModel):
@@ -76,7 +71,7 @@ def get_incident_history(actor: Actor, given: HistoryQuery) -> Page[PastIncident
     """
     found = log.search_receipts(given.query, "verified" if given.only_verified else "")
     if given.asset:
-        found = found.filter(assets__overlap=_names(asset_by_name(given.asset)))
+        found = found.filter(assets__overlap=all_names([asset_by_name(given.asset).name]))
     return paged(found, given, PastIncident.of)
 
 
@@ -130,7 +125,9 @@ def get_audit_trail(actor: Actor, given: TrailQuery) -> Page[EntryOut]:
 
 def _about_asset(asset: Asset) -> Q:
     """An import logs its changes under its own subject, so those are found by the asset's name."""
-    members = [f'"asset":{json.dumps(name, ensure_ascii=False)}' for name in _names(asset)]
+    members = [
+        f'"asset":{json.dumps(name, ensure_ascii=False)}' for name in all_names([asset.name])
+    ]
     named = Q(*(("text__contains", member) for member in members), _connector=Q.OR)
     return Q(subject=asset.log_subject) | (_CHANGE & named)
 
@@ -169,7 +166,7 @@ class ReceiptOut(PastIncident):
 def get_receipt(actor: Actor, given: ReceiptQuery) -> ReceiptOut:
     """An ended incident's receipt, verified just now: what ran, who approved, what proved it.
 
-    After an undo, it is the undo's receipt.
+    After an undo, it is the undo's receipt. It waits for the sealing, and not for the ending.
     """
     incident = incident_by_id(given.incident)
     given.wait_until(lambda: incident.is_open or log.latest_receipt(incident.log_subject))

@@ -172,6 +172,16 @@ def test_a_past_incident_is_offered_with_the_fix_that_worked(world):
     assert diagnosis().precedents == []
 
 
+def test_a_renamed_asset_keeps_its_precedents(world):
+    world.fixed()
+    asset = Incident.objects.get().asset
+    old, asset.name = asset.name, "renamed"
+    asset.save()
+    asset.aliases.create(name=old)
+    report(world, finding("renamed"))
+    assert [past.cause for past in diagnosis().precedents] == ["A retry."]
+
+
 def test_the_suggested_check_is_nearer_the_source_and_can_be_applied_as_it_is(world, tmp_path):
     report(world, finding("payouts", status="passed", at=ago(1)))
     change(world, "loader", "id was dropped.", 0.5, kind="column_removed", columns=["id"])
