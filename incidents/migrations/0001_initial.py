@@ -122,6 +122,7 @@ class Migration(migrations.Migration):
                 ("stays_apart", models.BooleanField(default=False)),
                 ("signalled_at", models.DateTimeField(null=True)),
                 ("needs_diagnosis", models.BooleanField(default=True)),
+                ("catalog_seen", models.BigIntegerField(default=0)),
                 ("changes_seen", models.BigIntegerField(default=0)),
                 ("awaits_playbook", models.BooleanField(default=False)),
                 ("fixed_by_hand_at", models.DateTimeField(null=True)),
