@@ -1,10 +1,14 @@
 """Reading proposals, their requests and their steps."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from django.db.models import QuerySet
 
 from approvals.models import Proposal, Request, Step
 from core.errors import NotFound
 from core.prepared import any_of, first, prepared
+from core.text import listing
 from incidents.models import Incident
 from receipts.models import Receipt
 
@@ -45,6 +49,15 @@ def requests_about(step_ids: list[int]) -> QuerySet[Request]:
 
 def open_requests(proposal: Proposal) -> QuerySet[Request]:
     return requests().filter(seat__step__proposal=proposal, status=Request.Status.PENDING)
+
+
+def awaited(asked: Iterable[Request]) -> list[str]:
+    """One phrase for each seat. Any one of those asked for it can fill it."""
+    names: dict[int, list[str]] = defaultdict(list)
+    for request in asked:
+        names[request.seat_id].append(request.approver_name)
+    phrases = {listing(sorted(each), "or"): len(each) for each in names.values()}
+    return [f"either {p}" if count > 1 and len(phrases) > 1 else p for p, count in phrases.items()]
 
 
 def steps_under_way() -> QuerySet[Step]:

@@ -9,6 +9,7 @@ from core.text import Line
 class Connector(Input):
     """One entry under `connections`. Each kind narrows `kind` to its own name."""
 
+    label: ClassVar[str]
     name: Line
     kind: str
     test_every: ClassVar[timedelta] = timedelta(hours=1)

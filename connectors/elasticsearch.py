@@ -26,6 +26,7 @@ def api_key_header(reference: str) -> dict[str, str]:
 
 
 class ElasticsearchConnection(Readable):
+    label = "Elasticsearch"
     kind: Literal["elasticsearch"]
     url: ServiceAddress
     api_key: Secret | None = None

@@ -35,6 +35,7 @@ Address = Annotated[Line, AfterValidator(_address)]
 
 
 class PostgresConnection(Warehouse):
+    label = "PostgreSQL"
     kind: Literal["postgres"]
     url: Address
     write_url: Address | None = None

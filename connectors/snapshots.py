@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, ClassVar
+from typing import Any
 
 from connectors import documents
 from connectors.addresses import ServiceAddress
@@ -114,7 +114,6 @@ class Snapshot:
 class Source(Connector):
     """A system that the catalog is synced from."""
 
-    label: ClassVar[str]
     url: ServiceAddress
     sync_every: Duration = timedelta(minutes=5)
 

@@ -33,6 +33,10 @@ class Check(models.Model):
         Check.objects.filter(name__in=seeing, is_blind=True).update(is_blind=False)
 
     @property
+    def label(self) -> str:
+        return CheckDefinition(name=self.name, asset="", sources=[], rule=self.rule).label
+
+    @property
     def longest_silence(self) -> timedelta | None:
         """For a pushed metric. One push may be late, or lost."""
         return 2 * self.every if self.every else None

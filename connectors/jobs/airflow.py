@@ -33,6 +33,7 @@ _FINISHED = ("success", "skipped", "removed", *_FAILED)
 
 
 class AirflowConnection(JobSystem):
+    label = "Airflow"
     can_cancel = True
 
     kind: Literal["airflow"]

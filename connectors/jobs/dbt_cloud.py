@@ -28,6 +28,7 @@ _COMMAND = re.compile(rf"\bdbt\s+(?:-\S+\s+(?:\w+\s+)??)*({'|'.join(dbt.COMMANDS
 
 
 class DbtCloudConnection(dbt.DbtSystem):
+    label = "dbt Cloud"
     kind: Literal["dbt_cloud"]
     url: ServiceAddress = "https://cloud.getdbt.com"
     account: PositiveInt

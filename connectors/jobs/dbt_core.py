@@ -65,6 +65,7 @@ Value = Annotated[
 
 
 class DbtCoreConnection(dbt.DbtSystem):
+    label = "dbt Core"
     kind: Literal["dbt_core"]
     project: Place
     profiles: Place | None = None

@@ -72,6 +72,7 @@ class _PrefectApi(Api):
 
 
 class PrefectConnection(JobSystem):
+    label = "Prefect"
     can_cancel = True
 
     kind: Literal["prefect"]

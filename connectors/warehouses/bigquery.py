@@ -39,6 +39,7 @@ _REASONS = {
 
 
 class BigQueryConnection(HostedWarehouse):
+    label = "BigQuery"
     kind: Literal["bigquery"]
     url: ServiceAddress = "https://bigquery.googleapis.com"
     project: Line

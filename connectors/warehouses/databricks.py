@@ -31,6 +31,7 @@ def _http_path(path: str) -> str:
 
 
 class DatabricksConnection(HostedWarehouse):
+    label = "Databricks"
     kind: Literal["databricks"]
     http_path: Annotated[Line, AfterValidator(_http_path)]
     catalog: Line

@@ -33,6 +33,7 @@ _SIGN_IN = "could not sign in. Check its user, and that the user's RSA_PUBLIC_KE
 
 
 class SnowflakeConnection(HostedWarehouse):
+    label = "Snowflake"
     kind: Literal["snowflake"]
     user: Line
     private_key: Secret

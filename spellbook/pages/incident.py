@@ -8,7 +8,7 @@ from django.views.decorators.http import require_http_methods
 
 from accounts.actors import Actor
 from approvals import holds
-from approvals.selectors import open_requests
+from approvals.selectors import awaited, open_requests
 from catalog import lineage
 from catalog.models import Level
 from catalog.selectors import asset_by_name
@@ -80,7 +80,7 @@ def _incident_context(request: PageRequest, incident: Incident) -> dict[str, Any
     return context | {
         "proposal": proposal,
         "steps": proposal.current_steps() if proposal else [],
-        "awaited": [each.approver_name for each in asked],
+        "awaited": awaited(asked),
         "drafted": drafted_steps(incident) if is_unplanned else [],
         "drawing": drawing,
         "charts": charts_for(

@@ -205,7 +205,9 @@ class Review:
 
     @property
     def awaited(self) -> list[str]:
-        return [e.approver_name for e in self._requests if e.status == Request.Status.PENDING]
+        return selectors.awaited(
+            each for each in self._requests if each.status == Request.Status.PENDING
+        )
 
     @property
     def denials(self) -> list[Request]:

@@ -30,3 +30,10 @@ def test_the_settings_history_tells_of_the_stop(world):
     page = world.browser("auditor").get("/settings/history/").text
     assert "Oncall pulled the stop: A &lt;b&gt;failover" in page
     assert "Admin lifted the stop" in page
+
+
+def test_a_team_is_awaited_as_any_one_of_its_members(world):
+    proposal = world.propose(manual("a", asset="shop.orders"), manual("b", asset="revenue"))
+    for page in (proposal, proposal.incident):
+        said = world.browser("oncall").get(page.get_absolute_url()).text
+        assert "Waiting for Owner and either Analyst or Engineer." in said
