@@ -4,6 +4,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q, QuerySet
 from django.urls import reverse
+from django.utils import timezone
 from pydantic import TypeAdapter
 
 from accounts.models import Party, Person
@@ -38,8 +39,9 @@ class Proposal(models.Model):
     undoes = models.ForeignKey("self", models.PROTECT, null=True, related_name="undos")
     # For an undo, until its end is on the record of what it undoes.
     is_undoing = models.BooleanField(default=False)
-    # The sweep looks at it again at this time, or once the settings have changed.
-    due_at = models.DateTimeField(auto_now_add=True)
+    # When the sweep has something to do for it: at once after an action, or at its next deadline.
+    due_at = models.DateTimeField(null=True, default=timezone.now)
+    looked_at = models.DateTimeField(default=timezone.now)
     settings_seen = models.PositiveIntegerField(default=0)
 
     class Meta:

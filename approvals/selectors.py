@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from approvals.models import Proposal, Request, Step
 from core.errors import NotFound
-from core.prepared import any_of, first, prepared
+from core.prepared import OneOfFew, first, prepared
 from core.text import listing
 from incidents.models import Incident
 from receipts.models import Receipt
@@ -44,7 +44,7 @@ def requests() -> QuerySet[Request]:
 
 @prepared
 def requests_about(step_ids: list[int]) -> QuerySet[Request]:
-    return requests().filter(seat__step__in=any_of(step_ids))
+    return requests().filter(OneOfFew("seat__step", step_ids))
 
 
 def open_requests(proposal: Proposal) -> QuerySet[Request]:

@@ -89,7 +89,7 @@ def new_proposal(incident: Incident, undoes: Proposal | None = None) -> Proposal
 def set_status(proposal: Proposal, status: Status) -> None:
     """Also makes the proposal due, so that the next sweep takes it further."""
     now, incident = timezone.now(), proposal.incident
-    if proposal.status != status or proposal.due_at > now:
+    if proposal.status != status or proposal.due_at is None or proposal.due_at > now:
         proposal.status, proposal.is_active, proposal.due_at = status, status not in _ENDED, now
         update(proposal, "status", "is_active", "due_at")
     if status in _PHASES and incident.phase != _PHASES[status]:

@@ -12,7 +12,7 @@ from approvals import eligibility, holds
 from approvals.models import Hold, Proposal, Request, Revision, Step
 from approvals.selectors import steps_under_way
 from catalog.models import Domain
-from core.prepared import prepared
+from core.prepared import ExistsForRow, prepared
 from incidents.checks.selectors import broken_checks
 from incidents.models import Check, Incident
 from incidents.selectors import open_alarms
@@ -63,6 +63,12 @@ def pending_requests(person_id: int) -> QuerySet[Request]:
     return _requests_of(person_id, Request.Status.PENDING).order_by("expires_at", "pk")
 
 
+@prepared
+def proposals_asking(person_id: int) -> QuerySet[Request, int]:
+    asked = _requests_of(person_id, Request.Status.PENDING).order_by()
+    return asked.values_list("seat__step__proposal", flat=True).distinct()
+
+
 def recently_expired(person: Person) -> list[Request]:
     """And older ones, for as long as their proposal is active."""
     recent = _expired_since(person.pk, timezone.now() - EXPIRED_SHOWN_FOR)
@@ -98,9 +104,9 @@ def _steps_near(person_id: int) -> QuerySet:
     )
     for_its_owner = approved.filter(seat__party=OuterRef("asset__owner"))
     assigned, unassigned = Q(assignee__in=_parties(person_id)), _is_unmanned("assignee")
-    plainly = assigned | (unassigned & (Exists(owned) | Exists(for_its_owner)))
+    plainly = assigned | (unassigned & (ExistsForRow(owned) | ExistsForRow(for_its_owner)))
     # Only a step that no owner can take is left for `eligibility` to judge, at a cost for each.
-    perhaps = unassigned & (_may_fall_to(person_id) | Q(Exists(approved), asset__owner=None))
+    perhaps = unassigned & (_may_fall_to(person_id) | Q(ExistsForRow(approved), asset__owner=None))
     return (
         steps_under_way()
         .filter(Q(attempt="") | Q(status=Step.Status.UNKNOWN))
@@ -134,9 +140,9 @@ def proposals_needing(person_id: int) -> QuerySet[Proposal]:
         behalf=Cast(KT("author__acts_for__id"), BigIntegerField()),
     ).filter(Q(author__kind="person", by=person_id) | Q(behalf=person_id), proposal=OuterRef("pk"))
     touched = Step.objects.filter(_owns(person_id, "assets"), proposal=OuterRef("pk"))
-    theirs = _is_theirs(person_id, "incident__asset") | Exists(written)
+    theirs = _is_theirs(person_id, "incident__asset") | ExistsForRow(written)
     stuck = Proposal.objects.filter(went_wrong | Q(status__in=[status.RETURNED, status.STALLED]))
-    found = stuck.filter(theirs | (went_wrong & Exists(touched)), is_active=True)
+    found = stuck.filter(theirs | (went_wrong & ExistsForRow(touched)), is_active=True)
     return found.select_related("incident")[:MOST_OF_A_KIND]
 
 

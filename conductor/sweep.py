@@ -17,8 +17,7 @@ from core.sweeps import for_each
 from incidents.models import CheckRun, Incident, Phase, ProofCheck
 from incidents.selectors import lock_incident
 
-# Also catches what no row announces, such as the end of someone's absence.
-LOOK_AT_LEAST_EVERY = timedelta(seconds=60)
+LOOK_OVER_EVERY, MOST_LOOKS_AT_ONCE = timedelta(seconds=60), 200
 # What a person reported may be more than its checks can see, so a person says when to verify.
 _WAITING_FOR_CHECKS = Q(phase=Phase.VERIFICATION_FAILED) | Q(
     Q(opened_by_check=True) | ~Q(fixed_by_hand_at=None), phase=Phase.NEEDS_FIX
@@ -26,16 +25,27 @@ _WAITING_FOR_CHECKS = Q(phase=Phase.VERIFICATION_FAILED) | Q(
 
 
 def advance_incidents() -> None:
-    due = _with_a_due_proposal(timezone.now(), settings_log.version())
+    due = _with_a_due_proposal(timezone.now())
     for_each(dict.fromkeys([*due, *_ready_to_end(), *_passing_again()]), advance)
     for_each(ended_undos(), note_undone)
 
 
+def look_over_proposals() -> None:
+    """Catches new settings, and what no row announces, such as the end of someone's absence."""
+    for_each(_not_looked_at(timezone.now() - LOOK_OVER_EVERY, settings_log.version()), advance)
+
+
 @prepared
-def _with_a_due_proposal(now: datetime, settings_version: int) -> QuerySet[Proposal, int]:
-    due = Q(due_at__lte=now) | ~Q(settings_seen=settings_version)
-    proposals = Proposal.objects.filter(due, is_active=True).order_by("due_at")
-    return proposals.values_list("incident_id", flat=True)
+def _with_a_due_proposal(now: datetime) -> QuerySet[Proposal, int]:
+    due = Proposal.objects.filter(due_at__lte=now, is_active=True).order_by("due_at")
+    return due.values_list("incident_id", flat=True)
+
+
+@prepared
+def _not_looked_at(since: datetime, settings_version: int) -> QuerySet[Proposal, int]:
+    stale = Q(looked_at__lte=since) | ~Q(settings_seen=settings_version)
+    proposals = Proposal.objects.filter(stale, is_active=True).order_by("looked_at")
+    return proposals.values_list("incident_id", flat=True)[:MOST_LOOKS_AT_ONCE]
 
 
 @prepared
@@ -89,8 +99,6 @@ def advance(incident_id: int) -> None:
 def _advance_proposal(proposal: Proposal) -> None:
     held_up = dispatch.start_ready_steps(proposal, upkeep.reconcile_as_worker(proposal).steps)
     now = timezone.now()
-    proposal.due_at = (
-        now if held_up else min([now + LOOK_AT_LEAST_EVERY, *upkeep.deadlines(proposal)])
-    )
-    proposal.settings_seen = settings_log.version()
-    update(proposal, "due_at", "settings_seen")
+    proposal.due_at = now if held_up else min(upkeep.deadlines(proposal), default=None)
+    proposal.looked_at, proposal.settings_seen = now, settings_log.version()
+    update(proposal, "due_at", "looked_at", "settings_seen")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import Expression, Field, Model, QuerySet
+from django.db.models import Exists, Expression, F, Field, Lookup, Model, QuerySet
 from django.db.models.expressions import RawSQL
 from django.db.models.query import (  # type: ignore[attr-defined]
     FlatValuesListIterable,
@@ -61,6 +61,26 @@ class _Argument(Expression):
 def any_of(argument: Sequence[object], sql_type: str = "bigint") -> RawSQL:
     """For `__in`, where the argument of a prepared query is a list."""
     return RawSQL(f"SELECT unnest(%s::{sql_type}[])", [argument])
+
+
+class OneOfFew(Lookup):
+    """A filter on a short list of ids, for a query of many tables.
+
+    `any_of` is one more join. PostgreSQL makes those past the eighth last, after reading every row.
+    """
+
+    def __init__(self, field: str, ids: Sequence[int]) -> None:
+        super().__init__(F(field), RawSQL("%s::bigint[]", [ids]))
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        (field, own), (ids, given) = compiler.compile(self.lhs), compiler.compile(self.rhs)
+        return f"{field} = ANY({ids})", [*own, *given]
+
+
+class ExistsForRow(Exists):
+    """Looked up for each row. PostgreSQL may answer a plain `Exists` by hashing all of history."""
+
+    template = "EXISTS(%(subquery)s OFFSET 0)"
 
 
 def prepared(build: Callable[Arguments, QuerySet[Any, Row]]) -> Callable[Arguments, list[Row]]:

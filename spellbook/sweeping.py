@@ -10,7 +10,7 @@ from django.utils import timezone
 from accounts.models import LoginLink
 from catalog.imports.openlineage import forget_old_runs
 from conductor.runners.sql import forget_expired_images
-from conductor.sweep import advance_incidents
+from conductor.sweep import advance_incidents, look_over_proposals
 from conductor.watching import check_below_changes
 from core.sweeps import for_each
 from incidents.checks.queue import queue_due_checks
@@ -44,6 +44,7 @@ _TELLING: list[Callable[[], object]] = [
 
 
 def sweep() -> None:
+    look_over_proposals()
     move()
     tell()
 

@@ -45,9 +45,10 @@ def pulse() -> None:
 
 @app.task(name=SWEEP_TASK)
 def sweep() -> None:
-    """In two halves, so that the next approved step does not wait for the last one's messages."""
+    """In parts, so that an approved step waits neither for messages nor for routine looks."""
     _move()
     _tell()
+    _look_over()
 
 
 # Every commit asks for a sweep. Side by side they would fill a busy worker's threads, and the
@@ -78,6 +79,13 @@ def _tell() -> None:
     sweeping.tell()
     _hand_out(deliver, "quick", len(services_with_work()))
     _hand_out(export_spans, "slow", settings.EXPORT_SPANS)
+
+
+@OneAtATime
+def _look_over() -> None:
+    from conductor.sweep import look_over_proposals
+
+    look_over_proposals()
 
 
 def _hand_out(task: Task, queue: Literal["quick", "slow"], count: int) -> None:

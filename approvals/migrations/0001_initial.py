@@ -1,5 +1,6 @@
 import django.contrib.postgres.fields
 import django.db.models.deletion
+import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
@@ -99,7 +100,8 @@ class Migration(migrations.Migration):
                 ),
                 ("is_active", models.BooleanField(default=True)),
                 ("is_undoing", models.BooleanField(default=False)),
-                ("due_at", models.DateTimeField(auto_now_add=True)),
+                ("due_at", models.DateTimeField(default=django.utils.timezone.now, null=True)),
+                ("looked_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("settings_seen", models.PositiveIntegerField(default=0)),
                 (
                     "incident",

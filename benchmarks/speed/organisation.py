@@ -96,8 +96,9 @@ class History:
     def grow_to(self, incidents: int) -> None:
         multiply(self._ended, incidents * 99 // 100 // len(self._ended[Incident]))
         multiply(self._open, max(incidents // 100 // len(self._open[Incident]), 1))
+        tomorrow = timezone.now() + timedelta(days=1)
         # Nobody works on the copies, so the sweep is to leave them as they are.
-        Proposal.objects.filter(is_active=True).update(due_at=timezone.now() + timedelta(days=1))
+        Proposal.objects.filter(is_active=True).update(due_at=None, looked_at=tomorrow)
         with connection.cursor() as cursor:
             cursor.execute("VACUUM ANALYZE")  # As autovacuum would have done by now.
 

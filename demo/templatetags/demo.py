@@ -8,7 +8,7 @@ from approvals import eligibility, waiting
 from approvals.models import Proposal, Step
 from demo import outside, scenario
 from demo.slack_markup import path_only, slack_text
-from spellbook.pages.inbox import needs
+from spellbook.pages.inbox import count_needs
 
 register = template.Library()
 register.filter(slack_text)
@@ -35,7 +35,7 @@ def outside_work(person: Person) -> list[tuple[str, str]]:
 def demo_roles() -> list[dict[str, Any]]:
     people = Person.objects.in_bulk(field_name="email")
     return [
-        {"person": people[email], "part": part, "waiting": len(needs(people[email]))}
+        {"person": people[email], "part": part, "waiting": count_needs(people[email])}
         for email, part in scenario.current().roles.items()
     ]
 

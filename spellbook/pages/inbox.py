@@ -35,7 +35,17 @@ def needs(person: Person) -> list[Item]:
     asks: dict[int, list[Request]] = {}
     for request in waiting.pending_requests(person.pk):
         asks.setdefault(request.seat.step.proposal_id, []).append(request)
-    items = [_ask(requests) for requests in asks.values()]
+    return [*map(_ask, asks.values()), *_chores(person)]
+
+
+def count_needs(person: Person) -> int:
+    if not person.can_act:
+        return 0
+    return len(waiting.proposals_asking(person.pk)) + len(_chores(person))
+
+
+def _chores(person: Person) -> list[Item]:
+    items = []
     for step in waiting.steps_to_do(person):
         url, incident = step.proposal.get_absolute_url(), step.proposal.incident
         verb = "Settle" if step.is_automatic else "Carry out"

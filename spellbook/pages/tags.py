@@ -127,4 +127,4 @@ def sso_needed(context: template.RequestContext) -> SingleSignOnSpec | None:
 @register.simple_tag(takes_context=True)
 def needs_you_count(context: template.RequestContext) -> int:
     """The inbox itself has read them already."""
-    return len(context["needs"] if "needs" in context else inbox.needs(context["user"]))
+    return len(context["needs"]) if "needs" in context else inbox.count_needs(context["user"])

@@ -1,8 +1,11 @@
 """What `make bench` times is mostly statements, so their number is held here. BEGIN counts too."""
 
+from django.utils import timezone
+
 from approvals import decisions, proposals
 from approvals.drafts import ProposalDraft
-from conductor.sweep import advance, advance_incidents
+from approvals.models import Proposal
+from conductor.sweep import LOOK_OVER_EVERY, advance, advance_incidents, look_over_proposals
 from core.schemas import parse
 from tests.world import draft
 
@@ -23,5 +26,19 @@ def test_the_sweep_leaves_waiting_proposals_alone(world, django_assert_num_queri
     for _ in range(3):
         world.propose()
     world.work()
-    with django_assert_num_queries(5):
+    with django_assert_num_queries(6):
         advance_incidents()
+        look_over_proposals()
+
+
+def test_an_approved_step_does_not_wait_for_routine_looks(clock, world):
+    *waiting, approved = [world.propose() for _ in range(3)]
+    world.work()
+    clock.shift(LOOK_OVER_EVERY)
+    world.approve(approved, "owner")
+    looked_at = Proposal.objects.filter(looked_at__gte=timezone.now())
+    advance_incidents()
+    assert world.steps(approved) == {"fix": "running"}
+    assert list(looked_at.all()) == [approved]
+    look_over_proposals()
+    assert list(looked_at.all()) == [*waiting, approved]

@@ -16,7 +16,7 @@ from approvals.planned import ChangeDraft, propose_change
 from approvals.undoing import UndoDraft, propose_undo, undoable
 from conductor import execution
 from conductor.reports import report_step
-from conductor.sweep import advance_incidents
+from conductor.sweep import advance_incidents, look_over_proposals
 from core.errors import SpellbookError
 from core.leases import LEASE
 from core.schemas import parse
@@ -111,6 +111,7 @@ class Stage:
 
     @move
     def sweep(self):
+        look_over_proposals()
         advance_incidents()
 
     @move

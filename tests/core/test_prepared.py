@@ -2,13 +2,13 @@ from datetime import timedelta
 
 import pytest
 from django.db import IntegrityError, OperationalError, connection, transaction
-from django.db.models import Count
+from django.db.models import Count, Exists, OuterRef, Q
 from django.forms.models import model_to_dict
 from django.utils import timezone
 
 from accounts.models import Party
 from catalog.models import Asset, Connection, Domain
-from core.prepared import any_of, execute, insert, prepared, update
+from core.prepared import ExistsForRow, OneOfFew, any_of, execute, insert, prepared, update
 
 AWKWARD = "50% o'clock $1 %s \\ é"
 
@@ -53,6 +53,21 @@ def test_constants_annotations_lists_and_plain_values(assets):
     assert counted([]) == []
     assert pairs() == [({"url": [1, None]}, "w")]
     assert prepared(lambda: Domain.objects.values_list("chain", flat=True))() == [[3, 1]]
+
+
+def test_a_short_list_of_ids_is_no_join(assets):
+    chosen = prepared(lambda ids: Asset.objects.filter(OneOfFew("domain__id", ids)))
+    assert chosen([0, assets[0].domain_id]) == [assets[0]]
+    assert chosen([]) == []
+    assert "= ANY" in Asset.objects.filter(OneOfFew("pk", [1, 2])).explain()
+
+
+@pytest.mark.parametrize(("exists", "is_hashed"), [(Exists, True), (ExistsForRow, False)])
+def test_exists_for_row_is_never_answered_from_the_whole_table(assets, exists, is_hashed):
+    used = Asset.objects.filter(domain=OuterRef("pk"))
+    found = Domain.objects.filter(Q(name="other") | exists(used))
+    assert [domain.name for domain in found] == ["shop"]
+    assert ("hashed" in found.explain()) == is_hashed
 
 
 def test_the_server_keeps_the_statement(assets):

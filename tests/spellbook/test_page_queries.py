@@ -10,6 +10,7 @@ from conductor.endings import close_unverified
 from conductor.sweep import advance_incidents
 from incidents.actions import comment
 from receipts import log
+from spellbook.pages.inbox import count_needs
 from tests.conducting import job, listed
 from tests.spellbook.polls import POLL, poll_address
 from tests.world import email, manual
@@ -86,6 +87,7 @@ def test_the_inbox(clock, world, wait, size):
     verbs = [item.verb for item in inbox.context["needs"]]
     for verb in ("Approve", "Carry out", "Release", "Needs a fix"):
         assert verbs.count(verb) == size, verb
+    assert count_needs(world.person("owner")) == len(verbs)
     assert count(owner, "/") == 14
     assert count(owner, poll_address(inbox), 204, headers=POLL) == 13
     assert count(owner, "/?view=answered") == 12
