@@ -2,24 +2,31 @@
 
 import asyncio
 import threading
+from contextlib import closing
 
 import pytest
+from django.db import connection, transaction
 from django.urls import reverse
 
+from core.prepared import execute
 from spellbook import lanes
 
 
 class Site:
     """Behind the lanes. Requests for `stuck` stay inside until they are let go."""
 
-    def __init__(self, stuck):
+    def __init__(self, stuck, page=None):
         self.stuck, self.entered, self.let_go = stuck, [], threading.Event()
+        self._page = page
         self._lanes = lanes.Lanes(self._serve)
 
     def _serve(self, environ, start_response):
         self.entered.append(environ["PATH_INFO"])
         if environ["PATH_INFO"] == self.stuck:
             self.let_go.wait(20)
+        elif self._page:
+            with closing(connection):
+                self._page()
         start_response("200 OK", [])
         return [b""]
 
@@ -62,9 +69,40 @@ def test_a_decision_is_served_while_pages_hold_every_other_thread(path):
     assert play(scene) == ["/"] * lanes.OTHER_THREADS + [path]
 
 
-def test_a_stuck_decision_does_not_stop_the_pages():
+def read():
+    for _ in range(100):
+        execute("SELECT 1")
+
+
+def test_a_page_under_way_pauses_for_a_decision(db, monkeypatch):
+    monkeypatch.setattr(lanes, "GIVE_WAY_SECONDS", 60)
+
     async def scene():
-        site = Site(stuck="/stop/")
+        def page():
+            read()
+            assert is_deciding.wait(5)
+            read()
+
+        is_deciding, site = threading.Event(), Site(stuck="/stop/", page=page)
+        shown = site.ask("GET", "/")
+        await site.until_entered(1)
+        decision = site.ask("POST", "/stop/")
+        await site.until_entered(2)
+        is_deciding.set()
+        _, paused = await asyncio.wait([shown], timeout=0.5)
+        site.let_go.set()
+        await asyncio.gather(shown, decision)
+        return paused == {shown}
+
+    assert play(scene)
+
+
+@pytest.mark.parametrize(("page", "patience"), [(read, 0.2), (transaction.atomic(read), 60)])
+def test_a_stuck_decision_stops_neither_pages_nor_transactions(db, monkeypatch, page, patience):
+    monkeypatch.setattr(lanes, "GIVE_WAY_SECONDS", patience)
+
+    async def scene():
+        site = Site(stuck="/stop/", page=page)
         decision = site.ask("POST", "/stop/")
         await site.until_entered(1)
         await site.ask("GET", "/")
