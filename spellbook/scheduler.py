@@ -22,8 +22,8 @@ class Tick(NamedTuple):
 
 
 TICKS = [
-    Tick("spellbook.scheduled_sweep", "quick", every=2),
-    Tick("spellbook.pulse", "slow", every=2),
+    Tick("spellbook.scheduled_sweep", "quick", every=3),
+    Tick("spellbook.pulse", "slow", every=5),
     # Soon after a start too, or a scheduler that is restarted often would never get to it.
     Tick("spellbook.tidy", "quick", every=3600, first_after=300),
 ]

@@ -115,6 +115,7 @@ class PrivateServers:
         path = folder / "redis.sock"
         # It holds only nudges, so it saves nothing.
         command = [program, "--port", "0", "--unixsocket", path, "--save", "", "--dir", folder]
+        command += ["--hz", "2"]  # It has little to tidy, and ten rounds a second show when idle.
         self.supervisor.start(Program("redis", command, is_server=True))  # type: ignore[arg-type]
         self.supervisor.wait_until(lambda: _listens(path), "Redis")
         return f"redis+socket://{path}"

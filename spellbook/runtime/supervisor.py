@@ -94,7 +94,7 @@ class Supervisor:
     def run_until(self, finished: Callable[[], bool]) -> None:
         while not finished():
             self._tend(announce=True)
-            time.sleep(0.25)
+            time.sleep(0.5)
 
     def _tend(self, *, announce: bool) -> None:
         now = time.monotonic()

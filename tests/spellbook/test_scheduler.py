@@ -38,8 +38,8 @@ def test_it_keeps_time_through_an_outage_of_the_broker(monkeypatch):
     with pytest.raises(Enough):
         scheduler.keep_time(Broker())
     assert sent == {
-        (tasks.scheduled_sweep.name, "quick"): 3550,
-        (tasks.pulse.name, "slow"): 3550,
+        (tasks.scheduled_sweep.name, "quick"): 2367,
+        (tasks.pulse.name, "slow"): 1420,
         (tasks.tidy.name, "quick"): 2,
     }
 
