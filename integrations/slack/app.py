@@ -45,7 +45,7 @@ def _click(payload: Payload) -> Click:
 def bolt_app(signing_secret: str) -> App:
     """It holds no token. Each click reads the connection as it is then."""
     app = App(
-        name="spellbook",
+        name=_bolt_logger.name,  # Bolt sets the level of whichever logger has its name.
         logger=_bolt_logger,
         signing_secret=signing_secret,
         # Spares Bolt a call to Slack on each request. `Click` judges the workspace itself.

@@ -1,6 +1,7 @@
 """The real slack-bolt and slack-sdk, against a strict stand-in."""
 
 import json
+import logging
 import queue
 import threading
 import time
@@ -14,6 +15,7 @@ from approvals import proposals
 from conductor.endings import close_unverified
 from core.errors import Invalid
 from integrations.models import Delivery, Service
+from integrations.slack.app import bolt_app
 from integrations.slack.socket_mode import Listener
 from receipts.models import Entry
 from receipts.proof import events
@@ -381,3 +383,8 @@ def test_a_stall_with_no_on_call_reaches_the_admins_and_an_unlinked_approver_sho
     assert "Director has no slack member ID" in world.browser("admin").get("/connections/").text
     wait(minutes=30)
     assert "has stalled" in slack.to("admin")[0]["text"]
+
+
+def test_quieting_bolt_leaves_the_applications_warnings_on():
+    bolt_app("a signing secret of this test alone")
+    assert logging.getLogger("spellbook").isEnabledFor(logging.WARNING)
