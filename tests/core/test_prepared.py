@@ -64,6 +64,9 @@ def test_a_short_list_of_ids_is_no_join(assets):
 
 @pytest.mark.parametrize(("exists", "is_hashed"), [(Exists, True), (ExistsForRow, False)])
 def test_exists_for_row_is_never_answered_from_the_whole_table(assets, exists, is_hashed):
+    # Statistics that an earlier test left would decide the plan.
+    Domain.objects.bulk_create(Domain(name=f"unused {number}") for number in range(500))
+    execute("ANALYZE catalog_domain, catalog_asset")
     used = Asset.objects.filter(domain=OuterRef("pk"))
     found = Domain.objects.filter(Q(name="other") | exists(used))
     assert [domain.name for domain in found] == ["shop"]
