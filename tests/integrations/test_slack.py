@@ -15,7 +15,6 @@ from approvals import proposals
 from conductor.endings import close_unverified
 from core.errors import Invalid
 from integrations.models import Delivery, Service
-from integrations.slack.app import bolt_app
 from integrations.slack.socket_mode import Listener
 from receipts.models import Entry
 from receipts.proof import events
@@ -385,6 +384,7 @@ def test_a_stall_with_no_on_call_reaches_the_admins_and_an_unlinked_approver_sho
     assert "has stalled" in slack.to("admin")[0]["text"]
 
 
-def test_quieting_bolt_leaves_the_applications_warnings_on():
-    bolt_app("a signing secret of this test alone")
+def test_a_click_leaves_the_applications_warnings_on(world, slack):
+    ask(world, manual("first"))
+    slack.press("owner", "approve")
     assert logging.getLogger("spellbook").isEnabledFor(logging.WARNING)
