@@ -8,10 +8,12 @@ import hypothesis
 import psycopg
 import pytest
 from django.conf import settings
+from django.db import connection
 from django.test import TransactionTestCase
 
 from spellbook.runtime.home import Home
 from spellbook.runtime.servers import PrivateServers
+from tests.migrated import copy_database_to
 from tests.snapshots import empty_every_table
 from tests.warehouse import Warehouse
 from tests.world import World
@@ -21,6 +23,11 @@ ROOT = Path(__file__).parents[1]
 # Google's library reads this on import. Without it, a search for default credentials ends by
 # probing the cloud metadata address.
 os.environ["NO_GCE_CHECK"] = "true"
+SERVER_OPTIONS = """
+fsync = off
+full_page_writes = off
+jit = off
+"""
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
@@ -60,26 +67,29 @@ def public_data():
 @pytest.fixture(scope="session")
 def postgres():
     """The address of a real server, started as `spellbook up` starts its own."""
-    with closing(PrivateServers(Home.from_environment(), holds_warehouse=True)) as servers:
-        url = servers.start_postgres()
-        with psycopg.connect(url, autocommit=True) as server:
-            for costly in ("fsync", "full_page_writes", "jit"):
-                server.execute(f"ALTER SYSTEM SET {costly} = off")
-            server.execute("SELECT pg_reload_conf()")
-        yield url
+    home = Home.from_environment()
+    copy_database_to(home)
+    with (home.postgres / "data/postgresql.conf").open("a") as options:
+        options.write(SERVER_OPTIONS)
+    with closing(PrivateServers(home, holds_warehouse=True)) as servers:
+        yield servers.start_postgres()
 
 
 @pytest.fixture(scope="session")
-def django_db_modify_db_settings(postgres):
+def django_db_setup(postgres, django_test_environment):
+    """In place of pytest-django's, which would migrate. The server's database is a fresh copy."""
     address = psycopg.conninfo.conninfo_to_dict(postgres)
     settings.DATABASES["default"] |= {
         "HOST": address["host"],
         "PORT": 5432,
         "USER": address["user"],
+        "NAME": address["dbname"],
     }
+    connection.close_pool()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(TransactionTestCase, "_fixture_teardown", empty_every_table)
         yield
+    connection.close_pool()
 
 
 @pytest.fixture(scope="session")
