@@ -9,8 +9,6 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 import yaml
-from jinja2 import StrictUndefined
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 from psycopg.conninfo import make_conninfo
 
 from core.errors import Invalid, unknown
@@ -32,6 +30,9 @@ class Template:
     """Renders the Jinja that dbt allows in its settings files, and notes each variable it reads."""
 
     def __init__(self, file: Path, environment: Mapping[str, str]) -> None:
+        from jinja2 import StrictUndefined
+        from jinja2.sandbox import ImmutableSandboxedEnvironment
+
         self.file, self._environment = file, environment
         self.variables_read: set[str] = set()
         self._jinja = ImmutableSandboxedEnvironment(undefined=StrictUndefined)

@@ -17,7 +17,8 @@ MAX_PROBLEMS = 50  # Finding the names near a wrong one is slow in a large catal
 class Input(BaseModel):
     """Refuses unknown fields, because a misspelt one would silently do nothing."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    # Each is built when it is first used. A command uses few, and would wait for hundreds.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

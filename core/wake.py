@@ -4,11 +4,13 @@ import logging
 import threading
 import time
 
-from celery import current_app
 from django.conf import settings
 from django.db import transaction
 
+from core.hooks import Hook
+
 SWEEP_TASK = "spellbook.sweep"
+send_sweep = Hook[[], None]()
 
 logger = logging.getLogger(__name__)
 _wanted = threading.Event()
@@ -35,7 +37,7 @@ def _send_forever() -> None:
     while _wanted.wait():
         _wanted.clear()
         try:
-            current_app.send_task(SWEEP_TASK, retry=False, expires=10)
+            send_sweep()
         except Exception as error:
             logger.warning("Could not wake the workers: %s", type(error).__name__)
         time.sleep(0.02)  # Batches a burst of commits into one message.

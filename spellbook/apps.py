@@ -1,5 +1,7 @@
 from django.apps import AppConfig
 
+from core import wake
+
 
 class SpellbookConfig(AppConfig):
     name = "spellbook"
@@ -8,8 +10,11 @@ class SpellbookConfig(AppConfig):
         from incidents.drafting import guards
         from integrations.alerts import selectors
 
-        # Makes ours the Celery app that `wake()` sends through, in every process and thread.
-        from spellbook.worker.tasks import app
-
-        app.set_default()
+        wake.send_sweep.supply(_send_sweep)
         guards.is_watched_by_validio.supply(selectors.is_watched_by_validio)
+
+
+def _send_sweep() -> None:
+    from spellbook.worker.tasks import app  # Here, so that a command that only reads skips Celery.
+
+    app.send_task(wake.SWEEP_TASK, retry=False, expires=10)

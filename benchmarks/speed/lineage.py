@@ -108,7 +108,7 @@ def _medians(*works: Callable[[], object]) -> list[float]:
 def _radius(origin: int, depths: dict[int, int]) -> Iterator[Figure]:
     from catalog import lineage
     from catalog.selectors import asset_by_name
-    from spellbook.api.assets import BlastRadius
+    from spellbook.api.blast_radius import BlastRadius
 
     asset = asset_by_name(_name(origin))
 

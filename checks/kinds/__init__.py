@@ -34,7 +34,9 @@ if TYPE_CHECKING:
     CheckSpec = BaseCheck
 else:
     CheckSpec = one_of(kind for kind in KINDS.values() if kind.is_listable)
-_ANY_KIND: TypeAdapter[BaseCheck] = TypeAdapter(one_of(KINDS.values()))
+_ANY_KIND: TypeAdapter[BaseCheck] = TypeAdapter(
+    one_of(KINDS.values()), config={"defer_build": True}
+)
 
 
 def spec_of(rule: dict[str, Any]) -> BaseCheck:

@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 from itertools import count
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
-import jwt
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 
 from connectors.base import Connector
@@ -178,6 +177,8 @@ _app_sessions = TokenCache[_Session]()
 
 
 def _app_jwt(app_id: str, private_key: str) -> str:
+    import jwt
+
     now = int(time.time())
     # GitHub refuses an issue time in its future, and an expiry over ten minutes away.
     claims = {"iss": app_id, "iat": now - 60, "exp": now + 540}

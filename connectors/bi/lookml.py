@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-import lkml
-
 from connectors.bi.looker_sql import Inputs, inputs_of
 from connectors.formats.documents import mapping, mappings, texts
 
@@ -16,6 +14,8 @@ class Project:
     """A refinement or an extension adds to what it overrides, so no table is ever left out."""
 
     def __init__(self, files: Iterable[str], default_schema: str) -> None:
+        import lkml
+
         self._default_schema = default_schema
         self._blocks: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
         for text in files:

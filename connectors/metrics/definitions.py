@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from connectors.formats.documents import mapping, mappings, text
-from connectors.metrics.filter_templates import references_in
 
 MAX_INPUTS = 200
 """Counting each use. MetricFlow plans every one, so a short chain could otherwise take hours."""
@@ -77,6 +76,8 @@ class Definitions:
         own = mapping(metric, "type_params", "metric_aggregation_params")
         if stated := self.models.get(text(own.get("semantic_model")).lower()):
             found.models[stated["name"]] = stated
+        from connectors.metrics.filter_templates import references_in  # It imports Jinja.
+
         references = list(references_in(metric))
         for each in inputs_of(metric):
             self._add(name_of(each), found)

@@ -7,15 +7,17 @@ from base64 import b64encode
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote, urlsplit
 
-import httpx2
 from pydantic import TypeAdapter, ValidationError
 
 from connectors.errors import ConnectorError, InternalFault, Refused, Unreachable
 from connectors.transport.addresses import TIMEOUT_SECONDS, is_loopback, resolve_address
 from core import secrets
+
+if TYPE_CHECKING:
+    import httpx2
 
 TRIES = 3
 FIRST_PAUSE_SECONDS = 0.5
@@ -84,6 +86,8 @@ class Api:
         timeout: float = TIMEOUT_SECONDS,
     ) -> None:
         """`needs` is the remedy for a 401 or 403."""
+        import httpx2
+
         self.system, self.address, self._needs = system, resolve_address(address), needs
         self.headers = dict(headers or {})
         is_local = is_loopback(urlsplit(self.address).hostname or "")
@@ -133,6 +137,8 @@ class Api:
         raise AssertionError("The last try returns or raises.")
 
     def _send(self, method: str, path: str, options: dict[str, Any]) -> Reply:
+        import httpx2
+
         headers = self.headers | options.get("headers", {})
         try:
             with self._client.stream(
@@ -154,7 +160,7 @@ class Api:
         except httpx2.HTTPError:
             raise Unreachable(f"The connection to {self.system} was lost.") from None
 
-    def _read(self, response: httpx2.Response) -> bytes:
+    def _read(self, response: "httpx2.Response") -> bytes:
         body, give_up_at = bytearray(), time.monotonic() + 6 * TIMEOUT_SECONDS
         for chunk in response.iter_bytes():
             body += chunk

@@ -36,7 +36,7 @@ def reference(kind: str, number: int) -> str:
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     def json_form(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

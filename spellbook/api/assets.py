@@ -1,16 +1,16 @@
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Self
 
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from catalog import blast_radius, changes
+from catalog import changes
 from catalog.models import DEFAULT_DOMAIN, Asset, AssetChange
 from catalog.selectors import asset_by_name, search_assets
 from catalog.specs import ChangeSpec
 from core.links import absolute
 from core.text import OptionalLine
+from spellbook.api.blast_radius import BlastRadius
 from spellbook.api.conventions import ApiRequest, Page, Paging, idempotent, paged
 
 router = Router(tags=["catalog"])
@@ -31,53 +31,6 @@ class AssetOut(BaseModel):
             domain=asset.domain.name if asset.domain else DEFAULT_DOMAIN,
             owner=asset.owner.handle if asset.owner else None,
             url=absolute(asset.get_absolute_url()),
-        )
-
-
-# Not a model: validating a hundred thousand of them would take longer than finding them.
-@dataclass(slots=True)
-class DownstreamOut:
-    name: str
-    aliases: list[str]
-    kind: str
-    owner: str | None
-    depth: int
-    next_acts_at: datetime | None
-    columns: Annotated[
-        list[str] | None, Field(description="Those that are reached. Null for all of them.")
-    ]
-    is_assumed: Annotated[
-        bool, Field(description="Column lineage is unknown on the way, so all is taken.")
-    ]
-
-    @classmethod
-    def of(cls, affected: blast_radius.Affected) -> Self:
-        return cls(
-            name=affected.name,
-            aliases=affected.aliases,
-            kind=affected.kind,
-            owner=affected.owner.handle if affected.owner else None,
-            depth=affected.depth,
-            next_acts_at=affected.next_acts_at,
-            columns=affected.path.names,
-            is_assumed=affected.path.is_assumed,
-        )
-
-
-class BlastRadius(BaseModel):
-    asset: str
-    column: str | None
-    total: int = Field(description="How many assets are reached, whatever `limit` leaves out.")
-    downstream: list[DownstreamOut] = Field(description="Nearest first.")
-
-    @classmethod
-    def of(cls, asset: Asset, column: str = "", limit: int | None = None) -> Self:
-        found = blast_radius.blast_radius(asset, column)
-        return cls(
-            asset=asset.name,
-            column=column.lower() or None,
-            total=len(found),
-            downstream=[DownstreamOut.of(each) for each in found[:limit]],
         )
 
 

@@ -11,7 +11,7 @@ from incidents.drafting.column_changes import (
     DraftedChange,
     draft_column_change,
 )
-from spellbook.api.assets import DownstreamOut
+from spellbook.api.blast_radius import DownstreamOut
 from spellbook.api.conventions import ApiRequest
 
 router = Router(tags=["proposals"])

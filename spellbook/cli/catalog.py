@@ -4,10 +4,8 @@ import sys
 from argparse import Namespace
 
 from accounts.actors import COMMAND
-from catalog.selectors import asset_by_name
 from core.text import counted
 from receipts.proof.events import SettingChanged
-from spellbook.api.assets import BlastRadius, DownstreamOut
 from spellbook.settings_file.apply import apply_file
 
 
@@ -37,25 +35,3 @@ def _describe(change: SettingChanged) -> list[str]:
         if before != after:
             lines.append(f"    {field}: {before} → {after}")
     return lines
-
-
-def blast_radius(arguments: Namespace) -> None:
-    radius = BlastRadius.of(asset_by_name(arguments.asset), arguments.column)
-    if arguments.json:
-        print(radius.model_dump_json(indent=2))
-        return
-    for each in radius.downstream:
-        reach = f": {_reach(each)}" if radius.column else ""
-        name = each.name.removesuffix(f" ({each.kind})")
-        print(f"{each.depth}  {name} ({each.kind}, {each.owner or 'no owner'}){reach}")
-    if not radius.downstream:
-        origin = f"{radius.column} in {radius.asset}" if radius.column else radius.asset
-        print(f"The catalog lists nothing that reads from {origin}.")
-
-
-def _reach(downstream: DownstreamOut) -> str:
-    if downstream.columns:
-        return ", ".join(downstream.columns)
-    if downstream.is_assumed:
-        return "all of it is assumed, because column lineage is unknown on the way here"
-    return "every column, because a filter, join or grouping depends on it"

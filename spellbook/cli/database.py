@@ -12,6 +12,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
 from core.errors import SpellbookError
+from spellbook.cli.loading import loading_code
 
 
 @contextmanager
@@ -23,7 +24,8 @@ def django_loaded() -> Iterator[None]:
         is_safe = isinstance(error, psycopg.OperationalError)
         cause = str(error).splitlines()[0] if is_safe else "it is not a postgresql:// address"
         raise SpellbookError(f"Cannot reach the database in DATABASE_URL: {cause}") from None
-    django.setup()
+    with loading_code():
+        django.setup()
     try:
         yield
     finally:

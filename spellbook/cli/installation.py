@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from spellbook.cli.loading import loading_code
 from spellbook.runtime.home import Home
 
 
@@ -21,8 +22,9 @@ def has_installation() -> bool:
 @contextmanager
 def installation(*, may_be_outdated: bool = False) -> Iterator[None]:
     """Unless `may_be_outdated`, a private database is migrated, and any other must be current."""
-    from spellbook.cli import database
-    from spellbook.runtime import stack
+    with loading_code():
+        from spellbook.cli import database
+        from spellbook.runtime import stack
 
     home = Home.from_environment()
     choose_home(home)

@@ -4,10 +4,11 @@ import io
 import os
 import pkgutil
 import sys
+from argparse import Namespace
 
 from core.errors import SpellbookError, unknown
-from core.text import printable
 from spellbook.cli.installation import installation
+from spellbook.cli.loading import loading_code
 from spellbook.cli.parser import build_parser
 
 
@@ -33,8 +34,7 @@ def _dispatch(words: list[str]) -> int:
         from spellbook.cli import dbt
 
         return dbt.run(words[1:])
-    if any(printable(word) != word for word in words):
-        raise SpellbookError("An argument has a control character, or is not UTF-8.")
+    _refuse_control_characters(words)
     parser, ours = build_parser()
     if words[:1] == ["help"] and set(words[1:2]) <= set(ours):
         words = [*words[1:], "--help"]
@@ -44,9 +44,24 @@ def _dispatch(words: list[str]) -> int:
         return _django_command(words, ours)
     arguments = parser.parse_args(words or ["--help"])
     if not arguments.needs_database:
-        return int(pkgutil.resolve_name(arguments.handler)(arguments) or 0)
+        return _run_handler(arguments)
     with installation():
-        return int(pkgutil.resolve_name(arguments.handler)(arguments) or 0)
+        return _run_handler(arguments)
+
+
+def _refuse_control_characters(words: list[str]) -> None:
+    if all(word.isprintable() for word in words):
+        return
+    from core.text import printable  # It imports pydantic, which would double the time of --help.
+
+    if any(printable(word) != word for word in words):
+        raise SpellbookError("An argument has a control character, or is not UTF-8.")
+
+
+def _run_handler(arguments: Namespace) -> int:
+    with loading_code():
+        handler = pkgutil.resolve_name(arguments.handler)
+    return int(handler(arguments) or 0)
 
 
 def _django_command(words: list[str], ours: list[str]) -> int:

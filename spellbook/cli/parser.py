@@ -184,7 +184,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     command("mcp", "spellbook.mcp.stdio:serve", summary, needs_database=False)
 
     summary = "List what is downstream of an asset"
-    radius = command("blast-radius", "spellbook.cli.catalog:blast_radius", summary)
+    radius = command("blast-radius", "spellbook.cli.blast_radius:blast_radius", summary)
     radius.add_argument("asset")
     radius.add_argument("--column", default="", help="only what this column can reach")
     radius.add_argument("--json", action="store_true", help="print JSON")

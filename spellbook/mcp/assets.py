@@ -15,7 +15,8 @@ from checks.selectors import asset_states, checks
 from core.sql import any_of
 from core.text import Line, OptionalLine
 from incidents.selectors import open_incidents
-from spellbook.api.assets import AssetOut, ChangeOut, DownstreamOut
+from spellbook.api.assets import AssetOut, ChangeOut
+from spellbook.api.blast_radius import DownstreamOut
 from spellbook.api.checks import CheckOut
 from spellbook.api.incidents import IncidentOut
 from spellbook.mcp.conventions import Page, Paging, paged

@@ -10,7 +10,6 @@ from typing import IO, Any
 
 from core.errors import SpellbookError
 from core.files import create_private, replace_private
-from receipts.proof.keys import new_private_pem
 
 DEFAULT_PORT = 8000
 
@@ -52,6 +51,8 @@ class Home:
 
     def prepare(self) -> None:
         """Create the folder and its keys where they are missing."""
+        from receipts.proof.keys import new_private_pem  # Too slow to import for --help.
+
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.logs.mkdir(mode=0o700, exist_ok=True)

@@ -9,7 +9,7 @@ from catalog.selectors import asset_by_name
 from connectors.dbt.artifacts import read_artifacts
 from connectors.formats.openlineage import read_events
 from spellbook import imports
-from spellbook.api.assets import BlastRadius
+from spellbook.api.blast_radius import BlastRadius
 
 RAW, ORDERS, TOTALS = "source.store.app.raw", "model.store.orders", "model.store.totals"
 ORDERS_SQL = "select id, amount / 100 as amount, note from db.app.raw where state = 'paid'"

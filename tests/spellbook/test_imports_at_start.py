@@ -1,0 +1,37 @@
+"""What a command imports is most of its time. `make bench ARGS=commands` measures that."""
+
+import os
+import subprocess
+import sys
+
+HANDLERS = "spellbook.cli.blast_radius, spellbook.cli.people, spellbook.cli.stop"
+# Each takes 10 ms or more to import, and none is needed to read or write the database.
+SLOW_LIBRARIES = {
+    *("botocore", "celery", "databricks", "dbt", "fido2", "google", "holidays", "httpx2"),
+    *("jinja2", "jsonschema", "jwt", "kombu", "lkml", "mcp", "metricflow", "ninja"),
+    *("opentelemetry", "pagerduty", "redis", "requests", "slack_bolt", "slack_sdk", "snowflake"),
+}
+
+
+def packages_imported_by(code):
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{report}\n{code}"],
+        env=os.environ | {"DJANGO_SETTINGS_MODULE": "spellbook.settings"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    return {name.partition(".")[0] for name in done.stderr.split()}
+
+
+def test_help_imports_only_the_standard_library():
+    code = "sys.argv[1:] = ['init', '--help']; from spellbook.cli.main import main; main()"
+    added = packages_imported_by(code) - packages_imported_by("")
+    assert added - sys.stdlib_module_names == {"core", "spellbook"}
+
+
+def test_a_short_command_imports_no_client_of_another_system():
+    imported = packages_imported_by(f"import django; django.setup(); import {HANDLERS}")
+    assert "approvals" in imported
+    assert imported & SLOW_LIBRARIES == set()
