@@ -21,7 +21,8 @@ from connectors.dbt.packages import PACKAGE_FILES
 from connectors.dbt.project_copy import ProjectCopy
 from connectors.errors import ConnectorError
 from connectors.jobs.base import Revision
-from connectors.jobs.dbt_core import DbtCoreConnection, copy_errors
+from connectors.jobs.dbt_core import DbtCoreConnection
+from connectors.jobs.dbt_program import copy_errors
 from connectors.previews.builds import ScratchBuild
 from connectors.previews.dbt_runs import Dbt, end_runs
 from connectors.previews.limits import CannotPreview, ChangeFailed, Limits
