@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 import pytest
 
 from connectors.transport import http
-from tests.checks.test_warehouses import HOSTED, key_pair
+from tests.warehouses import HOSTED, key_pair
 from tests.world import email
 
 on_each = pytest.mark.parametrize("cloud", HOSTED, indirect=True)

@@ -16,8 +16,8 @@ from connectors.metrics.row_counts import PREFIX
 from spellbook.settings_file.apply import apply_settings
 from tests.answers import project
 from tests.answers.project import metric, values
-from tests.checks.test_warehouses import hosted, servers, site  # noqa: F401
 from tests.imports import samples
+from tests.warehouses import hosted, servers, site  # noqa: F401
 from tests.world import email
 
 pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("ignore:Arrow output")]

@@ -19,13 +19,13 @@ from demo.fakes.slack import FakeSlack
 from demo.fakes.striim import FakeStriim
 from demo.fakes.tableau import FakeTableau
 from spellbook.runtime.stack import free_port
-from tests.checks.test_warehouses import key_pair
 from tests.contracts.account import Account
 from tests.fakes.airflow import FakeAirflow
 from tests.fakes.dbt_cloud import FakeDbtCloud, run_results
 from tests.fakes.github import REPOSITORY, FakeGitHub, changed_file
 from tests.services import Mailbox
 from tests.sources.systems import APP, SINK, schema
+from tests.warehouses import key_pair
 
 
 def _start(stack, patch, fake, *secrets, **settings):

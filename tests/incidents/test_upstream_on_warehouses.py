@@ -7,13 +7,15 @@ import pytest
 from catalog.models import Asset, Connection
 from incidents.diagnosis.upstream.origins import find_origins
 from receipts.proof.records import Symptom
-from tests.checks import test_warehouses as suite
+from tests.warehouses import hosted
+from tests.warehouses import servers as servers
+from tests.warehouses import site as site
 
-servers, site, pytestmark = suite.servers, suite.site, suite.pytestmark
+pytestmark = pytest.mark.filterwarnings("ignore:Arrow output on a DB-API result")
 
 
 @pytest.mark.thorough
-@suite.hosted
+@hosted
 def test_the_diagnosis_measures_the_same(site):
     site.configure(monitors="on")
     now = site.server.now

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from catalog.models import Connection
-from tests.checks.test_warehouses import hosted, servers, site  # noqa: F401
 from tests.imports.samples import artifact, node
 from tests.onboarding.projects import init, write
+from tests.warehouses import hosted, servers, site  # noqa: F401
 
 pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("ignore:Arrow output")]
 GRANTS = {

@@ -17,7 +17,6 @@ from spend import reading
 from spend.models import BuildCost, DailyCost, Ledger, Saving
 from spend.savings.builds import recent_builds
 from spend.savings.measuring import measure_savings
-from tests.checks.test_warehouses import key_pair
 from tests.fakes import billing
 from tests.spend.project import (
     DAILY,
@@ -31,6 +30,7 @@ from tests.spend.project import (
     said,
     spend,
 )
+from tests.warehouses import key_pair
 from tests.world import email
 
 pytestmark = pytest.mark.filterwarnings("ignore:Arrow output on a DB-API result")

@@ -7,7 +7,7 @@ from connectors.translation.drafts import draft_table
 from connectors.translation.names import target_name
 from connectors.translation.views import Route
 from connectors.warehouses.postgres import PostgresConnection
-from tests.checks.test_warehouses import hosted, only, servers, site  # noqa: F401
+from tests.warehouses import hosted, only, servers, site  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore:Arrow output on a DB-API result")
 TABLE = """
