@@ -195,3 +195,9 @@ def states(definitions: list[CheckDefinition], until: datetime | None = None) ->
 
 def asset_states(asset: Asset) -> list[CheckState]:
     return states([freeze(check) for check in checks().filter(asset=asset, is_retired=False)])
+
+
+def last_passed_at(definition: CheckDefinition) -> datetime | None:
+    """When its latest passing run began."""
+    passes = runs_of(definition).filter(status=CheckRun.Status.PASSED)
+    return passes.order_by("started_at").values_list("started_at", flat=True).last()

@@ -143,6 +143,8 @@ class BaseCheck(Input):
     """One sentence for the admin who chooses a kind."""
     shape: ClassVar[Shape] = "other"
     """What its failure looks like, until the bad values have been profiled."""
+    is_about_data: ClassVar[bool] = True
+    """If not, its failures share an incident only with their like: no repair waits for them."""
     is_listable: ClassVar[bool] = True
     """Whether the settings can list it."""
     probe_description: ClassVar[str] = ""

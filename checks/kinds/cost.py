@@ -27,7 +27,7 @@ class Cost(BaseCheck):
     data_checks: list[str]
     """Checks that a fix must leave passing. Every proposal that rests on this one has them too."""
 
-    is_listable = False
+    is_listable = is_about_data = False
     shape = "cost"
 
     @property

@@ -12,7 +12,7 @@ from catalog import lineage
 from catalog.models import AssetChange
 from checks.kinds import spec_of
 from checks.models import Check, CheckRun, ProofCheck
-from checks.selectors import runs_of
+from checks.selectors import last_passed_at
 from incidents.alerting.common_causes import alike_failures
 from incidents.diagnosis.upstream.measuring import origins_of
 from incidents.models import Incident
@@ -43,12 +43,12 @@ class Group:
     is_untouched: bool = True
 
 
-def group(runs: Mapping[int, list[CheckRun]], *, of_cost: bool = False) -> list[Group]:
+def group(runs: Mapping[int, list[CheckRun]], *, is_about_data: bool = True) -> list[Group]:
     """Put newly failing assets into groups, with the open incidents that they belong to.
 
-    Jumps in cost are grouped only with each other, since no fix of the data waits for a saving.
+    `is_about_data` is that of their checks' kinds, and only incidents of the same sort are joined.
     """
-    groups, failing = _open_groups(of_cost), set(runs)
+    groups, failing = _open_groups(is_about_data), set(runs)
     above = lineage.ancestors(failing | {each.root for each in groups})
     edited = _broken_after_an_edit(runs)
     for asset in sorted(failing, key=lambda pk: (len(above[pk]), pk)):
@@ -77,16 +77,14 @@ def _broken_after_an_edit(runs: Mapping[int, list[CheckRun]]) -> set[int]:
     found = set()
     for asset, edited_at in edits.values_list("asset").annotate(Max("happened_at")):
         for run in runs[asset]:
-            passes = runs_of(run.definition).filter(status=CheckRun.Status.PASSED)
-            passed_at = passes.aggregate(at=Max("started_at"))["at"]
+            passed_at = last_passed_at(run.definition)
             if passed_at and passed_at < edited_at and _shape_of(run) != "stale":
                 found.add(asset)
     return found
 
 
 def _shape_of(run: CheckRun) -> str:
-    rule = run.definition.rule
-    return str(run.profile.get("shape") or rule.get("fails_as", spec_of(rule).shape))
+    return str(run.profile.get("shape") or spec_of(run.definition.rule).failure_shape)
 
 
 def _is_only_late(group: Group, runs: Mapping[int, list[CheckRun]]) -> bool:
@@ -96,13 +94,13 @@ def _is_only_late(group: Group, runs: Mapping[int, list[CheckRun]]) -> bool:
     return shapes == {"stale"}
 
 
-def _open_groups(of_cost: bool) -> list[Group]:
+def _open_groups(is_about_data: bool) -> list[Group]:
     # Skip reported incidents: a check passing again says nothing about what a person reported.
     now = timezone.now()
     candidates = Incident.objects.filter(
         status=Incident.Status.OPEN, opened_by_check=True, signalled_at__gte=now - DOWNSTREAM_WITHIN
     )
-    candidates = candidates.filter(is_about_cost() if of_cost else ~is_about_cost())
+    candidates = candidates.filter(~is_about_cost() if is_about_data else is_about_cost())
     incidents = list(candidates.filter(error_cause="").select_related("asset").order_by("pk"))
     if not incidents:
         return []

@@ -16,7 +16,7 @@ from catalog.models import Asset, Severity
 from checks.kinds import spec_of
 from checks.models import Check, CheckRun, ProofCheck
 from checks.overdue import is_lasting_silence
-from checks.selectors import checks, freeze, runs_of
+from checks.selectors import checks, freeze, last_passed_at, runs_of
 from core.locks import try_lock
 from core.sweeps import for_each
 from incidents import check_errors
@@ -70,8 +70,8 @@ def _signal(runs: list[CheckRun]) -> list[int]:
     listed = checks().in_bulk([run.name for run in runs], field_name="name")
     runs = [run for run in runs if run.name in listed]  # A check may be removed while it runs.
     named: dict[Incident, list[CheckRun]] = defaultdict(list)
-    by_asset: dict[int, list[CheckRun]] = defaultdict(list)
-    by_cost: dict[int, list[CheckRun]] = defaultdict(list)
+    # By whether the check is about the data, and then by asset.
+    to_group: dict[bool, dict[int, list[CheckRun]]] = defaultdict(lambda: defaultdict(list))
     by_cause: dict[str, list[CheckRun]] = defaultdict(list)
     check_errors.clear_errors(runs, listed)
     # An edited dbt test is still the problem of the incident that knows it by its old key.
@@ -85,13 +85,13 @@ def _signal(runs: list[CheckRun]) -> list[int]:
             if not _is_a_new_lasting_error(run, check):
                 continue
             if check_errors.is_missing_object(run):
-                by_asset[check.asset_id].append(run)
+                to_group[True][check.asset_id].append(run)
             else:
                 by_cause[check_errors.cause_of(run)].append(run)
         elif incident := _incident_for(run):
             named[incident].append(run)
         elif run.definition == freeze(check):  # An old definition is run only for its incident.
-            (by_cost if check.rule["kind"] == "cost" else by_asset)[check.asset_id].append(run)
+            to_group[spec_of(check.rule).is_about_data][check.asset_id].append(run)
     touched = [i for i, its_runs in named.items() if _add(i, its_runs, listed)]
 
     @transaction.atomic
@@ -111,8 +111,8 @@ def _signal(runs: list[CheckRun]) -> list[int]:
             incident.save(update_fields=["error_cause"])
         touched.append(incident)
 
-    for failing, of_cost in ((by_asset, False), (by_cost, True)):
-        groups = failure_groups.group(failing, of_cost=of_cost) if failing else []
+    for is_about_data, failing in to_group.items():
+        groups = failure_groups.group(failing, is_about_data=is_about_data)
         for_each(groups, partial(settle, failing))
     for_each(by_cause, settle_errors)
     return sorted({incident.pk for incident in touched})
@@ -187,18 +187,17 @@ def _add_signals(incident: Incident, signals: list[events.SignalReceived]) -> bo
 
 
 def _as_signal(run: CheckRun, check: Check) -> events.SignalReceived:
-    spec, rule = spec_of(run.definition.rule), run.definition.rule
+    rule = run.definition.rule
+    shape, passed_at = spec_of(rule).failure_shape, last_passed_at(run.definition)
     past = runs_of(run.definition).order_by("started_at").values_list("started_at", flat=True)
-    passed_at = past.filter(status=CheckRun.Status.PASSED).last()
     # It may have been failing for a while, muted or under an incident that was closed.
     failures = past.filter(status=CheckRun.Status.FAILED)
     failed_at = (failures.filter(started_at__gte=passed_at) if passed_at else failures).first()
-    # The column of a freshness or volume check is its clock, and not what is wrong.
-    is_about_rows = rule.get("fails_as", spec.shape) in ("stale", "volume")
     symptom = {
         "asset": check.asset.name,
-        "column": "" if is_about_rows else rule.get("column", ""),
-        "shape": rule.get("fails_as", spec.shape),
+        # The column of a freshness or volume check is its clock, and not what is wrong.
+        "column": "" if shape in ("stale", "volume") else rule.get("column", ""),
+        "shape": shape,
         "last_passed_at": passed_at,
         "failed_at": failed_at or run.started_at,
     }

@@ -93,14 +93,12 @@ class DiagnosisContext:
         for check, definition in listed:
             run = latest.get(definition.digest())
             if run and run.started_at and run.status in ("passed", "failed"):
-                shape = check.rule.get("fails_as") or spec_of(check.rule).shape
-                column = check.rule.get("column", "").lower()
                 found.append(
                     UpstreamResult(
                         check.asset_id,
                         check.name,
-                        shape,
-                        column,
+                        spec_of(check.rule).failure_shape,
+                        check.rule.get("column", "").lower(),
                         run.passed,
                         run.summary,
                         run.started_at,
