@@ -16,7 +16,7 @@ from answers.models import Metric, MetricPermission
 from answers.selectors import named_owners
 from answers.sources import Dimension
 from catalog.models import Asset
-from catalog.query_permissions import forbidden_assets, responsible_people
+from catalog.query_permissions import forbidden_assets, needs_formal_approval, responsible_people
 from core.errors import Forbidden
 from receipts import log
 from receipts.proof import events
@@ -68,8 +68,7 @@ def covers(permission: MetricPermission, table: Asset) -> bool:
 
 def may_allow_alone(person: Person, table: Asset) -> bool:
     """Whether their asking counts as its owner's approval. It is one person's, and unsigned."""
-    is_guarded = table.quorum() > 1 or table.governing_domain.signed_decisions
-    return not is_guarded and person in responsible_people(table)
+    return not needs_formal_approval(table) and person in responsible_people(table)
 
 
 def may_end(person: Person, metric: Metric, tables: Sequence[Asset]) -> bool:

@@ -32,6 +32,11 @@ def deciders_of(asset: Asset) -> list[Person]:
     return responsible_people(asset) or list(Person.objects.admins())
 
 
+def needs_formal_approval(asset: Asset) -> bool:
+    """Whether reading it takes several people or a passkey, so that one owner's click won't do."""
+    return asset.quorum() > 1 or asset.governing_domain.signed_decisions
+
+
 def permissions_on(asset: Asset) -> QuerySet[QueryPermission]:
     """The permissions whose grantors are still responsible for the asset."""
     given = QueryPermission.objects.filter(given_by__in=responsible_people(asset))
@@ -46,12 +51,18 @@ def forbidden_assets(who: IdentityRef, assets: Iterable[Asset]) -> list[Asset]:
         asset
         for asset in assets
         if not who.among([person.identity() for person in responsible_people(asset)])
-        and not who.among([each.grantee.identity() for each in permissions_on(asset)])
+        and not _is_allowed(who, asset)
     ]
+
+
+def _is_allowed(who: IdentityRef, asset: Asset) -> bool:
+    is_listed = who.among([each.grantee.identity() for each in permissions_on(asset)])
+    return is_listed and not needs_formal_approval(asset)
 
 
 def require_may_query(actor: Actor, asset: Asset) -> None:
     if forbidden_assets(actor.identity(), [asset]):
+        _require_one_owner_may_allow(asset)
         owners = listing(map(str, responsible_people(asset)), "or") or "An owner, once it has one,"
         raise Forbidden(
             f"A count under your own condition can reveal the values in {asset}. {owners} can "
@@ -64,6 +75,7 @@ def allow(actor: Actor, asset: Asset, grantee: Person | Agent, *, on_all: bool =
     """With `on_all`, it covers every asset that the actor answers for, now or later."""
     owner = actor.require_decider("allow queries")
     _require_responsible(owner, asset)
+    _require_one_owner_may_allow(asset)
     permission, is_new = QueryPermission.objects.get_or_create(
         given_by=owner,
         asset=None if on_all else asset,
@@ -85,6 +97,14 @@ def disallow(actor: Actor, asset: Asset, permission_id: int) -> None:
 def _require_responsible(person: Person, asset: Asset) -> None:
     if person not in responsible_people(asset):
         raise Forbidden(f"Only an owner of {asset} can say who may query it.")
+
+
+def _require_one_owner_may_allow(asset: Asset) -> None:
+    if needs_formal_approval(asset):
+        raise Forbidden(
+            f"Reading {asset} needs several approvals or a passkey, so only its owners may query "
+            "it. Propose the query under own_checks. Listed checks need no permission."
+        )
 
 
 def _record(actor: Actor, asset: Asset, permission: QueryPermission, *, allowed: bool) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from accounts.models import Agent
 from catalog import query_permissions
-from catalog.models import QueryPermission
+from catalog.models import Domain, QueryPermission
 from catalog.query_permissions import forbidden_assets
 from catalog.selectors import asset_by_name
 from receipts import log
@@ -69,3 +69,18 @@ def test_rule_13_a_pattern_probe_on_a_view_needs_the_owners_behind_it(world, ass
         assistant.run_quality_check(probe=probe)
     query_permissions.allow(world.actor("finance"), asset_by_name("shop.salaries"), bot)
     assert assistant.run_quality_check(probe=probe)["unfinished"]
+
+
+@pytest.mark.parametrize("setting", [{"approvals_needed": 2}, {"signed_decisions": True}])
+def test_one_owner_s_permission_is_no_way_round_a_quorum_or_a_passkey(world, assistant, setting):
+    allow(world, on_all="on")
+    Domain.objects.filter(assets__name="shop.orders").update(**setting)
+    orders = asset_by_name("shop.orders")
+    assert forbidden_assets(world.actor("bot").identity(), [orders]) == [orders]
+    assert forbidden_assets(world.actor("owner").identity(), [orders]) == []
+    with pytest.raises(Refusal, match="needs several approvals or a passkey"):
+        assistant.run_quality_check(probe=SPELLING)
+    assert allow(world).status_code == 403
+    page = world.browser("owner").get(orders.get_absolute_url()).text
+    assert "no owner’s permission applies here" in page
+    assert "Allow a person or an agent" not in page

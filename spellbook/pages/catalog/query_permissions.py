@@ -33,6 +33,7 @@ def permission_context(request: PageRequest, asset: Asset) -> dict[str, Any]:
     return {
         "query_permissions": query_permissions.permissions_on(asset).order_by("pk"),
         "is_owner": request.user in query_permissions.responsible_people(asset),
+        "is_for_owners_only": query_permissions.needs_formal_approval(asset),
         "agents": Agent.objects.filter(is_active=True).order_by("name"),
         "people": Person.objects.deciders().exclude(pk=request.user.pk).order_by("name"),
     }
