@@ -1,6 +1,5 @@
 """Updates the catalog from a dbt manifest, and records what changed since the last one."""
 
-from collections import defaultdict
 from typing import Any
 
 from django.utils import timezone
@@ -14,6 +13,7 @@ from catalog.models import AssetChange, ColumnEdge, DbtTest, Definition, Edge
 from connectors.dbt import code_text
 from connectors.dbt.manifest import EPHEMERAL, Manifest, Node
 from connectors.formats.column_lineage import edited_columns
+from core import graphs
 from core.text import listing
 
 # Comparing SQL takes far longer than storing it. Further edits are recorded without their columns.
@@ -105,7 +105,8 @@ def _values(node: Node, old: Definition | None) -> dict[str, Any]:
 def _save_definitions(
     manifest: Manifest, before: dict[str, Definition], ids: dict[str, int], imported: Imported
 ) -> None:
-    now, depths, outdated = timezone.now(), _depths(manifest.nodes), []
+    now, outdated = timezone.now(), []
+    depths = graphs.depths({node.key: node.parents for node in manifest.nodes})
     new: list[Definition] = []
     stale: list[Definition] = []
     for node in manifest.nodes:
@@ -131,21 +132,6 @@ def _save_definitions(
     unsure = set(outdated)
     column_lineage.queue_readers_of(imported.source, [d.key for d in stale if d.asset_id in unsure])
     imported.definitions_changed += len(new) + len(stale)
-
-
-def _depths(nodes: list[Node]) -> dict[str, int]:
-    """Greater than each parent's, except within a cycle."""
-    children, waiting = defaultdict(list), {node.key: len(node.parents) for node in nodes}
-    for node in nodes:
-        for parent in node.parents:
-            children[parent].append(node.key)
-    depths, ready = dict.fromkeys(waiting, 0), [key for key in waiting if not waiting[key]]
-    for key in ready:
-        for child in children[key]:
-            depths[child], waiting[child] = max(depths[child], depths[key] + 1), waiting[child] - 1
-            if not waiting[child]:
-                ready.append(child)
-    return depths
 
 
 def _remove(gone: list[Definition], manifest: Manifest, imported: Imported) -> None:

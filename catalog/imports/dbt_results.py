@@ -15,6 +15,7 @@ from catalog.models import DbtTest, DbtTestVersion, Definition
 from connectors.dbt.artifacts import Artifacts
 from connectors.dbt.manifest import Manifest
 from connectors.dbt.results import Freshness, Result
+from core import graphs
 from core.text import LINE_LIMIT, counted, listing, shorten
 
 _GENERIC: dict[str, tuple[Shape, str]] = {
@@ -121,13 +122,10 @@ class _Project:
         return key in self.assets or key in self.tests
 
     def skipped_because_of(self, key: str, skipped: set[str]) -> list[int]:
-        queue = list(self.tests[key].parents) if key in self.tests else [key]
-        # A unit test runs before its model, and so holds up that too.
-        below = set(queue) if key.startswith("unit_test.") else set()
-        while queue and skipped:
-            new = set(self.children[queue.pop()]) - below
-            below |= new
-            queue += new
+        starts = self.tests[key].parents if key in self.tests else [key]
+        below = graphs.reachable(starts if skipped else [], self.children.__getitem__)
+        if key.startswith("unit_test."):  # It runs before its model, and so holds up that too.
+            below.update(starts)
         return sorted({self.assets[each] for each in below & skipped})
 
     def ran(self, result: Result) -> Finding | None:

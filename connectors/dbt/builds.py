@@ -13,6 +13,7 @@ from connectors.dbt.manifest import EPHEMERAL
 from connectors.dbt.project_settings import read_settings
 from connectors.formats.documents import mapping, text, texts
 from connectors.formats.tables import Table
+from core import graphs
 
 BUILT_RESOURCES = ("model", "seed", "snapshot", "function")
 _DESCRIPTIVE_CONFIG = {"tags", "meta", "docs", "group", "access", "freshness"}
@@ -151,12 +152,7 @@ class _CodeReader:
 
     def _with_macros(self, words: set[str]) -> set[str]:
         """Add the words of every macro that these name, however indirectly."""
-        found, queue = set(words), list(words)
-        while queue:
-            new = self.macro_words.get(queue.pop(), set()) - found
-            found |= new
-            queue += new
-        return found
+        return words | graphs.reachable(words, lambda word: self.macro_words.get(word, ()))
 
     def _parent(self, key: str) -> str:
         """An ephemeral model's SQL is pasted into its readers. Other parents are only named."""

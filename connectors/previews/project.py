@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
@@ -12,6 +11,7 @@ from typing import Any
 from connectors.dbt.builds import read_build
 from connectors.dbt.manifest import EPHEMERAL
 from connectors.formats.documents import mapping, mappings, text, texts
+from core import graphs
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,7 @@ class Project:
             if each.kind == "source" and (each.schema, each.table) in seeds
         }
         self._parents |= {source: [seed] for source, seed in self.seeds_by_source.items()}
-        self._children = defaultdict(list)
-        for key, parents in self._parents.items():
-            for parent in parents:
-                self._children[parent].append(key)
+        self._children = graphs.children_of(self._parents)
         self.nodes = {key: found[key] for key in TopologicalSorter(self._parents).static_order()}
         """Upstream first."""
 
@@ -107,12 +104,9 @@ class Project:
 
     def below(self, keys: Iterable[str]) -> set[str]:
         """Everything that reads these, however indirectly. A snapshot passes no change on."""
-        found, queue = set[str](), list(keys)
-        while queue:
-            new = set(self._children[queue.pop()]) - found
-            found |= new
-            queue += [key for key in new if not key.startswith("snapshot.")]
-        return found
+        starts = set(keys)
+        ends = {key for key in self.nodes if key.startswith("snapshot.")} - starts
+        return graphs.reachable(starts, lambda key: () if key in ends else self._children[key])
 
     def inputs(self, key: str) -> set[str]:
         """The tables that it reads itself, or through ephemeral models."""

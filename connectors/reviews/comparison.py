@@ -1,12 +1,12 @@
 """What differs between two compiled versions of a dbt project, by model and column."""
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
 from connectors.dbt.manifest import Manifest, Node
 from connectors.formats.column_lineage import Relation, parse_query, spelling, trace
+from core import graphs
 
 # What run_started_at and invocation_id compile to, which differs from run to run.
 _RUN_VALUES = (
@@ -50,7 +50,8 @@ class _Version:
     def follow_columns(self, keys: set[str]) -> None:
         """Trace these and all above them, parents first, so that `*` can be expanded."""
         parents = {key: node.parents for key, node in self.nodes.items()}
-        wanted = _reachable(keys & self.nodes.keys(), parents) | (keys & self.nodes.keys())
+        own = keys & self.nodes.keys()
+        wanted = own | graphs.reachable(own, parents.__getitem__)
         for key in TopologicalSorter({key: parents[key] for key in wanted}).static_order():
             tables = {spelling(self.nodes[parent].relation): parent for parent in parents[key]}
             known = {
@@ -78,11 +79,8 @@ class Comparison:
         self._old, self._new = _Version(before), _Version(after)
         self.nodes = self._old.nodes | self._new.nodes
         keys = {key for key in self.nodes if self._differs(key)}
-        self._children: dict[str, list[str]] = defaultdict(list)
-        for node in self._new.nodes.values():
-            for parent in node.parents:
-                self._children[parent].append(node.key)
-        below = _reachable(keys, self._children) - keys
+        self._children = graphs.children_of({node.key: node.parents for node in after.nodes})
+        below = graphs.reachable(keys, self._children.__getitem__) - keys
         self.downstream = [self.nodes[key] for key in sorted(below)]
         for version in (self._old, self._new):
             version.follow_columns(keys | below)
@@ -138,11 +136,3 @@ class Comparison:
                 elif column in self._old.columns(child) and column not in traced.columns:
                     found += self.still_reading(child, column)
         return list({node.key: node for node in found}.values())
-
-
-def _reachable(start: set[str], links: dict[str, list[str]]) -> set[str]:
-    found: set[str] = set()
-    frontier = start
-    while frontier := {each for key in frontier for each in links[key]} - found:
-        found |= frontier
-    return found

@@ -1,6 +1,7 @@
 """An ordinary run of an incremental model keeps its wrong rows. This decides what replaces them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -12,6 +13,7 @@ from checks.tables import Table
 from connectors.dbt.incremental_filters import watermark
 from connectors.errors import NoSuchTable, Refused
 from connectors.sql_changes.execution import COPY_LIMIT
+from core import graphs
 from incidents.drafting.context import table_of
 from incidents.drafting.fixes import Fix
 from incidents.drafting.sql_steps import can_run_sql
@@ -113,17 +115,14 @@ def _compare_reach(asset: Asset, table: Table, column: str) -> None:
 
 def _origins(asset: Asset, column: str) -> dict[int, set[str]]:
     """The columns whose values it is made from, by asset. Filters and joins do not count."""
+
+    def sources(made: tuple[int, str]) -> Iterable[tuple[int, str]]:
+        edges = ColumnEdge.objects.filter(downstream=made[0], downstream_column=made[1])
+        return edges.exclude(upstream=made[0]).values_list("upstream", "upstream_column")
+
     found: dict[int, set[str]] = {}
-    pending = [(asset.pk, column)]
-    while pending:
-        pk, name = pending.pop()
-        edges = ColumnEdge.objects.filter(downstream=pk, downstream_column=name).exclude(
-            upstream=pk
-        )
-        for upstream, its in edges.values_list("upstream", "upstream_column"):
-            if its not in found.setdefault(upstream, set()):
-                found[upstream].add(its)
-                pending.append((upstream, its))
+    for pk, name in graphs.reachable([(asset.pk, column)], sources):
+        found.setdefault(pk, set()).add(name)
     return found
 
 

@@ -1,7 +1,7 @@
 """Which of a dbt project's nodes a rebuild selects, as the catalog knows them."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -12,6 +12,7 @@ from catalog import dbt_projects
 from catalog.asset_setup import asset_finder
 from catalog.models import Asset, Connection, Definition
 from connectors.dbt.manifest import EPHEMERAL
+from core import graphs
 from core.errors import Invalid, NotFound
 from core.schemas import each_at_field
 
@@ -89,17 +90,10 @@ def _node_named(name: str, find: Callable[[str], Asset]) -> Definition:
 def _below(
     named: list[Definition], project: list[Definition], *, only_views: bool
 ) -> list[Definition]:
-    children = defaultdict(list)
-    for node in project:
-        if not only_views or node.form in (*_VIEWS, EPHEMERAL):
-            for parent in node.parents:
-                children[parent].append(node)
-    found, queue = dict[str, Definition](), list(named)
-    while queue:
-        new = {node.key: node for node in children[queue.pop().key] if node.key not in found}
-        found |= new
-        queue += new.values()
-    return list(found.values())
+    followed = {n.key: n for n in project if not only_views or n.form in (*_VIEWS, EPHEMERAL)}
+    children = graphs.children_of({key: node.parents for key, node in followed.items()})
+    below = graphs.reachable((node.key for node in named), children.__getitem__)
+    return [followed[key] for key in below]
 
 
 def _selector(node: Definition, files: Counter[str]) -> str:

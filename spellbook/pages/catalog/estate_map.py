@@ -7,6 +7,7 @@ from statistics import fmean
 
 from catalog import lineage
 from catalog.models import Edge
+from core.graphs import children_of, depths
 from incidents.coverage import TableHealth
 from spellbook.pages.catalog.lineage_graph import curve
 
@@ -47,10 +48,10 @@ def draw_estate(health: list[TableHealth], wanted: list[TableHealth]) -> EstateM
     """If there are too many to draw, it draws the first of `wanted` with their lineage."""
     by_id = {each.asset.pk: each for each in health}
     parents = _parents_among(set(by_id))
-    depths = _depths(list(by_id), parents)
+    depth_of = depths(parents)
     layers = defaultdict(list)
     for pk, each in by_id.items():
-        layers[min(depths[pk], MAX_LAYERS - 1)].append(each)
+        layers[min(depth_of[pk], MAX_LAYERS - 1)].append(each)
     drawn = list(by_id) if len(by_id) <= MAX_DRAWN else _with_lineage(wanted, parents)
     links = {pk: [up for up in parents[pk] if up in drawn] for pk in drawn}
     names = _short_names({pk: by_id[pk].asset.name for pk in drawn})
@@ -88,29 +89,8 @@ def _parents_among(tables: set[int]) -> dict[int, list[int]]:
     }
 
 
-def _depths(ids: list[int], parents: dict[int, list[int]]) -> dict[int, int]:
-    """Greater than each parent's, except within a cycle."""
-    children = _children(parents)
-    depths, waiting = dict.fromkeys(ids, 0), {pk: len(parents[pk]) for pk in ids}
-    ready = [pk for pk in ids if not waiting[pk]]
-    for pk in ready:
-        for child in children[pk]:
-            depths[child], waiting[child] = max(depths[child], depths[pk] + 1), waiting[child] - 1
-            if not waiting[child]:
-                ready.append(child)
-    return depths
-
-
-def _children(parents: dict[int, list[int]]) -> dict[int, list[int]]:
-    children = defaultdict(list)
-    for pk, ups in parents.items():
-        for up in ups:
-            children[up].append(pk)
-    return children
-
-
 def _with_lineage(wanted: list[TableHealth], parents: dict[int, list[int]]) -> list[int]:
-    seeds, children = [each.asset.pk for each in wanted[: MAX_DRAWN // 3]], _children(parents)
+    seeds, children = [each.asset.pk for each in wanted[: MAX_DRAWN // 3]], children_of(parents)
     near = sorted(
         (distance, pk)
         for seed in seeds
@@ -122,8 +102,8 @@ def _with_lineage(wanted: list[TableHealth], parents: dict[int, list[int]]) -> l
 
 def _positions(parents: dict[int, list[int]]) -> dict[int, tuple[int, int]]:
     """Each table goes right of all that it reads, and as near to level with them as is free."""
-    columns, children = defaultdict(list), _children(parents)
-    for pk, depth in _depths(sorted(parents), parents).items():
+    columns, children = defaultdict(list), children_of(parents)
+    for pk, depth in depths(dict(sorted(parents.items()))).items():
         columns[depth].append(pk)
     rows: dict[int, int] = {}
 
