@@ -1,15 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import psycopg
 import pytest
 
 from connectors.errors import ConnectorError
-from connectors.grants.base import Terms, role_of
+from connectors.grants.base import Access, Preview, Terms, role_of
 from connectors.grants.postgres import PostgresGrants
 from connectors.sql_changes import NotApplied
-from connectors.warehouses import grants
-from connectors.warehouses.grants import Access, Preview, find_out_grant, preview, revoke
 from tests.connectors.changing import database as database
 
 READING = Access("analysts", ["tms.loads"], ["select"])
@@ -18,7 +15,22 @@ OURS = """
     SELECT rolname FROM pg_roles WHERE shobj_description(oid, 'pg_authid') LIKE '%"changes"%'
 """
 TERMS = Terms(installation="ours", description="", requested_by=[], expires_at="2027-03-01T06:00Z")
-grant = partial(grants.grant, terms=TERMS)
+
+
+def preview(connection, access):
+    return PostgresGrants(connection).preview(access)
+
+
+def grant(connection, access, attempt):
+    PostgresGrants(connection).grant(access, attempt, TERMS)
+
+
+def was_granted(connection, attempt):
+    return PostgresGrants(connection).was_granted(READING, attempt)
+
+
+def revoke(connection, attempt):
+    PostgresGrants(connection).revoke(None, attempt, must_be_known=False)
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +61,7 @@ def test_access_is_previewed_granted_and_revoked(database):
     assert not can(database)
     for _ in range(2):
         grant(database.connection, READING, "one")
-    assert find_out_grant(database.connection, "one")
+    assert was_granted(database.connection, "one")
     assert can(database)
     assert not can(database, "DELETE FROM tms.loads")
     assert preview(database.connection, READING) == Preview([], ["SELECT on tms.loads"])
@@ -72,7 +84,7 @@ def test_revoking_touches_no_other_access_and_follows_a_rename(database):
     assert can(database, 'DELETE FROM tms."100% Loads"')
 
 
-@pytest.mark.parametrize("fence", [revoke, find_out_grant])
+@pytest.mark.parametrize("fence", [revoke, was_granted])
 def test_a_grant_that_arrives_late_is_fenced(database, fence):
     assert not fence(database.connection, "late")
     with pytest.raises(NotApplied, match="given up"):
@@ -81,7 +93,7 @@ def test_a_grant_that_arrives_late_is_fenced(database, fence):
 
 
 def test_revoking_waits_for_a_grant_under_way(database):
-    find_out_grant(database.connection, "earlier")
+    was_granted(database.connection, "earlier")
     with ThreadPoolExecutor() as pool, psycopg.connect(database.url) as blocker:
         blocker.execute("SELECT pg_advisory_xact_lock(hashtext('spellbook_undo'))")
         calls = [pool.submit(grant, database.connection, READING, "slow")]
@@ -135,7 +147,7 @@ def test_a_role_that_does_not_inherit_gets_the_access_or_a_refusal(database):
     ],
 )
 def test_a_grant_that_cannot_be_made_is_refused(database, role, table, privilege, phrase):
-    find_out_grant(database.connection, "earlier")
+    was_granted(database.connection, "earlier")
     database.run("""
         REVOKE GRANT OPTION FOR DELETE ON tms.loads FROM fixer;
         CREATE TABLE notes (); GRANT SELECT ON notes TO fixer WITH GRANT OPTION;

@@ -1,4 +1,4 @@
-from connectors.warehouses.grant_labels import Label, role_of
+from connectors.grants.postgres_labels import Label, role_of
 from tests.execution.test_planned import change
 from tests.shop import grant
 from tests.world import email

@@ -8,9 +8,10 @@ import pytest
 from django.utils import timezone
 
 from approvals.execution import stop
+from connectors.grants.base import Access
+from connectors.grants.postgres import PostgresGrants
+from connectors.grants.postgres_labels import Terms, role_of
 from connectors.jobs.dbt_core import DbtCoreConnection
-from connectors.warehouses import grants
-from connectors.warehouses.grant_labels import Terms, role_of
 from connectors.warehouses.postgres import PostgresConnection
 from core.errors import Conflict, Forbidden
 from receipts.models import Entry
@@ -340,7 +341,7 @@ def test_another_installations_grant_is_left_alone(wait, world, shop):
     theirs = Terms(
         installation="spellbook/another", description="", requested_by=[], expires_at=timezone.now()
     )
-    grants.grant(warehouse, grants.Access("shop_guest", ["shop.prices"], ["select"]), "x", theirs)
+    PostgresGrants(warehouse).grant(Access("shop_guest", ["shop.prices"], ["select"]), "x", theirs)
     wait(hours=2)
     assert shop.guest_can_read()
     assert (orphan_events(), problems()) == ([], [])
