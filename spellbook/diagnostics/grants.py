@@ -11,7 +11,7 @@ from steps.grant.access import live_grants
 def problems() -> Iterator[tuple[str, str]]:
     for connection in orphans.writable_connections().order_by("name"):
         try:
-            roles = orphans.scan(connection).unattributed_roles
+            roles = orphans.scan(connection)
         except SpellbookError as error:
             yield f"The grants on “{connection.name}” could not be read.", str(error)
             continue

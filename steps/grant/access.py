@@ -32,11 +32,13 @@ def revoke_early(actor: Actor, step: Step, reason: str = "") -> None:
     end_early(actor, step, reason)
 
 
-def end_early(actor: Actor, step: Step, reason: str) -> None:
+def end_early(
+    actor: Actor, step: Step, reason: str, event: type[events.StepEvent] = events.RevocationAsked
+) -> None:
     """The caller holds the case's lock."""
     now = timezone.now()
     if live_grants().filter(step=step, expires_at__gt=now).update(expires_at=now, due_at=now):
-        step_log.record(actor, step, events.RevocationAsked, reason)
+        step_log.record(actor, step, event, reason)
 
 
 def end_access_of_deactivated() -> None:
@@ -54,6 +56,4 @@ def end_access_of_deactivated() -> None:
 def _end_if_abandoned(step: Step) -> None:
     if reason := why_abandoned(step):
         lock_case(step.proposal.case_id)
-        now = timezone.now()
-        if live_grants().filter(step=step, expires_at__gt=now).update(expires_at=now, due_at=now):
-            step_log.record(WORKER, step, events.RequesterDeactivated, reason)
+        end_early(WORKER, step, reason, events.RequesterDeactivated)

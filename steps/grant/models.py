@@ -11,15 +11,23 @@ def tables_of(work: dict[str, str]) -> list[str]:
     return work["table"].split("\n")
 
 
-class Grant(models.Model):
-    """Committed before the access is given, so that no crash can leave it without a deadline."""
+class TimedAccess(models.Model):
+    """Access that has to be revoked at its deadline."""
 
-    step = models.OneToOneField(Step, models.PROTECT, related_name="grant")
     expires_at = models.DateTimeField()
     due_at = models.DateTimeField()  # The next try at revoking it.
     error = models.TextField(blank=True)
     is_overdue = models.BooleanField(default=False)
     revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+
+
+class Grant(TimedAccess):
+    """Committed before the access is given, so that no crash can leave it without a deadline."""
+
+    step = models.OneToOneField(Step, models.PROTECT, related_name="grant")
     # When to compare it with the warehouse again, and why it was not in force last time.
     check_at = models.DateTimeField(default=timezone.now)
     interruption = models.TextField(blank=True)
@@ -45,18 +53,13 @@ class Grant(models.Model):
         return self.step.preview.found.get("sensitive", "") if self.step.preview else ""
 
 
-class OrphanGrant(models.Model):
+class OrphanGrant(TimedAccess):
     """A grant of this installation that only the warehouse knew of, as after a restore."""
 
     connection = models.ForeignKey(Connection, models.PROTECT, related_name="+")
     attempt = models.TextField()
     description = models.TextField()
     requested_by = ArrayField(models.TextField())  # Pseudonyms.
-    expires_at = models.DateTimeField()
-    due_at = models.DateTimeField()  # The next try at revoking it.
-    error = models.TextField(blank=True)
-    is_overdue = models.BooleanField(default=False)
-    revoked_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [

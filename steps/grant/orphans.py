@@ -5,7 +5,6 @@ only the warehouse's own word says that they were approved.
 """
 
 import logging
-from dataclasses import dataclass
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -21,19 +20,14 @@ from core.text import LINE_LIMIT, clean_text, printable, shorten
 from receipts import log
 from receipts.proof import events
 from receipts.sequencer import log_origin
+from steps.grant import revocation
 from steps.grant.models import Grant, GrantScan, OrphanGrant
 from steps.grant.pseudonyms import pseudonym
-from steps.grant.revocation import BY_HAND, CONFIRMED, OVERDUE_AFTER, TRY_EVERY, require_overdue
+from steps.grant.revocation import BY_HAND, CONFIRMED, require_overdue
 
 SUBJECT = "access"
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Scan:
-    unattributed_roles: list[str]
-    """Grants' roles that say neither whose they are nor when they end, as 0.1.0 made them."""
 
 
 def live_orphans() -> QuerySet[OrphanGrant]:
@@ -63,8 +57,11 @@ def scan_one() -> None:
             return
 
 
-def scan(connection: Connection) -> Scan:
-    """Record this installation's orphan grants there. Another installation's are left alone."""
+def scan(connection: Connection) -> list[str]:
+    """Record this installation's orphan grants there. Another installation's are left alone.
+
+    Return the roles that say neither whose they are nor when they end, as 0.1.0 made them.
+    """
     began = timezone.now()
     with grant_client(connection.connector) as client:
         inventory = client.inventory(log_origin())
@@ -77,7 +74,7 @@ def scan(connection: Connection) -> Scan:
     for label in inventory.labels:
         if label.attempt not in known and label.installation == log_origin():
             _adopt(connection, label)
-    return Scan(sorted(set(inventory.unlabelled_roles) - set(map(role_of, known))))
+    return sorted(set(inventory.unlabelled_roles) - set(map(role_of, known)))
 
 
 @transaction.atomic
@@ -116,12 +113,8 @@ def due_orphans() -> QuerySet[OrphanGrant]:
 
 
 def revoke_one() -> None:
-    with transaction.atomic():
-        orphan = due_orphans().select_for_update(skip_locked=True, of=["self"]).first()
-        if orphan is None:
-            return
-        orphan.due_at = timezone.now() + TRY_EVERY
-        orphan.save(update_fields=["due_at"])
+    if (orphan := revocation.take_first(due_orphans())) is None:
+        return
     try:
         with grant_client(orphan.connection.connector) as client:
             client.revoke(None, orphan.attempt, must_be_known=True)
@@ -139,10 +132,7 @@ def _note_revoked(actor: Actor, orphan: OrphanGrant, note: str) -> None:
 
 @transaction.atomic
 def _note_failure(orphan: OrphanGrant, error: str) -> None:
-    live = live_orphans().filter(pk=orphan.pk)
-    live.update(error=error)
-    late = live.filter(is_overdue=False, expires_at__lte=timezone.now() - OVERDUE_AFTER)
-    if late.update(is_overdue=True):
+    if revocation.note_error(live_orphans().filter(pk=orphan.pk), error):
         _record(WORKER, orphan, events.OrphanGrantOverdue, error)
 
 

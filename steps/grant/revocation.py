@@ -1,6 +1,7 @@
 """Revoking grants on time. It is tried until it is confirmed, and the stop does not hold it up."""
 
 from datetime import timedelta
+from typing import TypeVar
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -16,9 +17,10 @@ from core.errors import Conflict, SpellbookError
 from core.text import clean_text
 from receipts.proof import events
 from steps.grant.access import live_grants
-from steps.grant.models import Grant, OrphanGrant
+from steps.grant.models import Grant, TimedAccess
 from steps.grant.runner import access_of, try_connections
 
+Row = TypeVar("Row", bound=TimedAccess)
 TRY_EVERY = timedelta(seconds=30)
 OVERDUE_AFTER = timedelta(minutes=2)
 CONFIRMED = "The warehouse confirms that it is gone."
@@ -29,13 +31,25 @@ def due_grants() -> QuerySet[Grant]:
     return live_grants().filter(due_at__lte=timezone.now())
 
 
+@transaction.atomic
+def take_first(due: QuerySet[Row]) -> Row | None:
+    """Book its next try, so that no other worker makes this one."""
+    if row := due.select_for_update(skip_locked=True, of=["self"]).first():
+        row.due_at = timezone.now() + TRY_EVERY
+        row.save(update_fields=["due_at"])
+    return row
+
+
+def note_error(live: QuerySet[Row], error: str) -> bool:
+    """Return whether this failed try makes it overdue."""
+    live.update(error=error)
+    late = live.filter(is_overdue=False, expires_at__lte=timezone.now() - OVERDUE_AFTER)
+    return bool(late.update(is_overdue=True))
+
+
 def revoke_one() -> None:
-    with transaction.atomic():
-        grant = due_grants().select_for_update(skip_locked=True, of=["self"]).first()
-        if grant is None:
-            return
-        grant.due_at = timezone.now() + TRY_EVERY
-        grant.save(update_fields=["due_at"])
+    if (grant := take_first(due_grants())) is None:
+        return
     step = grant.step
     was_granted = step.status == Step.Status.DONE and step.ended_by == WORKER.identity().name
 
@@ -59,7 +73,7 @@ def confirm_revoked(actor: Actor, grant: Grant, note: str) -> None:
     _note_revoked(actor, grant, f"{BY_HAND} {clean_text(note, 'The note')}")
 
 
-def require_overdue(actor: Actor, grant: Grant | OrphanGrant) -> None:
+def require_overdue(actor: Actor, grant: TimedAccess) -> None:
     actor.require_person("record a revocation by hand")
     actor.require_admin("record a revocation by hand")
     if not grant.is_overdue:
@@ -78,8 +92,5 @@ def _note_revoked(actor: Actor, grant: Grant, note: str) -> None:
 @transaction.atomic
 def _note_failure(grant: Grant, error: str) -> None:
     lock_case(grant.step.proposal.case_id)
-    live = live_grants().filter(pk=grant.pk)
-    live.update(error=error)
-    late = live.filter(is_overdue=False, expires_at__lte=timezone.now() - OVERDUE_AFTER)
-    if late.update(is_overdue=True):
+    if note_error(live_grants().filter(pk=grant.pk), error):
         step_log.record(WORKER, grant.step, events.RevocationOverdue, error)
