@@ -11,14 +11,12 @@ from approvals.models import Case, CaseAsset
 from catalog.models import Asset, Connection, Definition
 from checks.monitors.budgets import Budget, budget_of
 from checks.monitors.selectors import TableStatus, active_monitors, table_statuses
-from connectors.registry import CONNECTORS
-from connectors.warehouses.base import Warehouse
+from connectors.registry import WAREHOUSE_KINDS
 from incidents.selectors import is_about_cost
 
 State = Literal["failing", "skipped", "waiting", "unwatched", "off", "healthy"]
 STATES: tuple[State, ...] = get_args(State)
 """Those that need attention come first."""
-WAREHOUSE_KINDS = [kind for kind, each in CONNECTORS.items() if issubclass(each, Warehouse)]
 LABELS: dict[State, str] = {
     "failing": "Failing",
     "skipped": "Skipped",

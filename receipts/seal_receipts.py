@@ -104,7 +104,7 @@ def _proven(entries: list[Entry], checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 def _likeness(history: CaseHistory) -> dict[str, list[str]]:
-    symptoms = [logged.event.symptom for logged in history.signals()]
+    symptoms = history.symptoms()
     done = [step.facts for step in history.started_steps() if step.status == "done"]
     heading = Heading.of(history)
     assets = [heading.asset, *(each.name for each in heading.assets if each.role != "suspect")]

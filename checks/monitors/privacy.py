@@ -71,11 +71,6 @@ class Privacy:
         return not is_barred and not self.is_personal(column)
 
 
-def personal_columns(asset: Asset) -> frozenset[str]:
-    """In lower case. Those that only `looks_personal` tells are left out."""
-    return privacy_of(asset).personal
-
-
 def privacy_of(asset: Asset) -> Privacy:
     above = lineage.reachable([asset.pk], is_upstream=True)
     marked, tables, unlabelled = set[str](), set[int](), set[str]()

@@ -90,7 +90,7 @@ def _shape_of(run: CheckRun) -> str:
 def _is_only_late(group: Group, runs: Mapping[int, list[CheckRun]]) -> bool:
     shapes = {_shape_of(run) for asset in group.new_assets for run in runs[asset]}
     for incident in group.incidents:
-        shapes |= {each.event.symptom.shape for each in log.history(incident.log_subject).signals()}
+        shapes |= {each.shape for each in log.history(incident.log_subject).symptoms()}
     return shapes == {"stale"}
 
 

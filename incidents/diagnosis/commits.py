@@ -18,7 +18,7 @@ from incidents.models import Incident
 from incidents.selectors import lock_incident
 from receipts import log
 from receipts.proof.case_history import CaseHistory
-from receipts.proof.events import CommitTested, Diagnosed
+from receipts.proof.events import CommitTested
 from receipts.proof.records import CauseCode, Symptom
 
 MAX_DIFF = 6000
@@ -127,13 +127,10 @@ def trials_in(history: CaseHistory) -> Trials:
 def candidates(incident: Incident) -> list[Suspect]:
     """The commits worth testing: those in the diagnosis, then others since the last pass."""
     history = log.history(incident.log_subject)
-    symptoms, diagnosis = (
-        [each.event.symptom for each in history.signals()],
-        history.last(Diagnosed),
-    )
+    symptoms, diagnosis = history.symptoms(), history.diagnosis()
     if not symptoms or diagnosis is None:
         return []
-    shown = [cause.commit for cause in diagnosis.event.causes if cause.commit]
+    shown = [cause.commit for cause in diagnosis.causes if cause.commit]
     passed = min(filter(None, (each.last_passed_at for each in symptoms)), default=None)
     failed = min(each.failed_at for each in symptoms)
     changes = DiagnosisContext(symptoms).changes()

@@ -25,7 +25,7 @@ MAX_CHANGES = 2000
 def symptoms_of(incident: Incident, history: CaseHistory) -> list[Symptom]:
     """Those of its checks or, with none, one for each asset that a person reported."""
     reported = incident.asset_links.filter(role=CaseAsset.Role.REPORTED).order_by("pk")
-    return [logged.event.symptom for logged in history.signals()] or [
+    return history.symptoms() or [
         Symptom(asset=name, shape="other", failed_at=incident.opened_at)
         for name in reported.values_list("asset__name", flat=True)
     ]

@@ -8,7 +8,6 @@ from catalog.models import Asset, AssetChange
 from checks.kinds.value_profiles import MASK
 from checks.selectors import checks
 from incidents.diagnosis.context import DiagnosisContext
-from receipts.proof import events
 from receipts.proof.case_history import CaseHistory
 from receipts.proof.records import Cause
 
@@ -22,11 +21,10 @@ class Suggestion:
 
 
 def suggest_check(history: CaseHistory) -> Suggestion | None:
-    signals, diagnosis = history.signals(), history.last(events.Diagnosed)
-    if not signals or diagnosis is None or not diagnosis.event.causes:
+    signals, cause = history.signals(), history.diagnosed_cause()
+    if not signals or cause is None:
         return None
-    context = DiagnosisContext([logged.event.symptom for logged in signals])
-    cause = diagnosis.event.causes[0]
+    context = DiagnosisContext(history.symptoms())
     (failing, symptom), paths = context.furthest[0], context.paths[0]
     signal = next(logged.event for logged in signals if logged.event.symptom == symptom)
     # From the cause towards the symptom, the first table that Spellbook can read.

@@ -108,8 +108,7 @@ def diagnose(incident_id: int, *, may_wait: bool = False) -> None:
     origins = measuring.origins_of(incident)
     causes = [] if incident.error_cause else rank(symptoms, trials_in(history), origins)
     event = events.Diagnosed(causes=causes, precedents=precedents(incident, symptoms, causes))
-    last = history.last(events.Diagnosed)
-    if last is None or last.event != event:
+    if history.diagnosis() != event:
         log.append(incident.log_subject, WORKER.frozen(), event)
         incident.awaits_playbook = not incident.error_cause
         incident.save(update_fields=["awaits_playbook"])

@@ -17,9 +17,8 @@ from connectors.warehouses.base import Warehouse
 from incidents.drafting.fixes import OverBudget
 from incidents.models import Incident
 from receipts import log
-from receipts.proof import events
 from receipts.proof.evidence import Period
-from receipts.proof.records import Cause, CheckDefinition, Precedent, Symptom
+from receipts.proof.records import Cause, CheckDefinition, Precedent
 
 QUERY_SECONDS = 120
 AnyEvidence = TypeVar("AnyEvidence")
@@ -28,10 +27,10 @@ AnyEvidence = TypeVar("AnyEvidence")
 class DraftingContext:
     def __init__(self, incident: Incident) -> None:
         self.incident, self.history = incident, log.history(incident.log_subject)
-        diagnosis = self.history.last(events.Diagnosed)
-        self.causes: list[Cause] = diagnosis.event.causes if diagnosis else []
-        self.precedents: list[Precedent] = diagnosis.event.precedents if diagnosis else []
-        self.symptoms: list[Symptom] = [logged.event.symptom for logged in self.history.signals()]
+        diagnosis = self.history.diagnosis()
+        self.causes: list[Cause] = diagnosis.causes if diagnosis else []
+        self.precedents: list[Precedent] = diagnosis.precedents if diagnosis else []
+        self.symptoms = self.history.symptoms()
         self.measured = next((cause for cause in self.causes if cause.evidence), None)
         """The cause on the first table that shows the fault, if the diagnosis found one."""
 

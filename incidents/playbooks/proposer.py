@@ -55,9 +55,8 @@ def _run_playbook(incident_id: int) -> None:
     # Clear the flag last, so that another worker retries if this one dies.
     with transaction.atomic():
         lock_incident(incident_id)
-        if log.history(incident.log_subject).last(events.Diagnosed) == history.last(
-            events.Diagnosed
-        ):
+        latest = log.history(incident.log_subject).last(events.Diagnosed)
+        if latest == history.last(events.Diagnosed):
             Incident.objects.filter(pk=incident_id).update(awaits_playbook=False)
             if is_untouched:
                 request_drafting(incident)
@@ -74,7 +73,7 @@ def _note_refusal(incident: Incident, event: events.PlaybookRefused) -> None:
 def _matching(incident: Incident, history: CaseHistory) -> PlaybookSpec | None:
     """The first that fits, in the order in which they were listed."""
     names = [incident.asset.name, *incident.asset.aliases.values_list("name", flat=True)]
-    shapes = {logged.event.symptom.shape for logged in history.signals()}
+    shapes = {symptom.shape for symptom in history.symptoms()}
     cause = history.diagnosed_cause()
     change = AssetChange.objects.filter(pk=cause.change).first() if cause and cause.change else None
     for stored in Playbook.objects.order_by("pk").values_list("spec", flat=True):
@@ -92,7 +91,7 @@ def _matching(incident: Incident, history: CaseHistory) -> PlaybookSpec | None:
 
 
 def _draft(spec: PlaybookSpec, incident: Incident, history: CaseHistory) -> ProposalDraft:
-    symptoms = [logged.event.symptom for logged in history.signals()]
+    symptoms = history.symptoms()
     beginnings = [each.began_at or each.last_passed_at or each.failed_at for each in symptoms]
     since, now = min(beginnings, default=incident.opened_at), timezone.now()
     own = spec.filled_steps(

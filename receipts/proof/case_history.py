@@ -13,6 +13,7 @@ from receipts.proof.records import (
     CheckDefinition,
     Measurement,
     StepFacts,
+    Symptom,
 )
 
 AnyEvent = TypeVar("AnyEvent", bound=events.Event, covariant=True)
@@ -215,12 +216,19 @@ class CaseHistory:
         }
         return [logged for name, logged in latest.items() if name in self.proof | self.replaced]
 
+    def symptoms(self) -> list[Symptom]:
+        return [logged.event.symptom for logged in self.signals()]
+
     def skipped(self) -> list[str]:
-        return sorted({name for logged in self.signals() for name in logged.event.symptom.skipped})
+        return sorted({name for symptom in self.symptoms() for name in symptom.skipped})
+
+    def diagnosis(self) -> events.Diagnosed | None:
+        logged = self.last(events.Diagnosed)
+        return logged.event if logged else None
 
     def diagnosed_cause(self) -> Cause | None:
-        diagnosis = self.last(events.Diagnosed)
-        return diagnosis.event.causes[0] if diagnosis and diagnosis.event.causes else None
+        diagnosis = self.diagnosis()
+        return diagnosis.causes[0] if diagnosis and diagnosis.causes else None
 
     def standing_fixes(self) -> list[StepHistory]:
         """The done steps that count as a fix: not holds, and not those that were undone."""

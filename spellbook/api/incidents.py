@@ -85,7 +85,6 @@ def _detail(pk: int) -> IncidentDetail:
     proposal = active_proposal(case) if case.is_open else case.proposals.last()
     checks = [CheckOut.of(state) for state in proof_states(case)]
     history = log.history(case.log_subject)
-    diagnosis = history.last(Diagnosed)
     suggestion = suggest_check(history) if case.ending == Ending.VERIFIED else None
     return IncidentDetail.of(
         case,
@@ -94,10 +93,10 @@ def _detail(pk: int) -> IncidentDetail:
         waiting_for=verification_waits(case),
         proof_warnings=proof_warnings(case),
         assets=[link.as_record() for link in case.links()],
-        symptoms=[logged.event.symptom for logged in history.signals()],
+        symptoms=history.symptoms(),
         merged_into=case.merged_into_id,
         skipped=history.skipped(),
-        diagnosis=diagnosis and diagnosis.event,
+        diagnosis=history.diagnosis(),
         drafts_tried=drafts_tried(history),
         suggested_check=suggestion and suggestion.settings,
     )

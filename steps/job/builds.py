@@ -12,7 +12,7 @@ from catalog.outputs import assets_written
 from connectors.dbt.builds import Build
 from connectors.jobs.base import Inspection, Output
 from core.errors import Invalid
-from core.text import counted, listing
+from core.text import counted, short_listing
 from receipts.proof.encoding import digest
 from receipts.proof.records import Preview
 from steps.job.commands import Command
@@ -133,5 +133,4 @@ def _command(command: Command) -> str:
 
 
 def _named(names: list[str]) -> str:
-    more = [f"{len(names) - MAX_NAMED:,} more"] if len(names) > MAX_NAMED else []
-    return listing(names[:MAX_NAMED] + more)
+    return short_listing(names, MAX_NAMED)

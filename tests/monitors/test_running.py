@@ -13,7 +13,7 @@ from checks.models import CheckRun, MonitorHistory
 from checks.monitors import reading, scanning
 from checks.monitors.actions import accept, forget_unused_histories, tune
 from checks.monitors.budgets import add_usage
-from checks.monitors.privacy import personal_columns, privacy_of
+from checks.monitors.privacy import privacy_of
 from checks.monitors.runs import judge_copy
 from checks.monitors.selectors import monitor_of, profile_of, table_statuses
 from checks.selectors import freeze
@@ -264,4 +264,4 @@ def test_rule_13_a_column_stays_personal_under_another_name(world):
         ColumnEdge.objects.create(
             upstream=up, upstream_column=old, downstream=down, downstream_column=new
         )
-    assert personal_columns(payouts) == {"b", "plan"}
+    assert privacy_of(payouts).personal == {"b", "plan"}

@@ -53,8 +53,7 @@ def _signature(history: CaseHistory) -> tuple[Any, ...]:
     found = cause.evidence if cause else []
     details = {"kind", "column", "key", "damage", "segment", "old", "new"}
     faults = sorted(each.model_dump_json(include=details) for each in found)
-    symptoms = (logged.event.symptom for logged in history.signals())
-    shapes = {(each.asset, each.shape, each.column) for each in symptoms}
+    shapes = {(each.asset, each.shape, each.column) for each in history.symptoms()}
     return cause and asset_by_name(cause.asset).pk, faults or shapes
 
 
@@ -81,9 +80,8 @@ def _edits_a_file(step: Step) -> bool:
 def _began(history: CaseHistory) -> date:
     cause = history.diagnosed_cause()
     periods = (getattr(each, "period", None) for each in (cause.evidence if cause else []))
-    symptoms = [logged.event.symptom for logged in history.signals()]
     starts = [each.start for each in periods if each] or [
-        each.began_at or each.failed_at for each in symptoms
+        each.began_at or each.failed_at for each in history.symptoms()
     ]
     return min(starts, default=history.logged[0].entry.at).date()
 
