@@ -189,7 +189,7 @@ class _Asking:
         self, query: Compiled, counts: Compiled | None, max_rows: int
     ) -> tuple[list[Row], list[Row]]:
         asset, warehouse = self.source.measured[0], self.source.connection.connector
-        seconds = max(1, round(cast(Warehouse, warehouse).timeout.total_seconds()))
+        seconds = cast(Warehouse, warehouse).seconds
         found: list[list[Row]] = [[], []]
         try:
             with metered(source_of(asset), seconds) as table:

@@ -43,6 +43,10 @@ class Readable(Connector):
     timeout: Duration = Field(timedelta(seconds=60), description="For each query.")
 
     @property
+    def seconds(self) -> int:
+        return max(1, round(self.timeout.total_seconds()))
+
+    @property
     def address(self) -> str:
         """Identifies the data that a table's name refers to. Checks freeze it (rule 9)."""
         return self.url

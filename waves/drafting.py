@@ -72,7 +72,7 @@ def _draft(
 
 def _reader(connection: Connection) -> AbstractContextManager[Reader]:
     warehouse = cast(Warehouse, connection.connector)
-    return warehouse.reader(round(warehouse.timeout.total_seconds()))
+    return warehouse.reader(warehouse.seconds)
 
 
 def _draft_one(member: WaveAsset, old: Reader, new: Reader, route: Route) -> TableDraft | str:

@@ -97,7 +97,7 @@ class _Writer(ScriptWriter):
 def write_script(connection: HostedWarehouse, table: str, change: ColumnChange) -> Script:
     dialect = connection.kind
     kind = change.type and types.in_dialect(change.type, dialect)
-    with connection.reader(round(connection.timeout.total_seconds())) as reader:
+    with connection.reader(connection.seconds) as reader:
         writer = _Writer(cast(HostedReader, reader), table)
     script = writer.write(change, kind)
     notes = list(script.notes)
@@ -117,7 +117,7 @@ def write_script(connection: HostedWarehouse, table: str, change: ColumnChange) 
 
 def compare(connection: HostedWarehouse, table: str, expected: dict[str, str]) -> list[str]:
     """How the table's columns now differ from `expected`."""
-    with connection.reader(round(connection.timeout.total_seconds())) as reader:
+    with connection.reader(connection.seconds) as reader:
         _, columns = reader.find_table(table)
     return differences(expected, columns, partial(types.is_same, dialect=connection.kind))
 

@@ -59,7 +59,7 @@ class ProjectCopy:
         packages = text(read_settings(self.path).get("packages-install-path")) or "dbt_packages"
         kept = [self.path / packages, *(path for path, e in entries.items() if not e.is_file)]
         kept = [each for each in kept if not top.is_relative_to(each)]
-        for file in list(self._files()):
+        for file in list(self.files()):
             if file.is_relative_to(top) and not any(map(file.is_relative_to, kept)):
                 file.unlink()
         wanted = {p: e.blob for p, e in entries.items() if e.is_file and is_source(p)}
@@ -95,12 +95,13 @@ class ProjectCopy:
 
     def digest(self) -> str:
         found = hashlib.sha256()
-        for file in sorted(self._files()):
+        for file in sorted(self.files()):
             found.update(os.fsencode(file.relative_to(self.folder)) + b"\0")
             found.update(hashlib.sha256(file.read_bytes()).digest())
         return found.hexdigest()
 
-    def _files(self) -> Iterator[Path]:
+    def files(self) -> Iterator[Path]:
+        """No link is followed: it leads back to a person's working tree."""
         for folder, _, names in os.walk(self.folder):
             yield from (file for name in names if not (file := Path(folder, name)).is_symlink())
 

@@ -31,7 +31,7 @@ class HostedGrants(GrantClient, Generic[Hosted]):
     def __init__(self, connection: Hosted) -> None:
         super().__init__()
         self.connection = connection
-        self.timeout = round(connection.timeout.total_seconds())
+        self.timeout = connection.seconds
 
     @cached_property
     def reader(self) -> HostedReader:

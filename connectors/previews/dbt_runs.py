@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import tempfile
 import time
 from contextlib import suppress
@@ -14,6 +13,7 @@ import yaml
 from pydantic import JsonValue
 
 from connectors.dbt import recent_manifests
+from connectors.dbt.build_errors import reason_for
 from connectors.dbt.project_copy import ProjectCopy
 from connectors.dbt.project_settings import read_settings
 from connectors.errors import ConnectorError
@@ -28,17 +28,6 @@ from connectors.previews.project import Project
 POLL_SECONDS = 0.1
 _PROCESS = "process"  # Not "run", which dbt has in its target folder.
 NOT_COMPILED = "dbt cannot compile the project. Run `dbt compile` on it to see why."
-_MISSING = re.compile(r'(column|relation|function) "?([\w.]+)"?(?:\(.*\))? does not exist')
-_CAUSES = {
-    "syntax error": "Its SQL has a syntax error.",
-    "permission denied": "The preview's role lacks a privilege that it needs.",
-    "division by zero": "It divides by zero.",
-    "invalid input syntax": "A value cannot be converted to its type.",
-    "operator does not exist": "An operator does not exist for a column's type.",
-    "enforced contract": "It breaks its contract.",
-    "violates": "A row breaks one of its constraints.",
-    "Compilation Error": "Its Jinja does not compile.",
-}
 
 
 class Dbt:
@@ -147,8 +136,4 @@ def wrote_outside(result: dict[str, Any]) -> bool:
 
 def why_failed(result: dict[str, Any], code: str) -> str:
     """dbt's message can quote a row, so only a name that is also in `code` is kept (rule 13)."""
-    message = text(result.get("message"))
-    if (missing := _MISSING.search(message)) and missing[2].rpartition(".")[2] in code.lower():
-        return f"The {missing[1]} {missing[2]} does not exist."
-    causes = (cause for sign, cause in _CAUSES.items() if sign in message)
-    return next(causes, "The warehouse refused it.")
+    return reason_for(text(result.get("message")), code) or "The warehouse refused it."

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
@@ -82,7 +82,7 @@ def install(
     written["original"] = f"{_RENAMED}source" if "source" in replaced else "builtins.source"
     (copy.path / _FOLDER).mkdir(exist_ok=True)
     _write(copy.path / _FOLDER / "macros.sql", re.sub(r"\$(\w+)", lambda m: written[m[1]], macros))
-    for file in own_files(copy):
+    for file in copy.files():
         if file.name == "dbt_project.yml":
             _edit_settings(file, is_root=file.parent == copy.path)
 
@@ -114,7 +114,7 @@ def _set_aside(copy: ProjectCopy, names: list[str]) -> set[str]:
     settings = read_settings(copy.path)
     own = [Path(os.path.normpath(copy.path / each)) for each in _macro_paths(settings)]
     found = set()
-    for file in own_files(copy):
+    for file in copy.files():
         content = file.read_text(errors="surrogateescape") if file.suffix == ".sql" else ""
         if defined := {name for _, name in defines.findall(content)}:
             _write(file, defines.sub(rf"\1{_RENAMED}\2", content))
@@ -135,12 +135,6 @@ def _edit_settings(file: Path, *, is_root: bool) -> None:
 
 def _macro_paths(settings: dict[str, object]) -> list[str]:
     return texts(settings.get("macro-paths")) or ["macros"]
-
-
-def own_files(copy: ProjectCopy) -> Iterator[Path]:
-    """No link is followed: it leads back to a person's working tree."""
-    for folder, _, names in os.walk(copy.folder):
-        yield from (file for name in names if not (file := Path(folder, name)).is_symlink())
 
 
 def _write(file: Path, content: str) -> None:

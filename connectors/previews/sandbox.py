@@ -27,7 +27,6 @@ from connectors.previews.builds import ScratchBuild
 from connectors.previews.dbt_runs import Dbt, end_runs
 from connectors.previews.limits import CannotPreview, ChangeFailed, Limits
 from connectors.previews.login import Login, login_for
-from connectors.previews.overrides import own_files
 from connectors.previews.plans import Change, to_build
 from connectors.previews.project import Node, Project
 from connectors.previews.reads import edits_only_sql
@@ -133,7 +132,7 @@ class Sandbox:
 
 
 def _contents(copy: ProjectCopy) -> dict[Path, bytes]:
-    return {file: file.read_bytes() for file in own_files(copy)}
+    return {file: file.read_bytes() for file in copy.files()}
 
 
 def clean_up(connection: DbtCoreConnection, folder: Path) -> None:

@@ -9,11 +9,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from connectors.base import Connector
+from connectors.drivers import DriverConnector
 from connectors.errors import ConnectorError, Unreachable
 from connectors.spend.base import SpendSource, Usage, midnight
 from connectors.transport.addresses import TIMEOUT_SECONDS, ServiceAddress, resolve_address
-from core import secrets
 from core.secrets import Secret
 
 METRIC = "UnblendedCost"
@@ -27,8 +26,8 @@ _REMEDIES = {
 }
 
 
-class AwsCostsConnection(Connector):
-    label = "AWS Cost Explorer"
+class AwsCostsConnection(DriverConnector):
+    label, extra = "AWS Cost Explorer", "aws"
     kind: Literal["aws_costs"]
     url: ServiceAddress = "https://ce.us-east-1.amazonaws.com"
     access_key_id: Secret = Field(description="Of an identity that has ce:GetCostAndUsage.")
@@ -40,20 +39,7 @@ class AwsCostsConnection(Connector):
         return "has its driver and keys. Calls cost money, so only the daily read tries them."
 
     def client(self) -> Any:
-        try:
-            sessions, config = import_module("botocore.session"), import_module("botocore.config")
-        except ImportError:
-            raise Unreachable(
-                f"The driver for “{self.name}” is not installed."
-                " Install Spellbook again, from its checkout, as '.[aws]'."
-            ) from None
-        try:
-            key, secret = map(secrets.resolve, (self.access_key_id, self.secret_access_key))
-        except secrets.MissingSecret as error:
-            raise Unreachable(str(error)) from None
-        # Given no credentials, the driver would go looking for others.
-        if not (key and secret):
-            raise Unreachable(f"A key of “{self.name}” is empty.")
+        sessions, config = self.driver("botocore.session"), self.driver("botocore.config")
         # With these, it reads no profile of the account that Spellbook runs as.
         no_files = (None, None, "", None)
         unset = {"profile": (None, None, None, None), "config_file": no_files}
@@ -61,8 +47,8 @@ class AwsCostsConnection(Connector):
             "ce",
             region_name="us-east-1",
             endpoint_url=resolve_address(self.url),
-            aws_access_key_id=key,
-            aws_secret_access_key=secret,
+            aws_access_key_id=self.secret(self.access_key_id),
+            aws_secret_access_key=self.secret(self.secret_access_key),
             config=config.Config(
                 connect_timeout=TIMEOUT_SECONDS,
                 read_timeout=6 * TIMEOUT_SECONDS,

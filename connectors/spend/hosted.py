@@ -93,7 +93,7 @@ class HostedSpend(SpendSource):
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        seconds = max(MIN_QUERY_SECONDS, round(self._warehouse.timeout.total_seconds()))
+        seconds = max(MIN_QUERY_SECONDS, self._warehouse.seconds)
         with self._warehouse.reader(seconds) as self.reader:
             yield
 

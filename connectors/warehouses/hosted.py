@@ -1,27 +1,25 @@
 """The base of warehouses that are reached over HTTPS, through a vendor's optional driver."""
 
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from importlib import import_module
 from typing import Any, ClassVar, Self
 
 from pydantic import Field
 from sqlglot import exp
 
+from connectors.drivers import DriverConnector
 from connectors.errors import ConnectorError, NoSuchTable, Unreachable
 from connectors.transport.addresses import ServiceAddress
 from connectors.warehouses.base import Reader, Warehouse, parts_of, table_of, timed_out
-from core import secrets
 from core.errors import suggest
 
 MAX_COLUMNS = 10_000
 MAX_SUGGESTIONS = 5_000
 
 
-class HostedWarehouse(Warehouse):
+class HostedWarehouse(Warehouse, DriverConnector):
     url: ServiceAddress = Field(description="The address of your account or workspace.")
     # A test can wake a warehouse that is paid for by the minute. Its checks show a fault sooner.
     test_every = timedelta(days=1)
@@ -29,28 +27,6 @@ class HostedWarehouse(Warehouse):
     default_scan_every = timedelta(hours=6)
     database_field: ClassVar[str]
     """The setting that says where a two-part table name is."""
-
-    def driver(self, module: str) -> Any:
-        # Drivers log their errors, and those can quote a row (rule 13).
-        log = logging.getLogger(module)
-        log.propagate, log.handlers = False, [logging.NullHandler()]
-        try:
-            return import_module(module)
-        except ImportError:
-            raise Unreachable(
-                f"The driver for “{self.name}” is not installed."
-                f" Install Spellbook again, from its checkout, as '.[{self.kind}]'."
-            ) from None
-
-    def secret(self, reference: str) -> str:
-        try:
-            value = secrets.resolve(reference)
-        except secrets.MissingSecret as error:
-            raise Unreachable(str(error)) from None
-        # Given no credentials, a driver would go looking for others.
-        if not value:
-            raise Unreachable(f"The secret {reference} is empty.")
-        return value
 
     def database_name(self) -> str:
         return str(getattr(self, self.database_field))
@@ -64,7 +40,7 @@ class HostedWarehouse(Warehouse):
         return self.model_copy(update={"url": url, self.database_field: database})
 
     def test(self) -> str:
-        with self.reader(round(self.timeout.total_seconds())) as warehouse:
+        with self.reader(self.seconds) as warehouse:
             warehouse.rows("SELECT 1", limit=1)
         return "answers."
 

@@ -64,10 +64,6 @@ class PostgresConnection(Warehouse):
     )
     currency: Currency | None = Field(None, description=CURRENCY_HINT)
 
-    @property
-    def seconds(self) -> int:
-        return max(1, int(self.timeout.total_seconds()))
-
     def database_name(self) -> str:
         return locate(self.url).database
 

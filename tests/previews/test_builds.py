@@ -77,7 +77,7 @@ def test_a_model_that_does_not_build_fails_the_preview_and_quotes_no_row(store):
 
     assert (preview.status, preview.mends, preview.refutes) == ("failed", False, True)
     assert preview.reason == (
-        "`stg_payments` does not build. A value cannot be converted to its type."
+        "`stg_payments` does not build. A value could not be converted to its type."
     )
     assert [each.after for each in preview.outcome.failing] == ["not_run"]
     assert "buyer" not in str(preview.result)
