@@ -1,11 +1,13 @@
-"""An owner's click in Slack, on a whole installation, first alone and then among 50 clients.
+"""An owner's click in Slack, on a whole installation, alone, among 50 clients and during a scan.
 
 Each click approves one SQL step of its own incident, which then runs, is verified and is told in
 Slack and PagerDuty. Clicks come twice a second, whether or not the last one was answered. The
 clients ask for pages and API replies without a pause, from another process on the same machine.
+The target is relative to another release, so `benchmarks.compare_clicks` judges it.
 """
 
 import json
+import math
 import multiprocessing
 import os
 import time
@@ -13,24 +15,25 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from itertools import cycle
+from itertools import cycle, islice
 from multiprocessing.sharedctypes import Synchronized
 from multiprocessing.synchronize import Event
+from pathlib import Path
 from typing import NamedTuple
 
 import psycopg
 
 from benchmarks.chaos import estate
-from benchmarks.chaos.cluster import Cluster, Door
+from benchmarks.chaos.cluster import Cluster, Door, command
 from benchmarks.chaos.estate import OWNER, Case, Json
 from benchmarks.chaos.services import Services
+from benchmarks.speed import background_scan
 from benchmarks.speed.figures import Figure, Run, ms, percentile
 from demo.clients import wait_for
 from demo.fakes.server import post
 from demo.fakes.slack import FakeSlack
 
-CLICKS, BETWEEN_CLICKS, CLIENTS = 200, 0.5, 50
-STARTED_WITHIN, ACKNOWLEDGED_WITHIN = 1, 0.5
+CLICKS, BETWEEN_CLICKS, CLIENTS = 100, 0.5, 50
 
 
 class Times(NamedTuple):
@@ -120,29 +123,36 @@ def _crowd(door: Door, proposals: list[Json]) -> Iterator[Synchronized]:
     assert crowd.exitcode == 0, "A client was refused."
 
 
+def _watch_many_tables(folder: Path, count: int) -> None:
+    (folder / "lake.json").write_text(json.dumps(background_scan.create_tables(count)))
+    applied = command("apply", folder / "lake.json")
+    assert applied.returncode == 0, applied.stderr
+    background_scan.hold_back(count)
+
+
 def measure(run: Run) -> Iterator[Figure]:
     size = run.size(CLICKS, least=10)
+    lanes = math.ceil(3 * size / len(estate.DOMAINS))
     with closing(Services()) as services, closing(Cluster(run.folder, copies=1)) as cluster:
         os.environ["SPELLBOOK_API_RATE"] = "1000000"  # All the clients share one token.
-        (door,) = cluster.start(estate.settings(size, "1d", services.prefect.api_url), size)
-        proposals = [_propose(door, *each) for each in enumerate(estate.tables(size))]
+        (door,) = cluster.start(estate.settings(lanes, "1d", services.prefect.api_url), lanes)
+        _watch_many_tables(run.folder, run.size(background_scan.TABLES, least=100))
+        proposals = [_propose(door, *each) for each in enumerate(estate.tables(lanes))]
         wait_for(lambda: len(_cards(services.slack)) == len(proposals), "the messages", 600)
-        cards = list(_cards(services.slack).items())
-        alone = _click_through(door, services.slack, dict(cards[:size]))
+        cards = iter(_cards(services.slack).items())
+
+        def click() -> Times:
+            return _click_through(door, services.slack, dict(islice(cards, size)))
+
+        times = {"with no other client": click()}
         with _crowd(door, proposals) as served:
             began, before = time.monotonic(), served.value
-            busy = _click_through(door, services.slack, dict(cards[size:]))
+            times[f"among {CLIENTS} clients"] = click()
             rate = (served.value - before) / (time.monotonic() - began)
+            with background_scan.scanning():
+                times["also during a scan"] = click()
     yield Figure("Served to the clients meanwhile", f"{rate:.0f} requests/s")
-    for work, among, quiet, percent, limit in (
-        ("Click → step started", busy.started, alone.started, 95, STARTED_WITHIN),
-        ("Click → acknowledged", busy.acknowledged, alone.acknowledged, 99, ACKNOWLEDGED_WITHIN),
-    ):
-        slow = percentile(among, percent)
-        yield Figure(
-            work,
-            f"p{percent} {ms(slow)}; median {ms(percentile(among, 50))}",
-            f"p{percent} {ms(percentile(quiet, percent))} with no other client",
-            f"under {ms(limit)}",
-            slow < limit,
-        )
+    for load, (acknowledged, started) in times.items():
+        for work, spans, percent in (("step started", started, 95), ("answer", acknowledged, 99)):
+            slow, usual = ms(percentile(spans, percent)), ms(percentile(spans, 50))
+            yield Figure(f"Click → {work}, {load}", f"p{percent} {slow}; median {usual}")
