@@ -79,7 +79,8 @@ def serve_one() -> None:
     try:
         with leases.renewing(leased):
             while True:
-                on_call.refresh_due_rotas(service)
+                if service.kind == "pagerduty":
+                    on_call.refresh_due_rotas(service)
                 due = _due(timezone.now()).filter(service=service.pk)
                 delivery = due.select_related("service__connection", "person").first()
                 if delivery is None or not _attempt(delivery):

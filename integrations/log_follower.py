@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from django.db import transaction
@@ -33,6 +34,14 @@ from steps.hold.models import Hold
 
 Kind = Delivery.Kind
 BATCH = 200
+Planner = Callable[[Case, LoggedEvent[events.Event]], None]
+_PLANNERS: dict[str, Planner] = {
+    "slack": slack.plan,
+    "pagerduty": pagerduty.plan,
+    "kibana": kibana_calls.plan,
+    "github": github.plan,
+    "webhook": webhook.plan,
+}
 
 
 def follow_log() -> None:
@@ -56,8 +65,14 @@ def _follow_batch() -> bool:
     leaves = list(
         Leaf.objects.filter(index__gte=start).order_by("index").select_related("entry")[:BATCH]
     )
-    if Service.objects.exists():
-        for_each([leaf.entry for leaf in leaves], _plan)
+    if kinds := set(Service.objects.values_list("connection__kind", flat=True)):
+        planners = [*(plan for kind, plan in _PLANNERS.items() if kind in kinds), _tell_people]
+        find_case = cache(case_by_id)
+
+        def plan_entry(entry: Entry) -> None:
+            _plan(entry, planners, find_case)
+
+        for_each([leaf.entry for leaf in leaves], plan_entry)
         if any(leaf.entry.subject == settings_log.SUBJECT for leaf in leaves):
             _follow_new_owners()
     if not Cursor.objects.update(position=start + len(leaves)):
@@ -65,7 +80,7 @@ def _follow_batch() -> bool:
     return bool(leaves)
 
 
-def _plan(stored: Entry) -> None:
+def _plan(stored: Entry, planners: list[Planner], find_case: Callable[[int], Case]) -> None:
     kind, _, pk = stored.subject.partition("/")
     if stored.event in (events.StopPulled.event_name, events.StopLifted.event_name):
         _tell_of_stop(stored)
@@ -75,15 +90,14 @@ def _plan(stored: Entry) -> None:
     passkey_notices.plan(stored)
     if kind != "incident":
         return
-    case, entry = case_by_id(int(pk)), stored.read()
+    case, logged = find_case(int(pk)), LoggedEvent.of(stored.read())
 
     @transaction.atomic
-    def plan_with(planner: Callable[[Case, LoggedEvent[events.Event]], None]) -> None:
-        planner(case, LoggedEvent.of(entry))
+    def plan_with(planner: Planner) -> None:
+        planner(case, logged)
 
     # Each in its own savepoint, so that one service's error cannot lose another's messages.
-    services = [slack, pagerduty, kibana_calls, github, webhook]
-    for_each([*(service.plan for service in services), _tell_people], plan_with)
+    for_each(planners, plan_with)
 
 
 @transaction.atomic

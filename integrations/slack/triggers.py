@@ -1,5 +1,7 @@
 """Which log entries go to the channel's thread, and which messages they may have outdated."""
 
+from django.db.models import Count, Q
+
 from approvals.models import Case
 from integrations.models import Delivery, Service
 from integrations.outbox import enqueue
@@ -41,7 +43,14 @@ def _is_news(logged: LoggedEvent[events.Event]) -> bool:
 
 
 def refresh(case: Case) -> None:
-    """Queued by lane, so that a message that is still being sent is updated afterwards."""
+    """Queued by lane, so that a message that is still being sent is updated afterwards.
+
+    One that is already waiting will do: it and whatever follows it are rendered after this.
+    """
     sent = Delivery.objects.filter(case=case, service__connection__kind="slack")
-    for earlier in sent.select_related("service", "person").distinct("lane").order_by("lane"):
-        enqueue(earlier.service, Kind.REFRESH, case, earlier.person)
+    is_waiting = Q(kind=Kind.REFRESH, status=Delivery.Status.QUEUED)
+    lanes = sent.values("service_id", "person_id", "lane").order_by("lane")
+    Delivery.objects.bulk_create(
+        Delivery(kind=Kind.REFRESH, case=case, **lane)
+        for lane in lanes.alias(waiting=Count("pk", filter=is_waiting)).filter(waiting=0)
+    )
