@@ -1,5 +1,5 @@
 from approvals.execution import step_runs
-from approvals.execution.advancement import advance_cases, look_over_proposals
+from approvals.execution.advancement import advance_cases, conclude_cases, look_over_proposals
 from approvals.proposals import previews
 from core.worker_jobs import InlineJob, QueuedJob, Stage
 
@@ -16,6 +16,7 @@ JOBS = [
     QueuedJob(
         Stage.ADVANCE, "make_previews", previews.work_on_one, due=lambda: previews.due().count()
     ),
+    InlineJob(Stage.CONCLUDE, conclude_cases),
     InlineJob(Stage.HOURLY, lambda: previews.expired().delete()),
     InlineJob(Stage.REVIEW, look_over_proposals),
 ]

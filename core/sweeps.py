@@ -40,8 +40,8 @@ class ThreadLimit:
 class OneAtATime:
     """Calls that come while `work` runs return at once, and share one more run after it.
 
-    A run that takes longer than `patience` seconds may be stuck, so it holds up no other. Runs that
-    follow each other at once are `rest` seconds apart.
+    Runs are at least `rest` seconds apart. One that takes longer than `patience` seconds may be
+    stuck, so it holds up no other.
     """
 
     def __init__(self, work: Callable[[], None], patience: float = 10, rest: float = 0) -> None:
@@ -54,8 +54,7 @@ class OneAtATime:
         while self._take_turn():
             try:
                 self._work()
-                if self._is_wanted:
-                    time.sleep(self._rest)
+                time.sleep(self._rest)
             finally:
                 self._busy_until = 0
 

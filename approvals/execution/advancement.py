@@ -21,9 +21,15 @@ LOOK_OVER_EVERY, REVIEW_BATCH = timedelta(seconds=60), 200
 
 
 def advance_cases() -> None:
+    """Those whose proposal has a new decision, an ended step or a deadline."""
     restores.catch_up()
-    due = [*Proposal.objects.due().values_list("case", flat=True), *verification.due_ids()]
-    due += [pk for kind in CASE_KINDS.values() for pk in kind.due_ids()]
+    for_each(Proposal.objects.due().values_list("case", flat=True), advance)
+
+
+def conclude_cases() -> None:
+    """Those that new results may end. They are apart, so that no approved step waits for them."""
+    restores.catch_up()
+    due = [*verification.due_ids(), *(pk for kind in CASE_KINDS.values() for pk in kind.due_ids())]
     for_each(dict.fromkeys(due), advance)
     for_each(ended_undos(), note_undone)
 

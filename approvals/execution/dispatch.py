@@ -66,7 +66,8 @@ def _is_cleared(proposal: Proposal, step: Step) -> bool:
         return False
     # A hold starts on its own approval. Anything else waits until every step has its own.
     in_turn = step.is_hold or proposal.status == Proposal.Status.RUNNING
-    return in_turn and step.needs_nobody_more() and content.is_up_to_date(step)
+    is_due = in_turn and step.needs_nobody_more()
+    return is_due and (step.is_found_up_to_date or content.is_up_to_date(step))
 
 
 def _start(step: Step, earlier: list[Step], *, is_claimed: bool) -> None:

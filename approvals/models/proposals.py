@@ -179,6 +179,7 @@ class Step(models.Model):
     objects = StepQuerySet.as_manager()
 
     reconciled: list[ApprovalRequirement] | None = None  # As `reconcile` left its requirements.
+    is_found_up_to_date = False  # By `reconcile`, in this transaction.
     shows_withheld = False  # See `withheld.reveal`.
 
     class Meta:

@@ -108,7 +108,7 @@ def reconcile(proposal: Proposal) -> ProposalState:
             step_log.record(WORKER, step, events.RequesterDeactivated, reason)
             step_log.cancel(WORKER, step, reason)
             set_status(proposal, Status.FAILED)
-    if not proposal.is_with_its_author and not all(map(content.is_up_to_date, _waiting(unsettled))):
+    if not proposal.is_with_its_author and not _are_up_to_date(_waiting(unsettled)):
         _revise_outdated(proposal)
         current, settled = proposal.current_steps(), set()
     needed: list[ApprovalRequirement] = []
@@ -130,6 +130,12 @@ def reconcile(proposal: Proposal) -> ProposalState:
 
 def derive_status(proposal: Proposal, state: ProposalState) -> None:
     set_status(proposal, _status(proposal, *state))
+
+
+def _are_up_to_date(steps: list[Step]) -> bool:
+    for step in steps:
+        step.is_found_up_to_date = content.is_up_to_date(step)
+    return all(step.is_found_up_to_date for step in steps)
 
 
 def _revise_outdated(proposal: Proposal) -> None:

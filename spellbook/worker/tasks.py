@@ -1,9 +1,13 @@
 """Runs the jobs of `core.worker_jobs` on Celery. Tasks carry no payload."""
 
+import logging
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from celery import Celery, signals
+from django.db import OperationalError, connection
 from django.urls import reverse
 
 from core.sweeps import OneAtATime
@@ -15,6 +19,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "spellbook.settings")
 # Django's checks are for whoever changes the code, and would slow every start.
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
+logger = logging.getLogger(__name__)
 app = Celery("spellbook", broker_use_ssl=broker_tls())
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
@@ -27,6 +32,12 @@ def register_jobs(**_: object) -> None:
         if job.task_name not in app.tasks:
             app.task(name=job.task_name, shared=False, lazy=False)(job.run)
     reverse("inbox")  # Imports every view, which the first message's link would wait for.
+
+
+@signals.worker_init.connect
+def shorten_thread_turns(**_: object) -> None:
+    """After each statement, a step waits for the interpreter behind any scan or message."""
+    sys.setswitchinterval(0.0005)
 
 
 def _send(job: QueuedJob, count: int) -> None:
@@ -44,20 +55,31 @@ def _is_slow_queue_unserved() -> bool:
     return not Heartbeat.is_beating("slow") and Heartbeat.is_beating("scheduler")
 
 
-# Every commit asks for a sweep. Side by side they would fill a busy worker's threads, and the
-# messages queued behind them would expire unsent. In a burst of commits the routine stages rest,
-# which leaves the interpreter to approved work.
-_REST_SECONDS = {Stage.ADVANCE: 0.0, Stage.WATCH: 0.25, Stage.PUBLISH: 0.1, Stage.REVIEW: 1.0}
-_SWEEP = [
-    OneAtATime(partial(run_stage, stage, _send), rest=_REST_SECONDS[stage])
-    for stage in SWEEP_STAGES
+def _run_later_stage(stage: Stage) -> None:
+    try:
+        run_stage(stage, _send)
+    except OperationalError as error:
+        logger.warning("The sweep could not reach the database: %s", type(error).__name__)
+    finally:
+        connection.close()  # Celery does this only for its own threads.
+
+
+# Every commit asks for a sweep. Approved work moves at once. The later stages have threads of their
+# own and rest between runs, so that a burst of commits leaves the interpreter to approved work.
+_REST_SECONDS = {Stage.CONCLUDE: 0.3, Stage.WATCH: 0.75, Stage.PUBLISH: 0.4, Stage.REVIEW: 2.0}
+_advance = OneAtATime(partial(run_stage, Stage.ADVANCE, _send))
+_later_stages = [
+    OneAtATime(partial(_run_later_stage, stage), rest=_REST_SECONDS[stage])
+    for stage in SWEEP_STAGES[1:]
 ]
+stage_threads = ThreadPoolExecutor(2 * len(_later_stages), "sweep")
 
 
 @app.task(name=SWEEP_TASK)
 def sweep() -> None:
-    for stage in _SWEEP:
-        stage()
+    _advance()
+    for stage in _later_stages:
+        stage_threads.submit(stage)
 
 
 @app.task(name="spellbook.scheduled_sweep")

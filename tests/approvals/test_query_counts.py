@@ -6,6 +6,7 @@ from approvals.execution.advancement import (
     LOOK_OVER_EVERY,
     advance,
     advance_cases,
+    conclude_cases,
     look_over_proposals,
 )
 from approvals.models import Proposal
@@ -23,7 +24,7 @@ def test_proposing_approving_and_starting_a_step(world, django_assert_num_querie
     shown = world.shown(proposal, "owner")
     with django_assert_num_queries(21):
         decisions.decide(owner, proposal, shown, "approved")
-    with django_assert_num_queries(32):
+    with django_assert_num_queries(31):
         advance(incident.pk)
     assert world.steps(proposal) == {"fix": "running"}
 
@@ -32,8 +33,9 @@ def test_the_sweep_leaves_waiting_proposals_alone(world, django_assert_num_queri
     for _ in range(3):
         world.propose()
     world.work()
-    with django_assert_num_queries(11):
+    with django_assert_num_queries(12):
         advance_cases()
+        conclude_cases()
         look_over_proposals()
 
 

@@ -1,3 +1,6 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from core.sweeps import OneAtATime
@@ -38,15 +41,15 @@ def test_a_run_that_raised_holds_up_no_other():
             sweep()
 
 
-def test_it_rests_only_between_runs_that_follow_each_other(monkeypatch):
+def test_a_call_during_the_rest_is_served_after_it(monkeypatch):
     done = []
-    monkeypatch.setattr("core.sweeps.time.sleep", done.append)
 
-    def work():
-        done.append("work")
-        if len(done) == 1:
+    def rest(seconds):
+        if done == ["work"]:
             sweep()
+        done.append(seconds)
 
-    sweep = OneAtATime(work, rest=2)
+    monkeypatch.setattr("core.sweeps.time", SimpleNamespace(sleep=rest, monotonic=time.monotonic))
+    sweep = OneAtATime(lambda: done.append("work"), rest=2)
     sweep()
-    assert done == ["work", 2, "work"]
+    assert done == ["work", 2, "work", 2]

@@ -13,7 +13,7 @@ from approvals import selectors
 from approvals.cases.planned_changes import ChangeDraft, propose_change
 from approvals.cases.undos import UndoDraft, propose_undo, undoable
 from approvals.execution import step_runs
-from approvals.execution.advancement import advance_cases, look_over_proposals
+from approvals.execution.advancement import advance_cases, conclude_cases, look_over_proposals
 from approvals.execution.outcomes import report_step
 from approvals.models import Case, Proposal, Step
 from approvals.proposals import submission
@@ -130,6 +130,7 @@ class Stage:
     def sweep(self):
         look_over_proposals()
         advance_cases()
+        conclude_cases()
 
     @move
     def measure(self):

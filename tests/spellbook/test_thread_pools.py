@@ -9,6 +9,8 @@ from django.urls import reverse
 
 from spellbook.web import thread_pools
 
+PAGE_THREADS = thread_pools.EVERYDAY_THREADS + thread_pools.OTHER_THREADS
+
 
 class Site:
     """Behind the pools. Requests for `stuck` stay inside until they are let go."""
@@ -58,16 +60,31 @@ def play(scene):
 )
 def test_a_decision_is_served_while_pages_hold_every_other_thread(path):
     async def scene():
-        site = Site(stuck="/")
-        pages = [site.ask("GET", "/") for _ in range(3 * thread_pools.OTHER_THREADS)]
-        await site.until_entered(thread_pools.OTHER_THREADS)
+        site = Site(stuck="/|/mcp")
+        pages = [site.ask("GET", page) for page in ["/", "/mcp"] * 20]
+        await site.until_entered(PAGE_THREADS)
         await site.ask("POST", path)
         served_first = list(site.entered)
         site.let_go.set()
         await asyncio.gather(*pages)
         return served_first
 
-    assert play(scene) == ["/"] * thread_pools.OTHER_THREADS + [path]
+    assert play(scene)[PAGE_THREADS:] == [path]
+
+
+@pytest.mark.parametrize("path", ["/", "/incidents/", "/requests/7/", "/api/v1/proposals/7"])
+def test_an_everyday_page_is_served_while_slow_requests_hold_every_other_thread(path):
+    async def scene():
+        site = Site(stuck="/mcp|/audit/archive.zip")
+        slow = [site.ask("GET", each) for each in ["/mcp", "/audit/archive.zip"] * 10]
+        await site.until_entered(thread_pools.OTHER_THREADS)
+        await site.ask("GET", path)
+        served_first = list(site.entered)
+        site.let_go.set()
+        await asyncio.gather(*slow)
+        return served_first
+
+    assert play(scene)[thread_pools.OTHER_THREADS :] == [path]
 
 
 @pytest.mark.parametrize(
@@ -82,9 +99,10 @@ def test_a_decision_is_served_while_pages_hold_every_other_thread(path):
 )
 def test_the_stop_is_served_while_pages_and_decisions_hold_all_their_threads(method, path, body):
     async def scene():
-        site = Site(stuck="/|/requests/7/")
-        stuck = [site.ask(*each) for each in [("GET", "/"), ("POST", "/requests/7/")] * 20]
-        await site.until_entered(thread_pools.OTHER_THREADS + thread_pools.DECISION_THREADS)
+        site = Site(stuck="/|/assets/|/requests/7/")
+        asks = [("GET", "/"), ("GET", "/assets/"), ("POST", "/requests/7/")]
+        stuck = [site.ask(*each) for each in asks * 20]
+        await site.until_entered(PAGE_THREADS + thread_pools.DECISION_THREADS)
         await site.ask(method, path, body)
         served = site.entered[-1], b"".join(site.bodies)
         site.let_go.set()
@@ -97,6 +115,5 @@ def test_the_stop_is_served_while_pages_and_decisions_hold_all_their_threads(met
 def test_every_thread_can_have_a_connection(settings):
     pool = settings.DATABASES["default"]["OPTIONS"]["pool"]
     assert (
-        pool["max_size"]
-        >= thread_pools.STOP_THREADS + thread_pools.DECISION_THREADS + thread_pools.OTHER_THREADS
+        pool["max_size"] >= thread_pools.STOP_THREADS + thread_pools.DECISION_THREADS + PAGE_THREADS
     )

@@ -2,7 +2,8 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, contextmanager
+from unittest.mock import patch
 
 from django.db import connection
 
@@ -18,6 +19,13 @@ from tests.shop import sql
 def in_a_thread(task):
     with closing(connection):
         task.run()
+
+
+@contextmanager
+def stage_threads():
+    """Wait for the sweep's later stages at the end, so that none runs on into another test."""
+    with ThreadPoolExecutor(8) as threads, patch.object(tasks, "stage_threads", threads):
+        yield
 
 
 def queue_routine_checks(world, count):
@@ -58,7 +66,8 @@ def test_a_fix_runs_and_is_verified_while_routine_checks_fill_the_slow_worker(
             assert all(began.acquire(timeout=20) for _ in range(12))
             for _ in range(4):
                 sent = []
-                tasks.sweep.run()
+                with stage_threads():
+                    tasks.sweep.run()
                 assert not wait(sent, timeout=20).not_done
             proposal.case.refresh_from_db()
             assert proposal.case.phase == "verified"
@@ -79,9 +88,9 @@ def test_a_step_is_handed_out_while_another_sweep_is_busy_queueing_checks(world,
 
     jobs = [*worker_jobs.all_jobs(), InlineJob(Stage.WATCH, queue_many_checks)]
     monkeypatch.setattr(worker_jobs, "all_jobs", lambda: jobs)
-    with ThreadPoolExecutor(1) as quick_worker:
-        quick_worker.submit(in_a_thread, tasks.sweep)
+    with stage_threads():
         try:
+            tasks.sweep.run()
             assert began.wait(20)
             world.approve(proposal, "owner")
             tasks.sweep.run()
