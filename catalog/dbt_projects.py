@@ -33,6 +33,11 @@ def dbt_definitions() -> QuerySet[Definition]:
     return Definition.objects.filter(origin__startswith=ORIGIN_PREFIX)
 
 
+def built_definitions() -> QuerySet[Definition]:
+    """Models, seeds and snapshots."""
+    return dbt_definitions().filter(key__regex=r"^(model|seed|snapshot)\.")
+
+
 def connection_for_asset(asset: Asset) -> Connection | None:
     """Of the project that builds it, or else of one that reads it as a source."""
     defined = dbt_definitions().filter(asset=asset).values_list("key", "origin")

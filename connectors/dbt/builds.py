@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from connectors.dbt.manifest import EPHEMERAL
-from connectors.dbt.project_settings import read_settings
+from connectors.dbt.project_settings import packages_folder, read_settings
 from connectors.formats.documents import mapping, text, texts
 from connectors.formats.tables import Table
 from core import graphs
 
 BUILT_RESOURCES = ("model", "seed", "snapshot", "function")
-_DESCRIPTIVE_CONFIG = {"tags", "meta", "docs", "group", "access", "freshness"}
+DESCRIPTIVE_CONFIG = {"tags", "meta", "docs", "group", "access", "freshness"}
 # What a model works out from these differs at each parse.
 _CLOCKS = {"invocation_id", "run_started_at", "datetime"}
 _DOTTED_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*){1,2}")
@@ -120,7 +120,7 @@ class _CodeReader:
 
     def _code(self, entry: dict[str, Any]) -> dict[str, Any]:
         source, config = text(entry.get("raw_code")).replace("\r\n", "\n"), mapping(entry, "config")
-        settings = {k: v for k, v in config.items() if k not in _DESCRIPTIVE_CONFIG}
+        settings = {k: v for k, v in config.items() if k not in DESCRIPTIVE_CONFIG}
         written = self._with_macros(_words([source]))
         if written & _CLOCKS:
             # The source, which is in the digest, says how it sets these.
@@ -141,7 +141,7 @@ class _CodeReader:
         is_enforced = mapping(config, "contract").get("enforced")
         return {
             "source": source,
-            "config": settings | {k: config.get(k) for k in _DESCRIPTIVE_CONFIG & written},
+            "config": settings | {k: config.get(k) for k in DESCRIPTIVE_CONFIG & written},
             "macros": [macro["macro_sql"].replace("\r\n", "\n") for macro in macros],
             "variables": [pair for pair in self.variables if pair[0] in words],
             "parents": [self._parent(parent) for parent in parents],
@@ -181,8 +181,7 @@ def _words(sources: Iterable[str]) -> set[str]:
 
 def _variables(project: Path, settings: dict[str, Any]) -> list[tuple[str, Any]]:
     """Each variable by the last word of its name, also those of packages and for one package."""
-    installed = project / (text(settings.get("packages-install-path")) or "dbt_packages")
-    files = sorted(installed.glob("*/dbt_project.yml"))
+    files = sorted(packages_folder(project).glob("*/dbt_project.yml"))
     found = []
     for each in [settings, *(read_settings(file.parent) for file in files)]:
         own = mapping(each, "vars")

@@ -10,6 +10,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, Field
 
 from connectors.dbt import code_text
+from connectors.dbt.builds import DESCRIPTIVE_CONFIG
 from connectors.dbt.packages import PACKAGE_FILES
 from connectors.formats.column_lineage import edited_columns
 from connectors.formats.documents import mapping, mappings
@@ -19,16 +20,7 @@ from core.text import counted, printable
 SUFFIXES = (".sql", ".py", ".csv", ".yml", ".yaml")
 MAX_DIFF = 20_000
 _RESOURCES = {"models": "model", "seeds": "seed", "snapshots": "snapshot"}
-_DESCRIPTIVE = {
-    "tags",
-    "meta",
-    "docs",
-    "group",
-    "access",
-    "freshness",
-    "persist_docs",
-    "description",
-}
+_DESCRIPTIVE = {*DESCRIPTIVE_CONFIG, "persist_docs", "description"}
 # In dbt_project.yml, any other key without a plus that holds a mapping is a folder.
 _MAPPING_SETTINGS = {"column_types", "partition_by", "grants", "labels", "contract", "quoting"}
 _PACKAGE_ADDRESSES = ("package", "git", "private", "local", "tarball")

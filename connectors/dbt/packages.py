@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from connectors.dbt.project_settings import read_settings
+from connectors.dbt.project_settings import packages_folder
 from connectors.formats.documents import mappings, text
 from core.dbt_profiles import read_yaml
 from core.errors import Invalid
@@ -15,12 +15,12 @@ _NOT_SOURCE = (".*", "target", "logs", "dbt_packages")
 
 def are_missing(project: Path) -> bool:
     """Whether dbt would refuse to start without `dbt deps`. It counts them in the same way."""
-    return len(_listed(project)) > len(list(_folder(project).glob("*/dbt_project.yml")))
+    return len(_listed(project)) > len(list(packages_folder(project).glob("*/dbt_project.yml")))
 
 
 def remove_if_outdated(copy: Path, project: Path) -> None:
     """From a copy of a commit that asks for other packages than the working tree has installed."""
-    installed = _folder(copy)
+    installed = packages_folder(copy)
     is_the_copys = installed.resolve().is_relative_to(copy.resolve())
     # A lock file that git ignores is in no commit.
     stated = [name for name in PACKAGE_FILES if (copy / name).exists()]
@@ -39,14 +39,10 @@ def link_local(copy: Path, project: Path) -> None:
 
 def copy_linked(project: Path) -> None:
     """dbt installs a local package as a link, which breaks when the project's copy is moved."""
-    for link in [each for each in _folder(project).iterdir() if each.is_symlink()]:
+    for link in [each for each in packages_folder(project).iterdir() if each.is_symlink()]:
         source = link.resolve()
         link.unlink()
         shutil.copytree(source, link, symlinks=True, ignore=shutil.ignore_patterns(*_NOT_SOURCE))
-
-
-def _folder(project: Path) -> Path:
-    return project / (text(read_settings(project).get("packages-install-path")) or "dbt_packages")
 
 
 def _listed(project: Path) -> list[dict[str, object]]:

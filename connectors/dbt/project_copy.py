@@ -8,10 +8,9 @@ from pathlib import Path, PurePosixPath
 
 from unidiff.patch import PatchSet
 
-from connectors.dbt.project_settings import read_settings
+from connectors.dbt.project_settings import packages_folder, stated_paths
 from connectors.errors import Refused
 from connectors.formats import patches
-from connectors.formats.documents import text, texts
 from connectors.git import Repository
 
 SOURCE_SUFFIXES = {".sql", ".py", ".yml", ".yaml", ".md", ".csv", ".jinja", ".jinja2", ".j2"}
@@ -36,12 +35,11 @@ class ProjectCopy:
         self.project, self.folder, self.path = project, folder, place_in(folder, project)
         self._tops: list[Path] = [project]
         self._copy(project, frozenset())
-        for name, value in read_settings(self.path).items():
-            for stated in texts(value) if str(name).endswith(("-paths", "-install-path")) else []:
-                outside = Path(os.path.normpath(project / stated))
-                if outside.is_dir() and not place_in(folder, outside).exists():
-                    self._tops.append(outside)
-                    self._copy(outside, frozenset())
+        for _, stated in stated_paths(self.path):
+            outside = Path(os.path.normpath(project / stated))
+            if outside.is_dir() and not place_in(folder, outside).exists():
+                self._tops.append(outside)
+                self._copy(outside, frozenset())
         if commit:
             if (repository := repository or Repository.find(project)) is None:
                 raise Refused(f"{project} is in no git repository.")
@@ -56,8 +54,7 @@ class ProjectCopy:
         if not listed and top != self.path:
             return  # Git ignores it, so no commit has another version.
         entries = {top / Path(path).relative_to(inside): each for path, each in listed.items()}
-        packages = text(read_settings(self.path).get("packages-install-path")) or "dbt_packages"
-        kept = [self.path / packages, *(path for path, e in entries.items() if not e.is_file)]
+        kept = [packages_folder(self.path), *(path for path, e in entries.items() if not e.is_file)]
         kept = [each for each in kept if not top.is_relative_to(each)]
         for file in list(self.files()):
             if file.is_relative_to(top) and not any(map(file.is_relative_to, kept)):

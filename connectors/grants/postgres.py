@@ -97,11 +97,7 @@ class PostgresGrants(GrantClient):
         reading_role = self._reading_role()
         with session(self.connection, writes=True) as db:
             tables = _check(db, access, reading_role)
-            adds = [
-                f"USAGE on schema {schema}"
-                for schema in dict.fromkeys(table.schema for table in tables)
-                if not _may_use(db, access.role, schema)
-            ]
+            adds = _lacking_usage(db, access.role, tables)
             has_already: list[str] = []
             for table in tables:
                 for privilege in dict.fromkeys(access.privileges):
@@ -234,13 +230,13 @@ def _reapply(db: Session, access: Access, role: str, obstacle: str) -> State:
     return State("reapplied", cause)
 
 
+def _lacking_usage(db: Session, role: str, tables: list[Relation]) -> list[str]:
+    schemas = dict.fromkeys(table.schema for table in tables)
+    return [f"USAGE on schema {schema}" for schema in schemas if not _may_use(db, role, schema)]
+
+
 def _lost_privileges(db: Session, access: Access, role: str, tables: list[Relation]) -> list[str]:
-    lost = [
-        f"USAGE on schema {schema}"
-        for schema in dict.fromkeys(table.schema for table in tables)
-        if not _may_use(db, access.role, schema)
-    ]
-    return lost + [
+    return _lacking_usage(db, access.role, tables) + [
         f"{privilege.upper()} on {table.name}"
         for table in tables
         for privilege in access.privileges

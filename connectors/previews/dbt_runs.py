@@ -15,9 +15,9 @@ from pydantic import JsonValue
 from connectors.dbt import recent_manifests
 from connectors.dbt.build_errors import reason_for
 from connectors.dbt.project_copy import ProjectCopy
-from connectors.dbt.project_settings import read_settings
+from connectors.dbt.project_settings import stated_paths
 from connectors.errors import ConnectorError
-from connectors.formats.documents import mappings, text, texts
+from connectors.formats.documents import mappings, text
 from connectors.jobs.dbt_commands import output_options
 from connectors.jobs.local_run import GRACE_SECONDS, Ending, LocalRun
 from connectors.previews import write_guard
@@ -120,13 +120,12 @@ def _target(copy: ProjectCopy) -> Path:
 
 def _require_own_paths(copy: ProjectCopy) -> None:
     """A diff could point dbt at any folder of this machine, and load its files as seeds."""
-    for name, value in read_settings(copy.path).items():
-        for stated in texts(value) if str(name).endswith(("-paths", "-install-path")) else []:
-            path = Path(os.path.normpath(copy.path / stated))
-            if "{" in stated or not path.resolve().is_relative_to(copy.folder.resolve()):
-                raise CannotPreview(
-                    f"`{name}` in dbt_project.yml must be a plain path relative to the project."
-                )
+    for name, stated in stated_paths(copy.path):
+        path = Path(os.path.normpath(copy.path / stated))
+        if "{" in stated or not path.resolve().is_relative_to(copy.folder.resolve()):
+            raise CannotPreview(
+                f"`{name}` in dbt_project.yml must be a plain path relative to the project."
+            )
 
 
 def wrote_outside(result: dict[str, Any]) -> bool:

@@ -134,20 +134,13 @@ class HostedReader(Reader):
 
     def required_columns(self, table: exp.Table) -> set[str]:
         """Those that are NOT NULL, of a table from `find_table`."""
-        query = (
-            exp.select("column_name")
-            .from_(information(table.catalog, "columns"))
-            .where(exp.column("table_schema").eq(table.db), exp.column("table_name").eq(table.name))
-            .where(exp.column("is_nullable").eq("NO"))
+        query = describing(table, "columns", "column_name").where(
+            exp.column("is_nullable").eq("NO")
         )
         return {name for (name,) in self.rows(query, MAX_COLUMNS)}
 
     def view_sql(self, table: exp.Table) -> str | None:
-        query = (
-            exp.select("view_definition")
-            .from_(information(table.catalog, "views"))
-            .where(exp.column("table_schema").eq(table.db), exp.column("table_name").eq(table.name))
-        )
+        query = describing(table, "views", "view_definition")
         # It is null where the role may not read it.
         return next((text or "" for (text,) in self.rows(query, limit=1)), None)
 
@@ -158,6 +151,12 @@ class HostedReader(Reader):
 
 def information(database: str, view: str) -> exp.Table:
     return exp.table_(view, "information_schema", exp.to_identifier(database, quoted=True))
+
+
+def describing(table: exp.Table, view: str, *wanted: str) -> exp.Select:
+    """The rows of a view in information_schema that are about `table`."""
+    is_its = exp.column("table_schema").eq(table.db), exp.column("table_name").eq(table.name)
+    return exp.select(*wanted).from_(information(table.catalog, view)).where(*is_its)
 
 
 def _with_zone(value: object) -> object:

@@ -16,7 +16,7 @@ from connectors.spend.settings import CURRENCY_HINT, Currency, Price
 from connectors.transport import http
 from connectors.transport.addresses import TIMEOUT_SECONDS, resolve_address
 from connectors.warehouses.base import collated, error_for, meaning_of, timed_out
-from connectors.warehouses.hosted import HostedReader, HostedWarehouse, information
+from connectors.warehouses.hosted import HostedReader, HostedWarehouse, describing
 from connectors.warehouses.metadata import TableMetadata
 from core.secrets import Secret
 from core.text import Line
@@ -150,12 +150,8 @@ class SnowflakeReader(HostedReader):
         return node
 
     def metadata(self, table: exp.Table) -> TableMetadata | None:
-        query = (
-            exp.select("last_altered", "row_count")
-            .from_(information(table.catalog, "tables"))
-            .where(exp.column("table_schema").eq(table.db), exp.column("table_name").eq(table.name))
-            .where(exp.column("table_type").eq("BASE TABLE"))
-        )
+        query = describing(table, "tables", "last_altered", "row_count")
+        query = query.where(exp.column("table_type").eq("BASE TABLE"))
         for altered, rows in self.rows(query, limit=1):
             return TableMetadata(version=f"{altered} {rows}", rows=rows, size=rows or 0)
         return None

@@ -67,8 +67,7 @@ class DraftingContext:
 
 def built_definition(asset: Asset) -> Definition | None:
     """Of the dbt model, seed or snapshot that it is."""
-    defined = dbt_projects.dbt_definitions().filter(asset=asset)
-    return defined.filter(key__regex=r"^(model|seed|snapshot)\.").order_by("key").first()
+    return dbt_projects.built_definitions().filter(asset=asset).order_by("key").first()
 
 
 def is_source(asset: Asset) -> bool:

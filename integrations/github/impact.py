@@ -4,13 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from catalog.dbt_projects import ORIGIN_PREFIX, dbt_definitions
 from catalog.models import Asset, Definition
 from connectors.apps.github import File
+from connectors.dbt.code_edits import SUFFIXES
 
-_DBT = "dbt:"
 # They can change any model, and the catalog does not know which.
 _SHARED = ("macros", "dbt_project.yml", "packages.yml", "dependencies.yml")
-_DBT_READS = (".sql", ".py", ".csv", ".yml", ".yaml")
 
 
 @dataclass
@@ -32,9 +32,9 @@ class Impact:
 
 def impact_of(files: list[File], projects: dict[str, str]) -> Impact:
     by_path, folders = defaultdict(list), dict[PurePosixPath, str]()
-    defined = Definition.objects.filter(origin__startswith=_DBT).exclude(path="")
+    defined = dbt_definitions().exclude(path="")
     for pk, origin, key, path in defined.values_list("pk", "origin", "key", "path"):
-        project = origin.removeprefix(_DBT)
+        project = origin.removeprefix(ORIGIN_PREFIX)
         # An installed package's paths are in another repository.
         if key.split(".")[1:2] == [project] and (not projects or project in projects):
             root = PurePosixPath(projects.get(project, "").strip("/"))
@@ -47,7 +47,7 @@ def impact_of(files: list[File], projects: dict[str, str]) -> Impact:
         for each in Definition.objects.filter(pk__in=ids).select_related("asset").order_by("key"):
             impact.edited.setdefault(each.asset, file)
             impact.columns[file.filename].update(each.column_names)
-        read = [each for p in paths if p.suffix in _DBT_READS for each in (p, *p.parents)]
+        read = [each for p in paths if p.suffix in SUFFIXES for each in (p, *p.parents)]
         touched = {folders[each] for each in read if each in folders}
         impact.projects |= touched
         if touched and not ids:

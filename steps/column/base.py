@@ -41,8 +41,7 @@ def script_of(preview: Preview | None) -> Script:
 
 
 def _is_built_by_dbt(assets: Sequence[Asset]) -> bool:
-    built = dbt_projects.dbt_definitions().filter(key__regex=r"^(model|seed|snapshot)\.")
-    return built.filter(asset__in=assets).exists()
+    return dbt_projects.built_definitions().filter(asset__in=assets).exists()
 
 
 class ChangesColumn(ColumnChange, StepKind):
