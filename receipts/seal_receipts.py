@@ -32,10 +32,8 @@ def _seal(ending_id: int) -> None:
     outside_time: dict[str, object] = {}
     if settings.TSA_URL:
         if stamp := timestamping.first_covering(ending):
-            checkpoint, outside_time = (
-                stamp.checkpoint,
-                {"timestamp": to_base64(bytes(stamp.token))},
-            )
+            checkpoint = stamp.checkpoint
+            outside_time = {"timestamp": to_base64(bytes(stamp.token))}
         elif timestamping.is_worth_waiting(ending):
             return
         else:

@@ -97,11 +97,9 @@ def take_back(actor: Actor, proposal: Proposal, ids: list[int]) -> None:
             del requirement.hand_offs[
                 str(person.pk)
             ]  # So that a delegate named later still gets it.
-        requirement.status, requirement.escalation_level, requirement.expires_at = (
-            ApprovalRequirement.Status.OPEN,
-            request.escalation_level,
-            None,
-        )
+        requirement.status = ApprovalRequirement.Status.OPEN
+        requirement.escalation_level = request.escalation_level
+        requirement.expires_at = None
         requirement.save()
     reconciliation.reconcile(proposal)
 

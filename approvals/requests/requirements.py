@@ -156,11 +156,9 @@ def _ask(
 
 
 def _stall(requirement: ApprovalRequirement) -> None:
-    requirement.status, requirement.expires_at, requirement.remind_at = (
-        ApprovalRequirement.Status.STALLED,
-        None,
-        None,
-    )
+    requirement.status = ApprovalRequirement.Status.STALLED
+    requirement.expires_at = None
+    requirement.remind_at = None
     requirement.save()
     timed_out = requirement.requests.filter(status=Request.Status.EXPIRED).exists()
     reason = "Nobody in the chain answered." if timed_out else "Nobody eligible is left to ask."

@@ -101,10 +101,8 @@ def write_script(connection: HostedWarehouse, table: str, change: ColumnChange) 
         writer = _Writer(cast(HostedReader, reader), table)
     script = writer.write(change, kind)
     notes = list(script.notes)
-    forward, rollback = (
-        script.forward.statements,
-        script.rollback.statements if script.rollback else [],
-    )
+    forward = script.forward.statements
+    rollback = script.rollback.statements if script.rollback else []
     if dialect == "databricks":
         (rollback if change.change == "add" else forward).insert(0, writer.alter(_COLUMN_MAPPING))
         notes += [_MAPPING_NOTE] * (change.change != "add")

@@ -138,12 +138,10 @@ class ScriptWriter:
     """The changes that every dialect writes alike. A subclass adds `retype`."""
 
     def __init__(self, table: str, table_sql: str, columns: Columns, required: set[str]) -> None:
-        self.table, self.table_sql, self.columns, self.required = (
-            table,
-            table_sql,
-            columns,
-            required,
-        )
+        self.table = table
+        self.table_sql = table_sql
+        self.columns = columns
+        self.required = required
 
     def quote(self, name: str) -> str:
         raise NotImplementedError

@@ -140,10 +140,8 @@ class Checkout:
     @cached_property
     def _files(self) -> dict[str, bytes]:
         """The project's code as it is now, by its path from the repository's root."""
-        settings, found = (
-            read_settings(self.folder),
-            [self.folder / name for name in (_SETTINGS, "packages.yml", "dependencies.yml")],
-        )
+        settings = read_settings(self.folder)
+        found = [self.folder / name for name in (_SETTINGS, "packages.yml", "dependencies.yml")]
         for kind in _CODE_FOLDERS:
             for stated in texts(settings.get(f"{kind}-paths")) or [f"{kind}s"]:
                 found += Path(os.path.normpath(self.folder / stated)).rglob("*")

@@ -81,10 +81,8 @@ def _results(document: dict[str, Any], label: str, measure: str) -> list[Result]
         checksum = compiled_checksum(sql if key.startswith("test.") else "")
         reason = reason_for(text(entry.get("message")), sql) if "error" in status else ""
         value = quantity(entry.get(measure))
-        seconds, response = (
-            quantity(entry.get("execution_time")) or 0,
-            mapping(entry, "adapter_response"),
-        )
+        seconds = quantity(entry.get("execution_time")) or 0
+        response = mapping(entry, "adapter_response")
         query_id = name(response.get("query_id") or response.get("job_id"))
         results.append(Result(key, status, value, started_at, checksum, reason, seconds, query_id))
     return results

@@ -94,8 +94,6 @@ class BigQuerySpend(HostedSpend):
     def usage(self, start: date, end: date, query_ids: Collection[str]) -> Iterator[Usage]:
         for piece in self.groups(start, end, query_ids):
             for group in piece:
-                quantity, price = (
-                    group.quantity / _PER_UNIT[group.unit],
-                    self._prices.get(group.unit),
-                )
+                quantity = group.quantity / _PER_UNIT[group.unit]
+                price = self._prices.get(group.unit)
                 yield group.usage(quantity, group.unit, price, self._currency)

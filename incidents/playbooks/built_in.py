@@ -72,10 +72,8 @@ def rebuild_all(
             if asset.governing_domain.level >= Level.PROPOSE
         ]
         if 0 < len(names) <= MAX_MODELS:
-            key, title = (
-                f"rebuild-models-{connection.pk}",
-                f"Rebuild {counted(len(names), 'model')}",
-            )
+            key = f"rebuild-models-{connection.pk}"
+            title = f"Rebuild {counted(len(names), 'model')}"
             models.append(
                 RebuildStep(key=key, kind="rebuild", title=title, models=names, after=after)
             )

@@ -57,10 +57,8 @@ def review_next() -> None:
 
 
 def _paragraphs(known: PullRequest) -> list[str]:
-    clone, wanted = (
-        clone_of(cast(GitHubConnection, known.service.connection.connector)),
-        known.review_of,
-    )
+    clone = clone_of(cast(GitHubConnection, known.service.connection.connector))
+    wanted = known.review_of
     assert wanted
     base, paragraphs = clone.fetch_pull(known.number, wanted["base"]), []
     for project in wanted["projects"]:

@@ -37,10 +37,8 @@ class BadValuesProbe(Probe):
     damage: Damage
 
     def measure(self, tables: UpstreamTables, place: Place) -> Sighting | None:
-        rows, layout = (
-            tables.rows_dated_like(place.asset_id, place.period),
-            tables.layout(place.asset_id),
-        )
+        rows = tables.rows_dated_like(place.asset_id, place.period)
+        layout = tables.layout(place.asset_id)
         stored = map(rows.table.column, place.columns[:MAX_COLUMNS])
         bad = {c.name: total for c in stored if (total := self._count(c, layout)) is not None}
         if not bad:
