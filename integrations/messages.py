@@ -12,7 +12,7 @@ from approvals.execution import stop
 from approvals.models import ApprovalRequirement, Case, Proposal, Request, Step
 from approvals.proposals import withheld
 from approvals.requests import eligibility, quorum
-from connectors.dbt.code_edits import cut
+from connectors.dbt.commits.code_edits import cut
 from core.links import absolute
 from core.text import counted, listing
 from integrations.errors import NotYet

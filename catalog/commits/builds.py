@@ -15,9 +15,9 @@ from catalog.dbt_projects import ORIGIN_PREFIX, connection_for_origin, dbt_defin
 from catalog.imports.import_log import SUBJECT, Imported
 from catalog.models import AssetChange, Definition
 from connectors.dbt.artifacts import Artifacts
-from connectors.dbt.checkouts import Checkout
-from connectors.dbt.code_edits import MAX_DIFF, cut
-from connectors.dbt.history import History
+from connectors.dbt.commits.checkouts import Checkout
+from connectors.dbt.commits.code_edits import MAX_DIFF, cut
+from connectors.dbt.commits.history import History
 from connectors.errors import ConnectorError
 from connectors.formats import patches
 from connectors.git import HASH

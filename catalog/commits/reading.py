@@ -18,8 +18,8 @@ from catalog.imports.dbt import import_artifacts
 from catalog.imports.import_log import Imported, record_import
 from catalog.models import Definition
 from connectors.dbt.artifacts import Artifacts, read_folder
-from connectors.dbt.checkouts import Checkout
-from connectors.dbt.history import History, HistoryReader
+from connectors.dbt.commits.checkouts import Checkout
+from connectors.dbt.commits.history import History, HistoryReader
 from connectors.dbt.local_project import LocalProject
 from connectors.dbt.manifest import Manifest
 from connectors.git import Repository

@@ -19,8 +19,8 @@ from catalog.commits.models import CodeChange, Commit, DbtBuild, DbtProject
 from catalog.imports.import_log import SUBJECT, Imported
 from catalog.models import AssetChange, Definition
 from connectors.dbt import code_text
-from connectors.dbt.code_edits import MAX_DIFF, Edit, NodeCode, cut
-from connectors.dbt.history import History
+from connectors.dbt.commits.code_edits import MAX_DIFF, Edit, NodeCode, cut
+from connectors.dbt.commits.history import History
 from connectors.dbt.manifest import EPHEMERAL
 from core.text import listing, short_listing, shorten
 from receipts import log

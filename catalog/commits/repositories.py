@@ -12,8 +12,8 @@ from catalog.dbt_projects import ORIGIN_PREFIX, dbt_definitions
 from catalog.models import Asset, Connection
 from connectors.apps.github import GitHubConnection
 from connectors.apps.github_clone import GitHubClone, web_url
-from connectors.dbt import history
-from connectors.dbt.checkouts import Checkout, project_name
+from connectors.dbt.commits import history
+from connectors.dbt.commits.checkouts import Checkout, project_name
 from connectors.errors import ConnectorError
 from connectors.git import GitError, Repository
 from connectors.jobs.dbt_core import DbtCoreConnection

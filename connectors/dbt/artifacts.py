@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from connectors.dbt import results
-from connectors.dbt.checkouts import Checkout
-from connectors.dbt.history import History
+from connectors.dbt.commits.checkouts import Checkout
+from connectors.dbt.commits.history import History
 from connectors.dbt.manifest import Manifest, read_manifest
 from connectors.dbt.parse_failures import ParseFailure
 from connectors.errors import ConnectorError

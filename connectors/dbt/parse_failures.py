@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, Field
 
-from connectors.dbt.code_edits import Words
+from connectors.dbt.commits.code_edits import Words
 from connectors.dbt.local_project import LocalProject
 
 MAX_FILES = 20

@@ -9,7 +9,7 @@ from django.db import transaction
 from accounts.actors import WORKER
 from catalog.commits.models import CodeChange
 from catalog.models import AssetChange
-from connectors.dbt.code_edits import cut
+from connectors.dbt.commits.code_edits import cut
 from core.text import TEXT_LIMIT, printable, shorten
 from core.wake import wake
 from incidents.diagnosis.candidates import Candidate

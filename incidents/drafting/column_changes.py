@@ -14,8 +14,8 @@ from catalog.models import Asset
 from catalog.selectors import asset_by_name
 from connectors.column_changes.scripts import ColumnChange, Script
 from connectors.column_changes.types import is_same_family
-from connectors.dbt import column_edits, source_edits
-from connectors.dbt.model_sql import Relation
+from connectors.dbt.edits import column_edits, source_edits
+from connectors.dbt.edits.model_sql import Relation
 from connectors.errors import ConnectorError
 from core.schemas import at_field
 from core.text import LINE_LIMIT, TEXT_LIMIT, Line, printable, shorten

@@ -6,7 +6,7 @@ from contextlib import suppress
 from catalog import dbt_projects
 from catalog.models import Asset
 from checks.monitors.selectors import is_monitor
-from connectors.dbt.model_sql import Relation, identifier, text_literal
+from connectors.dbt.edits.model_sql import Relation, identifier, text_literal
 from connectors.errors import ConnectorError
 from core.hooks import Hook
 from core.text import listing

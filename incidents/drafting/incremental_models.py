@@ -10,7 +10,7 @@ from sqlglot import exp
 from catalog.models import Asset, ColumnEdge, Definition
 from checks.kinds.base import count_where
 from checks.tables import Table
-from connectors.dbt.incremental_filters import watermark
+from connectors.dbt.edits.incremental_filters import watermark
 from connectors.errors import NoSuchTable, Refused
 from connectors.sql_changes.execution import COPY_LIMIT
 from core import graphs

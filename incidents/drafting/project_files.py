@@ -7,8 +7,8 @@ import yaml
 from catalog import dbt_projects
 from catalog.commits.repositories import BranchHead, branch_head
 from catalog.models import Asset, Definition
-from connectors.dbt import column_edits
-from connectors.dbt.model_sql import Relation
+from connectors.dbt.edits import column_edits
+from connectors.dbt.edits.model_sql import Relation
 from connectors.errors import Refused
 from connectors.formats import patches
 from connectors.formats.documents import mapping, texts

@@ -8,7 +8,7 @@ from approvals.proposals import levels
 from approvals.step_kind import Fields
 from catalog import dbt_projects, lineage
 from catalog.models import Asset, Definition
-from connectors.dbt.model_sql import Relation, identifier
+from connectors.dbt.edits.model_sql import Relation, identifier
 from core.text import counted, short_listing
 from incidents.drafting import incremental_models
 from incidents.drafting.context import DraftingContext, table_of

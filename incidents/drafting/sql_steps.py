@@ -4,7 +4,7 @@ from approvals.proposals import levels
 from approvals.step_kind import Fields
 from catalog.models import Asset
 from checks.tables import Table
-from connectors.dbt.model_sql import identifier
+from connectors.dbt.edits.model_sql import identifier
 from connectors.warehouses.postgres import PostgresConnection
 
 

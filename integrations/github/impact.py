@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from catalog.dbt_projects import ORIGIN_PREFIX, dbt_definitions
 from catalog.models import Asset, Definition
 from connectors.apps.github import File
-from connectors.dbt.code_edits import SUFFIXES
+from connectors.dbt.commits.code_edits import SUFFIXES
 
 # They can change any model, and the catalog does not know which.
 _SHARED = ("macros", "dbt_project.yml", "packages.yml", "dependencies.yml")

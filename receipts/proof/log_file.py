@@ -23,8 +23,8 @@ from receipts.proof.demands import NONE, Demands
 from receipts.proof.encoding import NotVerified, canonical, from_base64, read_json, to_base64
 from receipts.proof.job_runs import compare_jobs
 from receipts.proof.outside_time import OutsideTime
+from receipts.proof.rules.settings_rules import judge, judge_change
 from receipts.proof.settings_history import SETTINGS, STOP, SettingsHistory
-from receipts.proof.settings_rules import judge, judge_change
 
 FORMAT_FAMILY = "application/vnd.spellbook.log."
 FORMAT = f"{FORMAT_FAMILY}v2+jsonl"

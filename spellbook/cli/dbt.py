@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from connectors.dbt.artifacts import Artifacts, read_folder
-from connectors.dbt.checkouts import Checkout
+from connectors.dbt.commits.checkouts import Checkout
 from connectors.dbt.local_project import LocalProject
 from connectors.dbt.parse_failures import ParseFailure
 from connectors.errors import ConnectorError

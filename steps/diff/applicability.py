@@ -8,7 +8,7 @@ from unidiff.patch import PatchSet
 from catalog.commits.repositories import branch_head, project_of
 from catalog.dbt_projects import dbt_definitions
 from catalog.models import Asset
-from connectors.dbt.diffs import Tree
+from connectors.dbt.commits.diffs import Tree
 from connectors.errors import Refused
 from connectors.formats.patches import paths_of
 from core.errors import Invalid

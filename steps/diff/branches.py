@@ -17,7 +17,7 @@ from approvals.proposals import levels
 from catalog.commits import repositories
 from catalog.commits.repositories import OUR_BRANCHES, BranchHead
 from connectors.apps.github import GitHub
-from connectors.dbt.diffs import Merged, Tree, find_merge, has_diff
+from connectors.dbt.commits.diffs import Merged, Tree, find_merge, has_diff
 from connectors.errors import ConnectorError, RateLimited, Refused
 from core import leases
 from core.errors import Conflict, SpellbookError

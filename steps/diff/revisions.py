@@ -9,7 +9,7 @@ from approvals.models import Step
 from catalog.commits.models import DbtBuild
 from catalog.commits.repositories import BranchHead, branch_head, head_of
 from checks.models import CheckRun
-from connectors.dbt.diffs import Tree
+from connectors.dbt.commits.diffs import Tree
 from connectors.git import Repository
 from connectors.jobs.base import JobSystem, Revision
 from connectors.jobs.dbt_core import DbtCoreConnection

@@ -1,7 +1,7 @@
 import pytest
 
 from connectors.dbt import code_text
-from connectors.dbt.code_edits import NodeCode, read_edit
+from connectors.dbt.commits.code_edits import NodeCode, read_edit
 from connectors.formats.patches import FileEdit
 
 SQL = "select a as b, 'X y' from {{ ref('t') }} where c != 1"

@@ -10,8 +10,8 @@ from accounts.actors import COMMAND
 from catalog.commits.models import CodeChange, Commit, DbtBuild
 from catalog.commits.retention import forget_history_before
 from catalog.models import AssetChange, Definition
-from connectors.dbt import history
 from connectors.dbt.artifacts import read_artifacts, read_folder
+from connectors.dbt.commits import history
 from incidents import project_reads
 from incidents.diagnosis.commits import candidates, record_trial
 from incidents.models import Incident

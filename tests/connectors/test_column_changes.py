@@ -6,8 +6,8 @@ import pytest
 from connectors.column_changes import postgres
 from connectors.column_changes.scripts import ColumnChange
 from connectors.column_changes.types import is_widening
-from connectors.dbt.model_sql import Relation
-from connectors.dbt.source_edits import remove_column
+from connectors.dbt.edits.model_sql import Relation
+from connectors.dbt.edits.source_edits import remove_column
 from connectors.errors import ConnectorError
 from connectors.sql_changes import NotApplied, find_out
 from connectors.warehouses.postgres import PostgresConnection

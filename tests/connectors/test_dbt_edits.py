@@ -3,9 +3,9 @@
 import jinja2
 import pytest
 
-from connectors.dbt import column_edits, source_edits
-from connectors.dbt.incremental_filters import watermark
-from connectors.dbt.model_sql import Relation
+from connectors.dbt.edits import column_edits, source_edits
+from connectors.dbt.edits.incremental_filters import watermark
+from connectors.dbt.edits.model_sql import Relation
 from connectors.errors import Refused
 
 ORDERS = Relation("orders", "raw")

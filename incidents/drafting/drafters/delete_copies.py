@@ -10,7 +10,7 @@ from math import gcd
 from approvals.step_kind import Fields
 from catalog.models import Asset
 from checks.tables import Table
-from connectors.dbt.model_sql import identifier
+from connectors.dbt.edits.model_sql import identifier
 from core.text import counted, listing
 from incidents.diagnosis.upstream.keys import known_keys
 from incidents.drafting import guards

@@ -9,8 +9,8 @@ from sqlglot import exp
 from approvals.step_kind import Fields
 from catalog.models import Asset, ColumnEdge
 from checks.kinds.base import count_where
-from connectors.dbt import column_edits, source_edits
-from connectors.dbt.model_sql import Relation, identifier
+from connectors.dbt.edits import column_edits, source_edits
+from connectors.dbt.edits.model_sql import Relation, identifier
 from connectors.errors import ConnectorError
 from core.text import listing
 from incidents.drafting import guards

@@ -9,8 +9,8 @@ from sqlglot import exp
 from catalog.models import Asset
 from checks.kinds.base import count_where
 from checks.tables import Table
-from connectors.dbt import column_edits, source_edits
-from connectors.dbt.model_sql import Relation
+from connectors.dbt.edits import column_edits, source_edits
+from connectors.dbt.edits.model_sql import Relation
 from connectors.errors import ConnectorError, Refused
 from core.text import listing
 from incidents.drafting.context import DraftingContext, spanning, table_of

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
 from connectors.dbt import code_text
-from connectors.dbt.code_edits import SUFFIXES, Edit, Words, read_edit
+from connectors.dbt.commits.code_edits import SUFFIXES, Edit, Words, read_edit
 from connectors.formats import patches
 from connectors.git import HASH, Commit, Repository
 from core.text import LINE_LIMIT, Link, shorten

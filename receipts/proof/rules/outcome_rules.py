@@ -1,8 +1,9 @@
 """The verifier's rules for how a case ends, and for what may count as its proof (rule 9)."""
 
-from receipts.proof import events, migration_rules, quorum_rules, signatures
+from receipts.proof import events, signatures
 from receipts.proof.case_history import CaseHistory
-from receipts.proof.step_rules import is_approved, is_by_a_person, kind_of, passes
+from receipts.proof.rules import migration_rules, quorum_rules
+from receipts.proof.rules.step_rules import is_approved, is_by_a_person, kind_of, passes
 from receipts.proof.violations import RuleBroken, require
 
 

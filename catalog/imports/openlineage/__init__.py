@@ -7,13 +7,14 @@ from itertools import product
 from django.utils import timezone
 
 from accounts.actors import Actor
-from catalog.imports import bulk, openlineage_results, ownership
-from catalog.imports.dataset_identity import ORIGIN, define
+from catalog.imports import bulk, ownership
 from catalog.imports.differences import set_columns
 from catalog.imports.identity import AssetReference, Directory, describe_assets
 from catalog.imports.import_log import Imported, begin_import
-from catalog.imports.job_edges import Pair, Statement, update_edges
-from catalog.imports.openlineage_results import RUNS_KEPT, job_key
+from catalog.imports.openlineage import openlineage_results
+from catalog.imports.openlineage.dataset_identity import ORIGIN, define
+from catalog.imports.openlineage.job_edges import Pair, Statement, update_edges
+from catalog.imports.openlineage.openlineage_results import RUNS_KEPT, job_key
 from catalog.models import ColumnEdge, Definition, LineageRun, SeenReport
 from connectors.formats.openlineage import Dataset, Event
 from core.errors import TooLarge

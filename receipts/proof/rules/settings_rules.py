@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from receipts.proof import events, quorum_rules
+from receipts.proof import events
 from receipts.proof.case_history import CaseHistory
 from receipts.proof.encoding import NotVerified
 from receipts.proof.records import IdentityRef, StepFacts
+from receipts.proof.rules import quorum_rules
 from receipts.proof.settings_history import PASSKEYS, Settings, SettingsHistory
 from receipts.proof.violations import RuleBroken
 

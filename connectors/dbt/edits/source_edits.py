@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import yaml
 
-from connectors.dbt.model_sql import Relation
+from connectors.dbt.edits.model_sql import Relation
 
 
 def rename_column(text: str, source: Relation, old: str, new: str) -> str:

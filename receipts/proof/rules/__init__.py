@@ -6,15 +6,10 @@ then shows as a receipt that fails, however well it is signed.
 
 from collections.abc import Sequence
 
-from receipts.proof import (
-    events,
-    migration_rules,
-    outcome_rules,
-    signatures,
-    step_rules,
-)
+from receipts.proof import events, signatures
 from receipts.proof.case_history import CaseHistory, LoggedEvent
 from receipts.proof.encoding import NotVerified
+from receipts.proof.rules import migration_rules, outcome_rules, step_rules
 from receipts.proof.violations import RuleBroken, require
 
 

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from catalog.imports import bulk, column_lineage
 from catalog.imports.adoption import join_to_declared
-from catalog.imports.dbt_versions import save_versions
+from catalog.imports.dbt.dbt_versions import save_versions
 from catalog.imports.identity import AssetReference, Directory, describe_assets, table_fields
 from catalog.imports.import_log import Imported, happened_at
 from catalog.models import AssetChange, ColumnEdge, DbtTest, Definition, Edge

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Self
 
 from connectors import git
-from connectors.dbt.code_edits import SUFFIXES
-from connectors.dbt.history import History, HistoryReader
+from connectors.dbt.commits.code_edits import SUFFIXES
+from connectors.dbt.commits.history import History, HistoryReader
 from connectors.dbt.manifest import Manifest
 from connectors.dbt.project_settings import read_settings
 from connectors.errors import Refused

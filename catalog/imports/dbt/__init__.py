@@ -3,10 +3,11 @@
 from accounts.actors import Actor
 from catalog.commits.builds import tying_to_commits
 from catalog.dbt_projects import ORIGIN_PREFIX
-from catalog.imports import binding, bulk, column_lineage, dbt_results, ownership
+from catalog.imports import binding, bulk, column_lineage, ownership
 from catalog.imports.code_owners import with_code_owners
-from catalog.imports.dbt_manifest import import_manifest
-from catalog.imports.dbt_parse_failure import as_failed_build
+from catalog.imports.dbt import dbt_results
+from catalog.imports.dbt.dbt_manifest import import_manifest
+from catalog.imports.dbt.dbt_parse_failure import as_failed_build
 from catalog.imports.differences import set_columns
 from catalog.imports.import_log import Imported, record_import, require_importer
 from catalog.models import DbtTest, Definition

@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
-from connectors.dbt.model_sql import ModelSql, Relation, identifier, text_literal
+from connectors.dbt.edits.model_sql import ModelSql, Relation, identifier, text_literal
 from connectors.errors import Refused
 from connectors.translation.column_types import in_cast
 

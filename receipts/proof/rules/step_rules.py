@@ -1,6 +1,6 @@
 """The verifier's rules for a step: how it is proposed, decided, started and ended."""
 
-from receipts.proof import events, job_runs, migration_rules, quorum_rules, signatures
+from receipts.proof import events, job_runs, signatures
 from receipts.proof.case_history import CaseHistory, StepHistory
 from receipts.proof.encoding import NotVerified
 from receipts.proof.records import (
@@ -11,6 +11,7 @@ from receipts.proof.records import (
     StepFacts,
     commitment,
 )
+from receipts.proof.rules import migration_rules, quorum_rules
 from receipts.proof.step_kinds import KINDS, KindRules
 from receipts.proof.violations import RuleBroken, require
 from receipts.proof.volatile_sql import volatile_word

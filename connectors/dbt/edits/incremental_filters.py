@@ -4,7 +4,7 @@ import re
 
 from sqlglot import exp
 
-from connectors.dbt.model_sql import THIS, ModelSql
+from connectors.dbt.edits.model_sql import THIS, ModelSql
 
 
 def watermark(code: str, dialect: str) -> str:

@@ -1,0 +1,1 @@
+"""A dbt project in git: its commits, what each edit reaches, and proposed diffs."""

@@ -1,0 +1,1 @@
+"""Reading and editing a model's SQL and a source's YAML, through their Jinja."""
