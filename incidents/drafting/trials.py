@@ -19,7 +19,7 @@ from previews.runner import run_now
 
 DRAFTER = Actor("worker", system_name="Spellbook’s drafter")
 Outcome = DraftedFix.Outcome
-NO_GUARD = "Guard: none. No check fails on the first table, and Spellbook has no test for this."
+NO_GUARD = "No check fails on the first bad table, and Spellbook has no test to catch this again."
 
 
 class Stopped(Exception):
@@ -115,4 +115,4 @@ def _guard_note(guard: Guard | None, preview: SandboxPreview | None) -> str:
         shown = "It fails before the fix, and passes after it in the preview."
     else:
         shown = "It fails now, and has to pass after the fix."
-    return f"Guard: {guard.label}. {shown}"
+    return f"To catch this again: {guard.label}. {shown}"

@@ -16,13 +16,14 @@ from accounts.models import Passkey
 from accounts.specs import SingleSignOnSpec
 from accounts.sso import providers
 from approvals.execution import stop
+from approvals.models import Step
 from approvals.step_kind import STEP_KINDS
 from catalog.models import Asset
 from core import text
 from core.durations import format_duration
 from receipts import timeline
 from receipts.proof import signatures
-from receipts.proof.records import StepContent, reference
+from receipts.proof.records import Cause, StepContent, reference
 from receipts.work import CODE, work_facts
 from spellbook.pages import passkey_forms
 from spellbook.pages.icons import PATHS
@@ -113,6 +114,27 @@ def seconds(span: float) -> str:
 @register.filter
 def names(people: list[Any], conjunction: str = "and") -> str:
     return text.listing(map(str, people), conjunction)
+
+
+@register.filter
+def few_assets(assets: list[str]) -> str:
+    return text.listing(assets) if len(assets) < 3 else text.counted(len(assets), "asset")
+
+
+@register.filter
+def not_started(steps: list[Step]) -> list[Step]:
+    return [step for step in steps if not (step.started_at or step.ended_at)]
+
+
+@register.simple_tag
+def own_words(
+    author_kind: str, cause: str, evidence: list[str], diagnosed: Cause | None
+) -> dict[str, Any]:
+    """What a proposal says, less what Spellbook copied into it from its diagnosis."""
+    if diagnosed and author_kind == "system":
+        evidence = [each for each in evidence if each not in diagnosed.supporting]
+        cause = "" if cause == diagnosed.title and evidence else cause
+    return {"cause": cause, "evidence": evidence}
 
 
 @register.filter

@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from html import escape
 
 import pytest
 from django.urls import reverse
@@ -13,6 +14,7 @@ from checks.monitors.models import ScanUsage
 from core.errors import Conflict
 from incidents.drafting.proposer import draft_fix
 from incidents.models import Incident
+from receipts import log
 from receipts.proof import events
 from spellbook.mcp.incidents import Findings, Paging
 from tests.shop import sql
@@ -51,7 +53,7 @@ def test_copies_are_deleted_with_holds_jobs_and_a_guard(world, shop):
     proposal = incident.proposals.get()
     assert [step.kind for step in proposal.current_steps()] == ["hold", "sql", "job"]
     notes = proposal.latest_revision().draft["evidence"]
-    assert notes[0].startswith("Guard: id-unique on shop.orders.")
+    assert notes[0].startswith("To catch this again: id-unique on shop.orders.")
     assert any("a volume validator that counts duplicates of id" in note for note in notes)
     answer = world.browser("owner").get(
         f"/api/v1/incidents/{incident.pk}", headers={"Authorization": f"Bearer {world.token()}"}
@@ -175,3 +177,26 @@ def test_a_verified_receipt_is_repeated_with_its_dates_moved(clock, world, shop,
     assert tried(world, incident)["reuse_receipt"].title == f"Repeat the fix of {first.case}"
     again, _ = incident.proposals.get().current_steps()
     assert again.content.work["instructions"] == "Reload the prices of 2027-03-04."
+
+
+def test_a_draft_does_not_repeat_the_diagnosis_beside_it(world, shop):
+    incident = alarm(world)
+    proposal = incident.proposals.get()
+    cause = log.history(incident.log_subject).diagnosed_cause()
+    assert cause.supporting[0] in proposal.latest_revision().draft["evidence"]
+    for shown in (incident, proposal):
+        page = world.browser("owner").get(shown.get_absolute_url()).text
+        claim = page.partition('class="claim"')[2].partition("</div>")[0]
+        assert "To catch this again" in claim
+        assert escape(cause.title) not in claim
+        assert escape(cause.supporting[0]) not in claim
+
+
+def test_a_rehearsal_is_read_once_before_the_steps_and_the_next_step_is_named(world, shop):
+    proposal = alarm(world).proposals.get()
+    owner, url = world.browser("owner"), proposal.get_absolute_url()
+    [delete] = [step for step in proposal.current_steps() if step.kind == "sql"]
+    above_steps = owner.get(url).text.partition("<h2>The change")[0]
+    assert above_steps.count(escape(delete.preview.summary)) == 1
+    world.approve(proposal, *{who[0] for who in world.asked(proposal).values()})
+    assert f"Next: “{escape(delete.title)}”." in owner.get(url).text

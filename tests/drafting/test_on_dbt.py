@@ -43,7 +43,9 @@ def test_copies_are_deleted_and_the_incremental_model_is_refreshed_for_their_per
     proposal, steps = drafted(store)
     assert list(steps) == ["delete", "clear", "rebuild"]
     assert not any(step.is_irreversible for step in steps.values())
-    assert "Guard: the monitors on raw.sales. It fails before the fix" in notes(proposal)
+    assert "To catch this again: the monitors on raw.sales. It fails before the fix" in notes(
+        proposal
+    )
     assert store.carry_out(proposal) == "verified"
     assert store.marts() == healthy
     assert [step["kind"] for step in plan_undo(proposal, []).steps] == ["restore", "rebuild"]

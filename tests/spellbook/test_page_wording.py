@@ -37,3 +37,22 @@ def test_a_team_is_awaited_as_any_one_of_its_members(world):
     for page in (proposal, proposal.case):
         said = world.browser("oncall").get(page.get_absolute_url()).text
         assert "Waiting for Owner and either Analyst or Engineer." in said
+
+
+def main_of(reply):
+    return reply.text.partition("<main")[2]
+
+
+def test_a_request_names_the_problem_once_and_before_the_ask(world):
+    proposal = world.propose()
+    page = main_of(world.browser("owner").get(proposal.get_absolute_url()))
+    assert page.count("Orders are doubled") == 1
+    assert page.index("Orders are doubled") < page.index("Why you")
+    watching = main_of(world.browser("auditor").get(proposal.get_absolute_url()))
+    assert watching.count("Orders are doubled") == 1
+
+
+def test_a_connection_can_be_edited_from_where_its_health_is_shown(world):
+    admin, link = world.browser("admin"), "/settings/connections/edit/?name=warehouse"
+    assert f'href="{link}"' in admin.get("/connections/").text
+    assert "price_per_hour" in admin.get(link).text

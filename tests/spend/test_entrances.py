@@ -53,7 +53,7 @@ def test_every_entrance_gives_the_same_spend(clock, world, assistant, capsys):
 
 
 def test_with_no_price_nothing_looks_like_zero(world, capsys):
-    assert "No spend is read yet" in world.browser("owner").get("/spend/").text
+    assert "No spend data yet" in world.browser("owner").get("/spend/").text
     with pytest.raises(Invalid, match="price_per_hour"):
         command("spend", "--json")
     assert json.loads(capsys.readouterr().out)["total"] is None

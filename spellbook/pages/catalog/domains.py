@@ -18,7 +18,7 @@ from steps.settings.review import save_or_propose
 
 _ALLOWS = {
     Level.MANUAL: "Runs checks and records incidents. Only people propose, and do the work.",
-    Level.OBSERVE: "Also diagnoses, and attaches the blast radius and precedents.",
+    Level.OBSERVE: "Spellbook names the cause and drafts a fix. Only people propose it.",
     Level.PROPOSE: "Agents and playbooks may propose. Spellbook runs what the owners approve.",
     Level.ACT_REVERSIBLY: "Also auto-approves reversible steps of an open class.",
     Level.AUTONOMOUS: "Also checks after each change upstream, and starts a playbook’s fix itself.",
