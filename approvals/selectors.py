@@ -28,7 +28,7 @@ def proposal_by_id(pk: int) -> Proposal:
 
 
 def undos_of(case: Case) -> QuerySet[Proposal]:
-    return Proposal.objects.filter(undoes__case=case).select_related("case")
+    return Proposal.objects.filter(undoes__case=case).prefetch_related("case")
 
 
 def latest_receipt(case: Case) -> Receipt | None:
@@ -45,10 +45,6 @@ def requests() -> QuerySet[Request]:
         "requirement__step__asset",
         "requirement__step__proposal__case",
     )
-
-
-def requests_about(step_ids: list[int]) -> QuerySet[Request]:
-    return requests().filter(requirement__step__in=step_ids)
 
 
 def open_requests(proposal: Proposal) -> QuerySet[Request]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.db import connection
-from django.db.models import Exists
 from django.db.models.expressions import RawSQL
 
 
@@ -18,9 +17,3 @@ def execute(sql: str, *positional: Any, **named: Any) -> list[tuple[Any, ...]]:
 def any_of(values: Sequence[object], sql_type: str = "bigint") -> RawSQL:
     """For `__in` with thousands of values, which Django would otherwise prepare one by one."""
     return RawSQL(f"SELECT unnest(%s::{sql_type}[])", [list(values)])
-
-
-class ExistsForRow(Exists):
-    """Looked up for each row. PostgreSQL may answer a plain `Exists` by hashing all of history."""
-
-    template = "EXISTS(%(subquery)s OFFSET 0)"

@@ -1,20 +1,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Q, QuerySet
 
 from approvals.models import Request
 from integrations.models import Delivery, Rota, Service
-
-
-def deliveries_version(deliveries: QuerySet[Delivery]) -> str:
-    found = deliveries.aggregate(
-        count=Count("pk"),
-        waiting=Count("pk", filter=Q(finished_at=None)),
-        failed=Count("pk", filter=Q(status=Delivery.Status.FAILED)),
-        failures=Sum("failures"),
-    )
-    return "-".join(map(str, found.values()))
 
 
 def deliveries_for(requests: list[Request]) -> dict[int, list[Delivery]]:

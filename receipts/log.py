@@ -96,11 +96,6 @@ def length(subject: str) -> int:
     return int(Entry.objects.filter(subject=subject).aggregate(last=Max("number"))["last"] or 0)
 
 
-def last_id() -> int:
-    """Changes with nearly every new entry. One that commits late may have a lower id."""
-    return int(Entry.objects.aggregate(last=Max("pk"))["last"] or 0)
-
-
 def total_length(subjects: list[str]) -> int:
     return int(execute(_TOTAL_LENGTH, subjects)[0][0])
 

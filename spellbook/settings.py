@@ -137,7 +137,6 @@ CACHES = {
         "LOCATION": "spellbook_cache",
         "OPTIONS": {"MAX_ENTRIES": 100_000},
     },
-    "process": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},
 }
 TIME_ZONE = "UTC"
 USE_I18N = False

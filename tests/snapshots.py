@@ -3,7 +3,6 @@
 from contextlib import contextmanager
 
 import time_machine
-from django.core.cache import caches
 from django.db import connection, transaction
 from django.utils import timezone
 
@@ -23,7 +22,6 @@ def _without_triggers():
 
 def empty_every_table(_=None):
     """Django would TRUNCATE, which the log refuses. A superuser can switch its triggers off."""
-    caches["process"].clear()
     tables = set(connection.introspection.table_names()) - {"django_migrations"}
     with _without_triggers() as cursor:
         cursor.execute(";".join(f"DELETE FROM {table}" for table in tables))

@@ -9,11 +9,17 @@ from checks.kinds import spec_of
 from checks.models import Check, ProofCheck
 from checks.selectors import CheckState, checks
 
+_NOTED = ("name", "rule", "muted_until")
+
 
 def for_case(case: Case, states: list[CheckState]) -> list[CheckState]:
     if not case.is_open:
         return states
-    listed = checks().in_bulk([state.definition.name for state in states], field_name="name")
+    names = [state.definition.name for state in states]
+    listed = {
+        check.name: check
+        for check in checks().select_related(None).filter(name__in=names).only(*_NOTED)
+    }
 
     def noted(state: CheckState) -> CheckState:
         check = listed.get(state.definition.name)

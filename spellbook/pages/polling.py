@@ -1,18 +1,66 @@
 """Live pages. A poll names the version that its page shows, and gets no page until that changes."""
 
-from django.db.models import Exists, Max, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 
 from approvals.execution import stop
-from approvals.models import Case, Proposal, Step
-from catalog.models import Asset, AssetChange
-from checks.models import Check, CheckRun, ProofCheck
-from checks.selectors import is_overdue, longest_silence
-from integrations.selectors import deliveries_version
-from receipts import log
+from approvals.models import Case
+from catalog.models import Asset
+from checks.models import Check
+from checks.selectors import is_overdue
+from core.sql import execute
 from receipts.proof.encoding import digest
 
 MAX_ASSET_INCIDENTS = 10
+
+# Every open page asks these every two seconds, so each is one statement that is already written.
+_CASE_STATE = """
+    SELECT
+        status = 'open', progress, ending,
+        (SELECT max(number) FROM receipts_entry WHERE subject = %(subject)s),
+        (SELECT count(*) FROM receipts_receipt WHERE subject = %(subject)s),
+        ARRAY(
+            SELECT (held_up_by, progress, (
+                SELECT (error, interruption) FROM steps_grant WHERE step_id = step.id
+            ))::text
+            FROM approvals_step AS step
+            WHERE is_current AND proposal_id = ANY(proposals) ORDER BY id
+        ),
+        ARRAY(
+            SELECT (status, finished_at IS NULL, failures)::text FROM integrations_delivery
+            WHERE case_id = %(pk)s ORDER BY id
+        ),
+        ARRAY(
+            SELECT (progress, ending)::text FROM approvals_case WHERE id = ANY(ARRAY(
+                SELECT case_id FROM approvals_proposal WHERE undoes_id = ANY(proposals)
+            )) ORDER BY id
+        ),
+        CASE WHEN %(with_changes)s THEN (SELECT max(id) FROM catalog_change) END
+    FROM approvals_case,
+        (SELECT array_agg(id) AS proposals FROM approvals_proposal WHERE case_id = %(pk)s) AS its
+    WHERE id = %(pk)s
+"""
+# For each check: its last result, and whether it is running, however long its history.
+_LATEST_RUNS = """
+    SELECT
+        run.finished_at, run.timeout, every, learned_silence, run.id, wanted.also,
+        EXISTS(SELECT FROM checks_checkrun WHERE {its_runs} AND finished_at IS NULL)
+    FROM ({wanted}) AS wanted LEFT JOIN checks_check USING (name) LEFT JOIN LATERAL (
+        SELECT id, finished_at, timeout FROM checks_checkrun
+        WHERE {its_runs} AND finished_at IS NOT NULL ORDER BY started_at DESC, id DESC LIMIT 1
+    ) AS run ON true
+    ORDER BY wanted.name
+"""
+_PROOF_RUNS = _LATEST_RUNS.format(
+    wanted="SELECT name, digest, '' AS also FROM checks_proofcheck WHERE case_id = %s",
+    its_runs="name = wanted.name AND digest = wanted.digest",
+)
+_ASSET_RUNS = _LATEST_RUNS.format(
+    wanted="""
+        SELECT name, (is_requested, skipped)::text AS also FROM checks_check AS listed
+        LEFT JOIN checks_monitor ON listed_check_id = listed.id WHERE asset_id = %s
+    """,
+    its_runs="name = wanted.name",
+)
 
 
 def is_unchanged(request: HttpRequest, version: str) -> bool:
@@ -33,60 +81,24 @@ def asset_version(asset: Asset) -> str:
     incidents = asset.cases.order_by("-pk").values_list(
         "pk", "progress", "ending", "incident__severity", "title"
     )
-    return version_of(
-        _latest_runs(
-            Check.objects.filter(asset=asset), "monitor__is_requested", "monitor__skipped"
-        ),
-        list(incidents[:MAX_ASSET_INCIDENTS]),
-    )
+    return version_of(_latest_runs(_ASSET_RUNS, asset.pk), list(incidents[:MAX_ASSET_INCIDENTS]))
 
 
-def case_version(case: Case) -> str:
-    """Changes whenever a page about the incident would. Read it before what the page shows.
+def case_version(pk: int, *, with_changes: bool = False) -> str:
+    """Changes whenever a page about the case would. Read it before what the page shows.
 
     The inbox's count and the incidents to merge into are left out: they come with the next news.
+    `with_changes` is for a page that lists recorded changes, which are not in the case's log.
     """
-    subject = case.log_subject
-    return version_of(
-        log.length(subject),
-        str(case.phase),
-        list(_unlogged_states(case.pk)),
-        _proof_runs(case.pk) if case.is_open else bool(log.latest_receipt(subject)),
-        deliveries_version(case.deliveries.all()),
-        list(_undo_phases(case.pk)),
-    )
+    state = execute(_CASE_STATE, pk=pk, subject=Case(pk=pk).log_subject, with_changes=with_changes)
+    is_open = state and state[0][0]
+    return version_of(state, _latest_runs(_PROOF_RUNS, pk) if is_open else [])
 
 
-def incident_version(case: Case) -> str:
-    """Its own page also lists recorded changes, which are not in its log."""
-    return f"{case_version(case)}-{AssetChange.objects.aggregate(last=Max('pk'))['last']}"
-
-
-def _unlogged_states(case_id: int) -> QuerySet:
-    steps = Step.objects.filter(proposal__case=case_id, is_current=True).order_by("pk")
-    return steps.values_list("held_up_by", "progress", "grant__error", "grant__interruption")
-
-
-def _undo_phases(case_id: int) -> QuerySet:
-    undos = Proposal.objects.filter(undoes__case=case_id)
-    return undos.values_list("case__progress", "case__ending")
-
-
-def _proof_runs(case_id: int) -> list[tuple]:
-    return _latest_runs(ProofCheck.objects.filter(case=case_id), digest=OuterRef("digest"))
-
-
-def _latest_runs(checks: QuerySet, *also: str, **alike: OuterRef) -> list[tuple]:
-    """Each one's last result, and whether it is running or overdue, however long its history."""
-    runs = CheckRun.objects.filter(name=OuterRef("name"), **alike)
-    last = runs.exclude(finished_at=None).order_by("-started_at", "-pk")[:1]
-    rows = checks.order_by("pk").values_list(
-        Exists(runs.filter(finished_at=None)),
-        *(Subquery(last.values(field)) for field in ("pk", "finished_at", "timeout")),
-        longest_silence(),
-        *also,
-    )
-    return [
-        (is_running, pk, pk and is_overdue(finished_at, timeout, silence), *rest)
-        for is_running, pk, finished_at, timeout, silence, *rest in rows
-    ]
+def _latest_runs(query: str, pk: int) -> list[tuple]:
+    """With whether each is overdue, which changes with the clock alone."""
+    found = []
+    for finished_at, timeout, every, learned, *shown in execute(query, pk):
+        silence = Check(every=every, learned_silence=learned).longest_silence
+        found.append((finished_at and is_overdue(finished_at, timeout, silence), *shown))
+    return found

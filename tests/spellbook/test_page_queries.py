@@ -1,7 +1,6 @@
 """The everyday pages take a fixed number of statements, however much they show."""
 
 import pytest
-from django.core.cache import caches
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -20,7 +19,6 @@ sizes = pytest.mark.parametrize("size", [1, 4])
 
 
 def count(browser, address, status=200, **more):
-    caches["process"].clear()  # The worst case: the menu's count is taken again.
     with CaptureQueriesContext(connection) as statements:
         assert browser.get(address, **more).status_code == status
     return len(statements)
@@ -84,26 +82,26 @@ def test_the_inbox(clock, world, wait, size):
     for verb in ("Approve", "Carry out", "Release", "Needs a fix"):
         assert verbs.count(verb) == size, verb
     assert count_needs(world.person("owner")) == len(verbs)
-    assert count(owner, "/") == 24
-    assert count(owner, poll_address(inbox), 204, headers=POLL) == 23
-    assert count(owner, "/?view=answered") == 22
-    assert count(world.browser("governance"), "/") == 17
-    assert count(world.browser("admin"), "/") == 19
+    assert count(owner, "/") == 15
+    assert count(owner, poll_address(inbox), 204, headers=POLL) == 14
+    assert count(owner, "/?view=answered") == 12
+    assert count(world.browser("governance"), "/") == 10
+    assert count(world.browser("admin"), "/") == 12
 
 
 @sizes
 def test_an_open_incident(world, size):
     owner, address = world.browser("owner"), plan(world, size).case.get_absolute_url()
-    assert count(owner, address) == 40
-    assert count(owner, poll_address(owner.get(address)), 204, headers=POLL) == 10
+    assert count(owner, address) == 28
+    assert count(owner, poll_address(owner.get(address)), 204, headers=POLL) == 5
 
 
 @sizes
 def test_the_review_page_of_someone_who_is_asked(world, size):
     request, *_ = world.requests(plan(world, size))
     owner, address = world.browser("owner"), request.get_absolute_url()
-    assert count(owner, address) == 47
-    assert count(owner, poll_address(owner.get(address)), 204, headers=POLL) == 10
+    assert count(owner, address) == 36
+    assert count(owner, poll_address(owner.get(address)), 204, headers=POLL) == 6
 
 
 @sizes
@@ -111,8 +109,8 @@ def test_the_review_page_once_the_steps_have_started(world, size):
     add_assets(world, size, "t")
     proposal = world.started(*(manual(f"s{n}", f"t{n}") for n in range(size)))
     assert set(world.steps(proposal).values()) == {"running"}
-    assert count(world.browser("owner"), proposal.get_absolute_url()) == 42
-    assert count(world.browser("oncall"), proposal.get_absolute_url()) == 44
+    assert count(world.browser("owner"), proposal.get_absolute_url()) == 29
+    assert count(world.browser("oncall"), proposal.get_absolute_url()) == 33
 
 
 @sizes
@@ -120,9 +118,9 @@ def test_an_ended_incident_its_review_page_and_its_receipt(world, size):
     proposal, owner = plan(world, size), world.browser("owner")
     carry_out(world, proposal)
     receipt = log.latest_receipt(proposal.case.log_subject)
-    assert count(owner, proposal.case.get_absolute_url()) == 37
-    assert count(owner, proposal.get_absolute_url()) == 34
-    assert count(owner, receipt.get_absolute_url()) == 18
+    assert count(owner, proposal.case.get_absolute_url()) == 24
+    assert count(owner, proposal.get_absolute_url()) == 24
+    assert count(owner, receipt.get_absolute_url()) == 12
 
 
 @sizes
@@ -133,18 +131,17 @@ def test_the_review_page_of_jobs_that_each_write_several_assets(world, shop, siz
     world.apply(jobs=[listed(f"j{n}", f"a{n}", f"b{n}") for n in range(size)])
     proposal = shop.propose(*(job(f"s{n}", f"j{n}") for n in range(size)))
     owner = world.browser("owner")
-    assert count(owner, proposal.get_absolute_url()) == 47
+    assert count(owner, proposal.get_absolute_url()) == 36
     shop.prefect.is_working.clear()
     world.approve(proposal, "owner")
     world.work()
     assert set(world.steps(proposal).values()) == {"running"}
     # The runner reads each running job's connection, to say whether it can be cancelled.
-    assert count(owner, proposal.get_absolute_url()) == 38 + size
+    assert count(owner, proposal.get_absolute_url()) == 28 + size
 
 
-def test_the_menus_count_is_kept_until_something_is_logged(clock, world, django_assert_num_queries):
+def test_the_menus_count_takes_two_statements_when_nothing_waits(world, django_assert_num_queries):
     owner = world.person("owner")
-    assert count_needs(owner) == 0
     with django_assert_num_queries(2):
         assert count_needs(owner) == 0
     incident = world.open()

@@ -2,15 +2,17 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from accounts.actors import Actor
-from approvals.models import Case, Ending, Progress
-from approvals.selectors import awaited, case_by_id, open_requests
+from accounts.models import Person
+from approvals.models import Case, Ending, Progress, Proposal, Request, Step
+from approvals.selectors import awaited, case_by_id
 from catalog import lineage
-from catalog.models import Level
+from catalog.models import Asset, Level
 from catalog.query_permissions import deciders_of
 from catalog.selectors import asset_by_name
 from core.errors import Invalid
@@ -22,16 +24,16 @@ from incidents.drafting.actions import propose_draft
 from incidents.manual_merge import merge
 from incidents.models import Incident
 from incidents.playbooks.built_in import drafted_steps
-from incidents.selectors import changes_around, incident_by_id, open_incidents
+from incidents.selectors import changes_around, incident_by_id, incidents, open_incidents
 from receipts.proof import events
 from spellbook.pages.cases.case_parts import shared_actions, shared_context
 from spellbook.pages.cases.drafts import drafts_context
 from spellbook.pages.cases.forms import CloseForm
 from spellbook.pages.catalog.lineage_graph import draw
 from spellbook.pages.charts import alert_charts, charts_for
-from spellbook.pages.common import PageRequest, act_or_show, as_id, form_data, posted
+from spellbook.pages.common import Action, PageRequest, act_or_show, as_id, form_data, posted
 from spellbook.pages.monitor_charts import comparison_of, incident_charts
-from spellbook.pages.polling import incident_version, is_unchanged, nothing_new
+from spellbook.pages.polling import case_version, is_unchanged, nothing_new
 from steps.hold import holds
 
 MAX_DRAWINGS = 5
@@ -42,11 +44,26 @@ MAX_HOLDS_OFFERED = 500  # Those that act on a schedule come first.
 
 @require_http_methods(["GET", "POST"])
 def incident_page(request: PageRequest, pk: int) -> HttpResponse:
-    incident = case_by_id(pk)
-    if not incident.is_alarm and request.method == "GET":
-        return redirect(incident.behaviour.page_of(incident))
-
     close_form = CloseForm(form_data(request, "close"))
+
+    def show(error: str) -> HttpResponse:
+        version = case_version(pk, with_changes=True)
+        if is_unchanged(request, version):
+            return nothing_new()
+        case = incidents().filter(pk=pk).first() or case_by_id(pk)
+        if not case.is_alarm and request.method == "GET":
+            return redirect(case.behaviour.page_of(case))
+        context = _incident_context(request, case)
+        context |= {"error": error, "version": version, "close_form": close_form}
+        return render(request, "incidents/incident.html", context)
+
+    if request.method == "GET":
+        return show("")
+    return act_or_show(request, _actions(request, case_by_id(pk), close_form), show)
+
+
+def _actions(request: PageRequest, incident: Case, close_form: CloseForm) -> dict[str, Action]:
+    pk = incident.pk
 
     def close(actor: Actor) -> str:
         with close_form.submitted() as data:
@@ -77,20 +94,10 @@ def incident_page(request: PageRequest, pk: int) -> HttpResponse:
         holds.record_hold(actor, incident, asset, posted(request, "note"))
         return f"{asset} is recorded as on hold. You will be asked to release it."
 
-    def show(error: str) -> HttpResponse:
-        version = incident_version(incident)
-        if is_unchanged(request, version):
-            return nothing_new()
-        context = _incident_context(request, case_by_id(pk).specific)
-        context |= {"error": error, "version": version, "close_form": close_form}
-        return render(request, "incidents/incident.html", context)
-
-    return act_or_show(
-        request,
+    return (
         shared_actions(request, incident)
         | {"close": close, "hold": hold, "merge": merge_away, "split": split_off}
-        | {"propose_draft": propose_drafted, "expected": call_expected},
-        show,
+        | {"propose_draft": propose_drafted, "expected": call_expected}
     )
 
 
@@ -100,11 +107,8 @@ def _incident_context(request: PageRequest, incident: Case) -> dict[str, Any]:
     links = list(incident.links())
     origins = lineage.furthest_upstream([link.asset for link in links])
     drawings = [draw(asset) for asset in origins[:MAX_DRAWINGS]]
-    mine = lineage.at_or_below([asset.pk for asset in origins]).filter(owner__members=request.user)
-    asked = []
-    if proposal and proposal.is_active:
-        narrow = open_requests(proposal).select_related(None)
-        asked = list(narrow.select_related("approver", "requirement"))
+    steps = list(_step_titles(proposal)) if proposal else []
+    asked = _pending_requests(steps) if proposal and proposal.is_active else []
     is_unplanned = (
         incident.progress == Progress.NEEDS_FIX and context["domain"].level >= Level.OBSERVE
     )
@@ -115,7 +119,7 @@ def _incident_context(request: PageRequest, incident: Case) -> dict[str, Any]:
         "proposal": proposal,
         "expected_offer": offer,
         "may_accept": deciders_of(incident.asset) if offer and incident.asset else [],
-        "steps": proposal.current_steps() if proposal else [],
+        "steps": steps,
         "awaited": awaited(asked),
         "drafts": drafts,
         "drafted": drafted_steps(incident) if drafts and not drafts["offered"] else [],
@@ -134,6 +138,22 @@ def _incident_context(request: PageRequest, incident: Case) -> dict[str, Any]:
         if incident.ending == Ending.VERIFIED
         else None,
         "others": open_incidents().exclude(pk=incident.pk).order_by("-pk")[:MAX_MERGE_CHOICES],
-        "can_hold": mine.order_by("-acts_at", "name")[:MAX_HOLDS_OFFERED],
+        "can_hold": _can_hold(request.user, origins) if incident.is_open else [],
         "opening": context["history"].last(events.IncidentOpened),
     }
+
+
+def _step_titles(proposal: Proposal) -> QuerySet[Step]:
+    current = Step.objects.filter(proposal=proposal, is_current=True)
+    return current.only("title", "status").order_by("position")
+
+
+def _pending_requests(steps: list[Step]) -> QuerySet[Request]:
+    asked = Request.objects.filter(requirement__step__in=steps, status=Request.Status.PENDING)
+    return asked.select_related("requirement").only("approver_name", "requirement__step")
+
+
+def _can_hold(person: Person, origins: list[Asset]) -> QuerySet[Asset]:
+    below = lineage.reachable([asset.pk for asset in origins])
+    owned = Asset.objects.filter(pk__in=below, owner__members=person).only("name")
+    return owned.order_by("-acts_at", "name")[:MAX_HOLDS_OFFERED]

@@ -2,14 +2,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.core.cache import caches
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from accounts.models import Person
-from approvals import selectors
 from approvals.models import Case, Progress, Request
 from catalog.models import Asset
 from checks.models import ProofCheck
@@ -18,11 +16,8 @@ from incidents import pending_work
 from integrations.alerts.selectors import recovered_too_early, unplaced
 from integrations.models import Delivery
 from integrations.verification_status import verification_waits
-from receipts import log
 from spellbook.pages.common import Paged, PageRequest
 from spellbook.pages.polling import is_unchanged, nothing_new, version_of
-
-COUNT_LASTS_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -39,23 +34,21 @@ def needs(person: Person) -> list[Item]:
     """What waits for this person: decisions first, by nearest deadline."""
     if not person.can_act:
         return []
-    asks: dict[int, list[Request]] = {}
+    tasks, asks = pending_work.Tasks(person), dict[int, list[Request]]()
     for request in pending_work.pending_requests(person):
         asks.setdefault(request.requirement.step.proposal_id, []).append(request)
-    return [*map(_ask, asks.values()), *_tasks(person)]
+    return [*map(_ask, asks.values()), *_tasks(person, tasks)]
 
 
 def count_needs(person: Person) -> int:
-    """Tasks are counted again when anything is logged, and soon after a change that is not."""
     if not person.can_act:
         return 0
-    key, cache = f"tasks:{person.pk}:{log.last_id()}", caches["process"]
-    tasks = cache.get_or_set(key, lambda: len(_tasks(person)), COUNT_LASTS_SECONDS) or 0
-    return len(pending_work.proposals_awaiting_approval(person)) + tasks
+    tasks = pending_work.Tasks(person)
+    return tasks.count_proposals_to_decide() + len(_tasks(person, tasks))
 
 
-def _tasks(person: Person) -> list[Item]:
-    items, tasks = [], pending_work.Tasks(person)
+def _tasks(person: Person, tasks: pending_work.Tasks) -> list[Item]:
+    items = []
     for step in tasks.steps_to_do():
         url, case = step.proposal.get_absolute_url(), step.proposal.case
         verb = "Settle" if step.is_automatic else "Carry out"
@@ -105,7 +98,7 @@ def _ask(requests: list[Request]) -> Item:
 @require_safe
 def inbox(request: PageRequest) -> HttpResponse:
     if request.GET.get("view") == "answered":
-        past = selectors.requests().filter(approver=request.user).exclude(ended_at=None)
+        past = pending_work.listed_requests(request.user).exclude(ended_at=None)
         page = Paged.of(request, past.order_by("-ended_at", "-pk"))
         return render(request, "inbox/answered.html", {"page": page})
     items, expired = needs(request.user), pending_work.recently_expired(request.user)

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from django.db.models import F
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_http_methods
@@ -13,7 +14,7 @@ from approvals.execution.outcomes import report_step
 from approvals.models import Proposal, Request
 from approvals.proposals import submission
 from approvals.requests import decisions, delegation
-from core.errors import Conflict
+from core.errors import Conflict, NotFound
 from core.text import listing
 from previews import actions as previews
 from previews.selectors import preview_of_steps
@@ -31,22 +32,27 @@ _DIGEST = "digest-"
 
 @require_http_methods(["GET", "POST"])
 def proposal_page(request: PageRequest, pk: int) -> HttpResponse:
-    return _review(request, selectors.proposal_by_id(pk), None)
+    if (case_id := Proposal.objects.filter(pk=pk).values_list("case", flat=True).first()) is None:
+        raise NotFound(f"There is no proposal {pk}.")
+    return _review(request, pk, case_id, None)
 
 
 @require_http_methods(["GET", "POST"])
 def request_page(request: PageRequest, pk: int) -> HttpResponse:
-    asked = get_object_or_404(Request.objects.select_related("approver"), pk=pk)
-    proposals = Proposal.objects.select_related("case")
-    return _review(request, proposals.get(steps__requirements=asked.requirement_id), asked)
+    its_proposal = "requirement__step__proposal"
+    requests = Request.objects.annotate(
+        proposal_id=F(its_proposal), case_id=F(f"{its_proposal}__case")
+    )
+    asked = get_object_or_404(requests, pk=pk)
+    return _review(request, asked.proposal_id, asked.case_id, asked)
 
 
-def _review(request: PageRequest, proposal: Proposal, asked: Request | None) -> HttpResponse:
+def _review(request: PageRequest, pk: int, case_id: int, asked: Request | None) -> HttpResponse:
     def show(error: str) -> HttpResponse:
-        version = case_version(proposal.case)
+        version = case_version(case_id)
         if is_unchanged(request, version):
             return nothing_new()
-        current = selectors.proposal_by_id(proposal.pk)
+        current = selectors.proposal_by_id(pk)
         review = Review(request.user, current, asked)
         # Never swap a plan under its reader. Say that there is a new one.
         if "seen" in request.GET and request.GET.get("revision") != str(review.revision.number):
@@ -57,6 +63,9 @@ def _review(request: PageRequest, proposal: Proposal, asked: Request | None) -> 
         context["must_reread"] = request.POST.get("action") == "approve" and review.to_decide
         return render(request, "review/page.html", shared_context(request, current.case) | context)
 
+    if request.method == "GET":
+        return show("")
+    proposal = selectors.proposal_by_id(pk)
     if passkey_forms.asks_for_challenge(request):
         return signing.challenge(request, proposal, _shown(request))
     actions = shared_actions(request, proposal.case) | _actions(request, proposal)

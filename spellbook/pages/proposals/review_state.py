@@ -64,12 +64,12 @@ class Review:
     def __init__(self, person: Person, proposal: Proposal, asked: Request | None) -> None:
         self.person, self.proposal, self.asked = person, proposal, asked
         # On someone else's request nothing can be pressed, so nobody thinks they answer for them.
-        self.is_anothers = asked is not None and asked.approver != self.person
+        self.is_anothers = asked is not None and asked.approver_id != person.pk
         # Read once, so that the digests in the forms are those of the steps on the page.
         self.steps = proposal.current_steps()
-        self._requests = list(selectors.requests_about([step.pk for step in self.steps]))
+        self._requests = _requests_about(self.steps)
         approved = [each for each in self._requests if each.status == Request.Status.APPROVED]
-        for step in (*self.steps, *(each.requirement.step for each in self._requests)):
+        for step in self.steps:
             step.approver_ids = {
                 a.approver_id for a in approved if a.requirement.step_id == step.pk
             }
@@ -269,6 +269,8 @@ class Review:
     @property
     def changes(self) -> list[tuple[Step, str]]:
         """How the steps that await the reader differ from those they were last asked about."""
+        if self.revision.number == 1:
+            return []
         earlier = self.proposal.steps.filter(
             is_current=False, requirements__requests__approver=self.person
         )
@@ -278,6 +280,16 @@ class Review:
             for step in self.steps_to_decide
             if step.key in last_seen
         ]
+
+
+def _requests_about(steps: list[Step]) -> list[Request]:
+    """They share the steps that the page has read, and all that those have cached."""
+    by_id = {step.pk: step for step in steps}
+    asked = Request.objects.filter(requirement__step__in=by_id)
+    found = list(asked.select_related("approver", "requirement__owner_group"))
+    for request in found:
+        request.requirement.step = by_id[request.requirement.step_id]
+    return found
 
 
 def _read_together(steps: list[Step]) -> None:
