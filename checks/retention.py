@@ -2,14 +2,39 @@
 
 from datetime import timedelta
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Window
+from django.db.models.functions import Lag, Lead
 from django.utils import timezone
 
 from checks.baselines import detector
-from checks.models import CheckRun, MetricPoint, ProofCheck
+from checks.models import CheckRun, MetricPoint, ProofCheck, ScanUsage
 from checks.series_history import series_of
 
 BATCH = 20_000
+KEEP_EVERY_SCAN = timedelta(hours=6)
+KEEP_BEFORE_A_CASE = timedelta(days=1)
+
+
+def roll_up_scans() -> None:
+    """Of a monitor's consecutive runs with one status, keep the first and the last.
+
+    They say since when it has passed or failed. Its baseline and charts are in its `History`.
+    """
+    scans = CheckRun.objects.filter(frozen__rule__kind="monitor", finished_at__isnull=False)
+    in_order = {"partition_by": ["name", "digest"], "order_by": ["started_at", "pk"]}
+    repeats = scans.annotate(
+        before=Window(Lag("status"), **in_order), after=Window(Lead("status"), **in_order)
+    ).filter(before=F("status"), after=F("status"))
+    # An incident's page shows the run that raised it, and the last one before it ended.
+    during_a_case = ProofCheck.objects.filter(
+        Q(case__ended_at=None) | Q(case__ended_at__gte=OuterRef("started_at")),
+        name=OuterRef("name"),
+        case__opened_at__lte=OuterRef("started_at") + KEEP_BEFORE_A_CASE,
+    )
+    old = CheckRun.objects.filter(
+        finished_at__lt=timezone.now() - KEEP_EVERY_SCAN, case=None, awaits_signal=False
+    )
+    _delete(old.filter(~Exists(during_a_case), pk__in=repeats.values("pk")))
 
 
 def forget_old_results(keep: timedelta) -> None:
@@ -18,13 +43,14 @@ def forget_old_results(keep: timedelta) -> None:
     later = CheckRun.objects.exclude(finished_at=None).filter(
         name=OuterRef("name"), digest=OuterRef("digest"), started_at__gt=OuterRef("started_at")
     )
-    passed = Q(status=CheckRun.Status.PASSED)
+    passed, is_a_probe = Q(status=CheckRun.Status.PASSED), Q(purpose=CheckRun.Purpose.PROBE)
     _delete(
         CheckRun.objects.filter(finished_at__lt=now - keep, case=None, awaits_signal=False)
         .exclude(name__in={check.name for check in watched})
         # A check's latest result is its state, and its last pass dates the next failure.
-        .filter(Exists(later.filter(passed)) | (~passed & Exists(later)))
+        .filter(Exists(later.filter(passed)) | (~passed & Exists(later)) | is_a_probe)
     )
+    ScanUsage.objects.filter(day__lt=(now - keep).date()).delete()
     # An open incident's baseline is frozen as it was when it opened, however long ago.
     frozen = {series_of(check.definition) for check in watched}
     old = MetricPoint.objects.filter(at__lt=now - max(keep, detector.HISTORY))

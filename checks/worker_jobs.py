@@ -1,7 +1,7 @@
 from django.conf import settings
 
 from checks.queue import queue_due_checks, waiting_scans
-from checks.retention import forget_old_results
+from checks.retention import forget_old_results, roll_up_scans
 from checks.runner import run_waiting_checks
 from core.sweeps import ThreadLimit
 from core.worker_jobs import InlineJob, QueuedJob, Stage
@@ -30,5 +30,6 @@ JOBS = [
         due=lambda: len(waiting_scans("slow")),
         limit=ThreadLimit(2),
     ),
+    InlineJob(Stage.HOURLY, roll_up_scans),
     InlineJob(Stage.HOURLY, lambda: forget_old_results(settings.KEEP_RESULTS)),
 ]

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import cast
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from catalog import lineage
@@ -162,6 +162,7 @@ def _redefine(
     spec = TableMonitor.model_validate({"name": "-", "asset": "-", **stored.rule, **changes})
     check.rule = stored.rule = spec.rule()
     stored.save(update_fields=["rule"])
+    Monitor.objects.filter(listed_check=stored).update(status="")
     if known and (known := carry_over(known)):
         history.save(freeze(stored), known)
     request_scan([stored.asset])
@@ -170,8 +171,13 @@ def _redefine(
 def forget_unused_histories() -> None:
     """Keep those of current definitions, and those that an open incident froze."""
     bound = monitors().filter(listed_check__asset__in=_watchable())
-    used = [freeze(each.listed_check).digest() for each in bound.iterator()]
     frozen = ProofCheck.objects.filter(case__status="open").values("digest")
-    MonitorHistory.objects.exclude(digest__in=any_of(used, "text")).exclude(
-        digest__in=frozen
-    ).delete()
+    unfrozen = MonitorHistory.objects.exclude(digest__in=frozen)
+    unfrozen.filter(~Exists(bound.filter(listed_check__name=OuterRef("name")))).delete()
+    # Working out a digest is slow, and a monitor with one history has none to spare.
+    by_name = MonitorHistory.objects.values("name").annotate(count=Count("pk"))
+    several = [*bound.filter(listed_check__name__in=by_name.filter(count__gt=1).values("name"))]
+    names = [each.listed_check.name for each in several]
+    used = [freeze(each.listed_check).digest() for each in several]
+    spare = unfrozen.filter(name__in=any_of(names, "text"))
+    spare.exclude(digest__in=any_of(used, "text")).delete()

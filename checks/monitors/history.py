@@ -52,6 +52,8 @@ class History(Record):
     read_at: datetime
     metadata: TableMetadata | None = None
     scans: int = 0
+    passes: dict[str, int] = {}
+    """How many scans passed on each recent day, in UTC. Most of their runs are deleted."""
     is_outdated: bool = False
     """Whether the layout must be worked out again."""
     pending: list[str] = []

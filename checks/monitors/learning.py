@@ -1,6 +1,7 @@
 """A table's history after a scan."""
 
-from datetime import date
+from collections import Counter
+from datetime import UTC, date
 
 from checks.monitors import completeness
 from checks.monitors.anomalies import Anomaly
@@ -11,6 +12,7 @@ from checks.monitors.series import OLDER, Periods, added, days_of
 from checks.monitors.time_column import HISTORY_DAYS
 
 DRIFT_DECAY = 0.97
+PASSES_KEPT_DAYS = 31
 MATURING_LASTS = 60  # Builds.
 
 
@@ -69,6 +71,7 @@ def _after_pass(judged: Judgement) -> dict[str, object]:
         "suspect": [],
         "pending": _pending(judged),
         "cadence": judged.freshness.learned(),
+        "passes": _passes(judged),
         "accepted_shifts": {
             column: days
             for column, days in history.accepted_shifts.items()
@@ -90,6 +93,13 @@ def _after_pass(judged: Judgement) -> dict[str, object]:
     if not now or now[-1:] != was[-1:] or judged.now.date() > history.changed_at.date():
         changes["builds"] = history.builds + 1
     return changes | {"drift": _drift(judged, "builds" in changes), "maturing": _maturing(judged)}
+
+
+def _passes(judged: Judgement) -> dict[str, int]:
+    passes = Counter(judged.history.passes)
+    if judged.periods:  # An empty table is only learning.
+        passes[judged.now.astimezone(UTC).date().isoformat()] += 1
+    return dict(sorted(passes.items())[-PASSES_KEPT_DAYS:])
 
 
 def _drift(judged: Judgement, is_new_build: bool) -> dict[str, float]:

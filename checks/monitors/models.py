@@ -14,6 +14,10 @@ class Monitor(models.Model):
     lease_until = models.DateTimeField(null=True)
     skipped = models.TextField(blank=True)  # Why its last scan did not measure it.
     scanned_at = models.DateTimeField(null=True)
+    # That scan's status, and the address and name of what it read, so that tables can be counted
+    # by state in SQL. The status is empty once the monitor has been tuned.
+    status = models.TextField(blank=True, db_default="")
+    source = models.TextField(blank=True, db_default="")
     # The last scans that found anything different, earlier rows different, and a failure over.
     changed_at = models.DateTimeField(null=True)
     restated_at = models.DateTimeField(null=True)

@@ -75,13 +75,13 @@ def measure(run: CheckRun, *, trusts_metadata: bool = False) -> Verdict:
         and monitor.skipped != REBUILDING
     ):
         return _skip(monitor, REBUILDING, retry_after=timedelta(minutes=10))
-    _store(monitor, definition, learned, events)
+    verdict = _failed(anomalies) if anomalies else _passed(judged)
+    _store(monitor, definition, learned, verdict, events)
     run.anomalies = [each.model_dump(mode="json", exclude_defaults=True) for each in anomalies]
-    if not anomalies:
-        return _passed(judged)
-    first = anomalies[0]
-    run.profile = {"shape": first.shape, "column": first.column, "detail": first.sentence}
-    return _failed(anomalies)
+    if anomalies:
+        first = anomalies[0]
+        run.profile = {"shape": first.shape, "column": first.column, "detail": first.sentence}
+    return verdict
 
 
 def judge_copy(definition: CheckDefinition, table: Table) -> tuple[Verdict, list[Anomaly]]:
@@ -189,13 +189,23 @@ def _skip(monitor: Monitor, reason: str, retry_after: timedelta | None = None) -
 
 @transaction.atomic
 def _store(
-    monitor: Monitor, definition: CheckDefinition, learned: History, events: dict[str, datetime]
+    monitor: Monitor,
+    definition: CheckDefinition,
+    learned: History,
+    verdict: Verdict,
+    events: dict[str, datetime],
 ) -> None:
     history.save(definition, learned)
     # A definition that only an open incident still runs does not speak for the table.
     current = Monitor.objects.filter(pk=monitor.pk, listed_check__rule=definition.rule)
+    source = definition.sources[0]
     current.update(
-        scanned_at=timezone.now(), skipped="", profile=_profile(learned).json_form(), **events
+        status=verdict.status,
+        source=f"{source.address} {source.table}",
+        scanned_at=timezone.now(),
+        skipped="",
+        profile=_profile(learned).json_form(),
+        **events,
     )
 
 

@@ -1,15 +1,14 @@
 """A model that is rebuilt far more often than the monitors see its sources change."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from decimal import Decimal
 
 from django.db.models import Count, Q
-from django.db.models.functions import TruncDate
 
 from catalog import lineage
 from catalog.dbt_projects import dbt_definitions
 from catalog.models import Asset
-from checks.models import CheckRun
 from checks.monitors import history
 from checks.monitors.selectors import monitor_of
 from checks.selectors import freeze
@@ -67,13 +66,9 @@ def _changes(table: Asset, window: Window) -> int | None:
     if (monitor := monitor_of(table)) is None or monitor.listed_check.is_retired:
         return None
     start, end = midnight(window.start), midnight(window.end)
-    definition = freeze(monitor.listed_check)
-    passes = CheckRun.objects.filter(
-        name=definition.name, status=CheckRun.Status.PASSED, started_at__range=(start, end)
-    )
-    by_day = passes.values(day=TruncDate("started_at")).annotate(scans=Count("pk"))
-    learned = history.load(definition)
-    if learned is None or by_day.filter(scans__gte=MIN_SCANS_A_DAY).count() < window.days:
+    learned = history.load(freeze(monitor.listed_check))
+    days = ((window.start + timedelta(days=n)).isoformat() for n in range(window.days))
+    if learned is None or any(learned.passes.get(day, 0) < MIN_SCANS_A_DAY for day in days):
         return None
     changes = sum(start.timestamp() <= at < end.timestamp() for at in learned.cadence.arrivals)
     return changes if changes <= MAX_CHANGES_A_DAY * window.days else None

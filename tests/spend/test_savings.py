@@ -10,7 +10,6 @@ from approvals.proposals import submission
 from approvals.proposals.drafts import ProposalDraft
 from catalog.commits.models import DbtProject
 from catalog.models import Asset
-from checks.models import CheckRun
 from checks.monitors import history, scanning
 from checks.monitors.selectors import monitor_of
 from checks.selectors import freeze
@@ -187,22 +186,13 @@ def test_a_model_that_is_built_far_more_often_than_its_source_changes(clock, wor
     scanning.scan([source])
     assert look() == set(), "Nobody has watched its source for long enough."
     definition = freeze(monitor_of(source).listed_check)
-    CheckRun.objects.bulk_create(
-        CheckRun(
-            **CheckRun.fields_for(definition),
-            status="passed",
-            timeout=0,
-            started_at=days_ago(0, hours=hours),
-            finished_at=days_ago(0, hours=hours),
-        )
-        for hours in range(6, 16 * 24, 6)
-    )
+    passes = {days_ago(days).date().isoformat(): 4 for days in range(17)}
 
     def seen_changing(every_hours):
         arrivals = [days_ago(0, hours=n).timestamp() for n in range(14 * 24, 6, -every_hours)]
         learned = history.load(definition)
         cadence = learned.cadence.model_copy(update={"arrivals": arrivals})
-        history.save(definition, learned.model_copy(update={"cadence": cadence}))
+        history.save(definition, learned.model_copy(update={"cadence": cadence, "passes": passes}))
 
     seen_changing(every_hours=6)
     assert look() == set()
