@@ -1,22 +1,19 @@
 """The health of every table, and what is not watched. Unknown is never healthy (rule 12)."""
 
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Literal
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import QuerySet
 
 from approvals.models import Case, CaseAsset
-from catalog.models import Asset, Connection, Definition
+from catalog.models import Asset, Connection
 from checks.monitors.budgets import Budget, budget_of
 from checks.monitors.selectors import TableStatus, active_monitors, table_statuses
 from connectors.registry import WAREHOUSE_KINDS
 from incidents.selectors import is_about_cost
+from incidents.table_states import STATES, State, TableStates, table_states
 
-State = Literal["failing", "skipped", "waiting", "unwatched", "off", "healthy"]
-STATES: tuple[State, ...] = get_args(State)
-"""Those that need attention come first."""
 LABELS: dict[State, str] = {
     "failing": "Failing",
     "skipped": "Skipped",
@@ -56,25 +53,25 @@ class ScanProgress:
     total: int
 
 
-def tables() -> QuerySet[Asset]:
-    """Bound or not. One that was dropped from its project is left out."""
-    is_defined = Exists(Definition.objects.filter(asset=OuterRef("pk")))
-    is_table = Q(kind__in=["table", "view"]) | Q(checks__rule__kind="monitor")
-    found = Asset.objects.filter(pk__in=Asset.objects.filter(is_table))
-    return found.filter(Q(is_declared=True) | is_defined).select_related("connection", "owner")
+def all_states() -> TableStates:
+    return table_states(list(_incident_links().values_list("asset", flat=True).distinct()))
+
+
+def _incident_links() -> QuerySet[CaseAsset]:
+    at_fault = [CaseAsset.Role.FAILING, CaseAsset.Role.REPORTED, CaseAsset.Role.CAUSE]
+    links = CaseAsset.objects.filter(role__in=at_fault, case__kind="incident", case__status="open")
+    return links.exclude(is_about_cost("case"))
+
+
+def health_by_id(ids: list[int]) -> list[TableHealth]:
+    return health_of(list(Asset.objects.filter(pk__in=ids).select_related("connection", "owner")))
 
 
 def health_of(assets: list[Asset]) -> list[TableHealth]:
     """In the order of `STATES`, and then by name."""
     statuses = table_statuses(assets)
-    is_at_fault = Q(
-        role__in=[CaseAsset.Role.FAILING, CaseAsset.Role.REPORTED, CaseAsset.Role.CAUSE]
-    )
-    links = CaseAsset.objects.filter(is_at_fault, case__kind="incident", case__status="open")
-    links = links.exclude(is_about_cost("case"))
-    incidents = {
-        link.asset_id: link.case for link in links.select_related("case").order_by("-case")
-    }
+    first = _incident_links().filter(asset__in=assets).order_by("asset", "case").distinct("asset")
+    incidents = {link.asset_id: link.case for link in first.select_related("case")}
     found = [_health(asset, statuses[asset.pk], incidents.get(asset.pk)) for asset in assets]
     return sorted(found, key=lambda each: (STATES.index(each.state), each.asset.name))
 
@@ -89,13 +86,8 @@ def _health(asset: Asset, status: TableStatus, incident: Case | None) -> TableHe
     return TableHealth(asset, status.state, status.reason, scanned_at, None)
 
 
-def counts(health: list[TableHealth]) -> dict[State, int]:
-    found = Counter(each.state for each in health)
-    return {state: found[state] for state in STATES}
-
-
-def watched_connections(health: list[TableHealth]) -> list[WatchedConnection]:
-    bound = Counter(each.asset.connection_id for each in health)
+def watched_connections(states: TableStates) -> list[WatchedConnection]:
+    bound = states.by_connection
     return [
         WatchedConnection(
             each, each.config.get("monitors") or "offered", bound[each.pk], budget_of(each)

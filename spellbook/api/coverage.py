@@ -9,6 +9,7 @@ from checks.monitors.scan_requests import scan_now
 from core.schemas import Input, at_field
 from core.text import Line
 from incidents import coverage
+from incidents.table_states import State
 from spellbook.api.conventions import ApiRequest, Page, Paging, idempotent, paged
 
 router = Router(tags=["coverage"])
@@ -45,7 +46,7 @@ class CoverageOut(BaseModel):
 
 class TableOut(BaseModel):
     asset: str
-    state: coverage.State = Field(description="Only healthy means that it was measured and passed.")
+    state: State = Field(description="Only healthy means that it was measured and passed.")
     reason: str = Field(description="What is wrong, or why it is not watched.")
     scanned_at: datetime | None
     incident: int | None
@@ -62,7 +63,7 @@ class TableOut(BaseModel):
 
 
 class TableFilter(Paging):
-    state: coverage.State | None = None
+    state: State | None = None
 
 
 class ScanRequest(Input):
@@ -70,10 +71,10 @@ class ScanRequest(Input):
 
 
 def _coverage() -> CoverageOut:
-    health, progress = coverage.health_of(list(coverage.tables())), coverage.scan_progress()
+    states, progress = coverage.all_states(), coverage.scan_progress()
     return CoverageOut(
-        tables={str(state): count for state, count in coverage.counts(health).items()},
-        connections=[ConnectionOut.of(each) for each in coverage.watched_connections(health)],
+        tables={str(state): count for state, count in states.counts.items()},
+        connections=[ConnectionOut.of(each) for each in coverage.watched_connections(states)],
         scans_waiting=progress.total - progress.done if progress else 0,
     )
 
@@ -87,8 +88,8 @@ def get_coverage(request: ApiRequest) -> CoverageOut:
 @router.get("/coverage/tables", response=Page[TableOut])
 def list_covered_tables(request: ApiRequest, query: Query[TableFilter]) -> Page[TableOut]:
     """Each table, with what is wrong or why it is not watched. The worst come first."""
-    health = coverage.health_of(list(coverage.tables()))
-    return paged(request, [h for h in health if query.state in (None, h.state)], query, TableOut.of)
+    ids = paged(request, coverage.all_states().listed(query.state), query, int)
+    return Page(items=list(map(TableOut.of, coverage.health_by_id(ids.items))), next=ids.next)
 
 
 @router.post("/scans", response={202: CoverageOut})

@@ -8,10 +8,15 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from catalog.models import Connection
+from catalog.selectors import asset_by_name
+from checks.kinds.monitor import Tuning
+from checks.monitors.actions import tune
 from checks.monitors.budgets import add_usage
 from checks.monitors.models import Monitor
+from checks.monitors.scanning import scan
+from checks.monitors.selectors import monitor_of
 from incidents import coverage
-from spellbook.pages.catalog.estate_map import MAX_DRAWN, draw_estate
+from spellbook.pages.catalog import estate_map
 from tests.incidents.estate import Estate
 from tests.incidents.findings import finding, report
 from tests.spellbook.polls import POLL, poll_address
@@ -31,6 +36,11 @@ def api(world, path, body=None):
 
 
 def states(world):
+    """Each table's own state, which must be the one that it is counted under."""
+    counted = coverage.all_states()
+    for state, ids in counted.ids.items():
+        own = {each.asset.name: each.state for each in coverage.health_by_id(ids)}
+        assert own == dict.fromkeys(own, state)
     return {each["asset"]: each["state"] for each in api(world, "/coverage/tables")["items"]}
 
 
@@ -50,10 +60,28 @@ def test_rule_12_only_a_table_that_was_just_measured_looks_healthy(clock, world,
     assert "healthy" not in states(world).values()
 
 
+def test_rule_12_a_pass_does_not_speak_for_another_table_or_rule(world, estate):
+    estate.run("DELETE FROM mart.methods")
+    estate.scan()
+    tune(monitor_of(asset_by_name("mart.daily")).listed_check, Tuning(sensitivity="low"))
+    tune(monitor_of(asset_by_name("app.shops")).listed_check, Tuning(), is_off=True)
+    world.apply(assets=[{"name": "mart.sales", "table": "mart.other"}])
+    names = ("mart.daily", "app.shops", "mart.sales", "mart.methods", "app.sales")
+    found = states(world)
+    assert [found[name] for name in names] == ["waiting", "off", "waiting", "skipped", "healthy"]
+    estate.run("UPDATE app.sales SET amount = NULL")
+    scan([asset_by_name("app.sales")])  # No worker opens an incident.
+    assert states(world)["app.sales"] == "failing"
+    connection = {"name": "warehouse", "kind": "postgres", "url": "${WAREHOUSE_URL}"}
+    world.apply(connections=[connection | {"monitors": "off"}])
+    assert set(states(world).values()) == {"off", "unwatched"}
+
+
 def test_a_spent_budget_is_shown_with_what_it_skipped(world, estate):
     add_usage(Connection.objects.get(name="warehouse"), 3600)
     estate.scan()
-    page = world.browser("auditor").get("/coverage/?state=skipped").text
+    assert states(world)["mart.daily"] == "skipped"
+    page = world.browser("auditor").get("/coverage/?state=skipped&q=DAILY").text
     assert "mart.daily" in page
     assert "budget of 30m on “warehouse” is spent" in page
     assert api(world, "/coverage")["connections"][0]["seconds_today"] == 3600
@@ -85,7 +113,7 @@ def test_a_connection_from_before_the_upgrade_is_offered_monitors(world, slack):
     assert Monitor.objects.count() == 1
 
 
-def test_a_large_estate_costs_no_more_queries_and_draws_a_part(world):
+def test_a_large_estate_costs_no_more_queries_and_draws_a_part(world, monkeypatch):
     def queries():
         browser = world.browser("oncall")
         with CaptureQueriesContext(connection) as captured:
@@ -96,9 +124,11 @@ def test_a_large_estate_costs_no_more_queries_and_draws_a_part(world):
     chain = [{"name": f"t{n}", "reads": [f"t{(n - 1) // 2}"] if n else ["t99"]} for n in range(150)]
     world.apply(assets=chain)
     assert queries() == few
-    health = coverage.health_of(list(coverage.tables()))
-    drawn = draw_estate(health, [each for each in health if each.asset.name == "t140"])
-    assert sum(map(len, drawn.layers)) == len(health)
-    assert len(drawn.boxes) <= MAX_DRAWN
-    assert {"t140", "t69", "t34"} <= {box.name for box in drawn.boxes}
-    assert len({(box.x, box.y) for box in drawn.boxes}) == len(drawn.boxes)
+    found = coverage.all_states()
+    for most, in_layers in [(2000, len(found.listed())), (100, 0)]:
+        monkeypatch.setattr(estate_map, "MAX_IN_LAYERS", most)
+        drawn = estate_map.draw_estate(found, [asset_by_name("t140").pk])
+        assert sum(map(len, drawn.layers)) == in_layers
+        assert len(drawn.boxes) == len(found.listed()) - drawn.undrawn <= estate_map.MAX_DRAWN
+        assert {"t140", "t69", "t34"} <= {box.name for box in drawn.boxes}
+        assert len({(box.x, box.y) for box in drawn.boxes}) == len(drawn.boxes)

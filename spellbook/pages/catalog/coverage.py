@@ -1,5 +1,7 @@
 """The coverage page: the estate's health at a glance."""
 
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from django.db.models import Count, Max, Q
@@ -12,9 +14,11 @@ from accounts import settings_log
 from accounts.actors import Actor
 from accounts.settings_edits import Edit
 from approvals.models import CaseAsset, Proposal
+from catalog.models import Asset
 from catalog.selectors import connection_by_name
 from checks.monitors.models import Monitor
 from checks.monitors.scan_requests import scan_now
+from core.search import contains_word
 from core.text import counted
 from incidents import coverage
 from spellbook.pages.catalog.estate_map import draw_estate
@@ -66,24 +70,24 @@ def _version() -> str:
 
 
 def _context(request: PageRequest) -> dict[str, Any]:
-    health = coverage.health_of(list(coverage.tables()))
-    state, words = request.GET.get("state", ""), request.GET.get("q", "").lower().split()
-    wanted = [
-        each
-        for each in health
-        if state in ("", each.state) and all(word in each.asset.name.lower() for word in words)
-    ]
-    failing = [each for each in wanted if each.state == "failing"]
-    counts, connections = coverage.counts(health), coverage.watched_connections(health)
+    states = coverage.all_states()
+    wanted = states.listed(request.GET.get("state") or None)
+    if words := request.GET.get("q", "").split():
+        named = Asset.objects.filter(*(contains_word(word, "name") for word in words))
+        found = set(named.values_list("pk", flat=True))
+        wanted = [pk for pk in wanted if pk in found]
+    failing = set(states.ids["failing"])
+    counts, connections = states.counts, coverage.watched_connections(states)
+    total, page = sum(counts.values()), Paged.of(request, wanted)
     return {
-        "total": len(health),
+        "total": total,
         "counts": counts,
-        "unknown": len(health) - counts["healthy"] - counts["failing"],
+        "unknown": total - counts["healthy"] - counts["failing"],
         "tiles": [(name, coverage.LABELS[name], count) for name, count in counts.items()],
-        "last_scan": max(filter(None, (each.scanned_at for each in health)), default=None),
+        "last_scan": states.last_scan,
         "progress": coverage.scan_progress(),
         "connections": connections,
         "can_scan": any(each.monitors == "on" and each.tables for each in connections),
-        "map": draw_estate(health, failing or wanted),
-        "page": Paged.of(request, wanted),
+        "map": draw_estate(states, list(takewhile(failing.__contains__, wanted)) or wanted),
+        "page": replace(page, rows=coverage.health_by_id(page.rows)),
     }

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from statistics import fmean
 
+from django.db.models import Q, QuerySet
+
 from catalog import lineage
-from catalog.models import Edge
+from catalog.models import Asset, Edge
 from core.graphs import children_of, depths
+from core.sql import any_of
 from incidents.coverage import TableHealth
+from incidents.table_states import TableStates
 from spellbook.pages.catalog.lineage_graph import curve
 
-MAX_DRAWN, MAX_LAYERS = 60, 12
+MAX_DRAWN, MAX_LAYERS, MAX_IN_LAYERS, MAX_NEAR = 60, 12, 2000, 500
 WIDTH, HEIGHT, GAP, ROW, MARGIN = 152, 30, 32, 40, 4
 
 
@@ -27,7 +31,9 @@ class Box:
 @dataclass(frozen=True)
 class EstateMap:
     layers: list[list[TableHealth]]
-    """Every table, by its distance from the sources. The last layer holds all that are deeper."""
+    """Every table, by its distance from the sources. The last layer holds all that are deeper.
+
+    It is empty if there are too many tables for a square each."""
     boxes: list[Box]
     edges: list[tuple[str, bool]]
     """Each path, and whether it leaves a failing table."""
@@ -44,29 +50,58 @@ class EstateMap:
         return max(box.y for box in self.boxes) + ROW
 
 
-def draw_estate(health: list[TableHealth], wanted: list[TableHealth]) -> EstateMap:
+def draw_estate(states: TableStates, wanted: list[int]) -> EstateMap:
     """If there are too many to draw, it draws the first of `wanted` with their lineage."""
-    by_id = {each.asset.pk: each for each in health}
-    parents = _parents_among(set(by_id))
+    total, seeds = sum(states.counts.values()), wanted[: MAX_DRAWN // 3]
+    has_layers = total <= MAX_IN_LAYERS
+    edges = _pairs(Edge.objects.all()) if has_layers else _edges_near(seeds)
+    by_id = _tables(states, set(states.listed() if has_layers else chain(seeds, *edges)))
+    parents = _parents_among(set(by_id), edges)
     depth_of = depths(parents)
     layers = defaultdict(list)
     for pk, each in by_id.items():
         layers[min(depth_of[pk], MAX_LAYERS - 1)].append(each)
-    drawn = list(by_id) if len(by_id) <= MAX_DRAWN else _with_lineage(wanted, parents)
+    drawn = list(by_id) if total <= MAX_DRAWN else _with_lineage(seeds, parents)
     links = {pk: [up for up in parents[pk] if up in drawn] for pk in drawn}
     names = _short_names({pk: by_id[pk].asset.name for pk in drawn})
     boxes = {pk: Box(by_id[pk], names[pk], *at) for pk, at in _positions(links).items()}
-    edges = [
+    paths = [
         (_edge(boxes[up], boxes[pk]), by_id[up].state == "failing")
         for pk in drawn
         for up in links[pk]
     ]
     return EstateMap(
-        layers=[layers[depth] for depth in sorted(layers)],
+        layers=[layers[depth] for depth in sorted(layers)] if has_layers else [],
         boxes=list(boxes.values()),
-        edges=sorted(edges, key=lambda edge: edge[1]),
-        undrawn=len(by_id) - len(boxes),
+        edges=sorted(paths, key=lambda path: path[1]),
+        undrawn=total - len(boxes),
     )
+
+
+def _pairs(edges: QuerySet[Edge], limit: int | None = None) -> set[tuple[int, int]]:
+    return set(edges.values_list("upstream", "downstream")[:limit])
+
+
+def _edges_near(seeds: list[int]) -> set[tuple[int, int]]:
+    """Two steps up and down, which is about as far as there is room to draw."""
+    found, above, below = set[tuple[int, int]](), set(seeds), set(seeds)
+    for _ in range(2):
+        near = Edge.objects.filter(Q(downstream__in=above) | Q(upstream__in=below))
+        found |= _pairs(near, MAX_NEAR)
+        above |= {up for up, down in found if down in above}
+        below |= {down for up, down in found if up in below}
+    return found
+
+
+def _tables(states: TableStates, ids: set[int]) -> dict[int, TableHealth]:
+    """Those of these assets that are tables, with only their names and states."""
+    assets = {each.pk: each for each in Asset.objects.filter(pk__in=any_of([*ids])).only("name")}
+    return {
+        pk: TableHealth(assets[pk], state, "", None, None)
+        for state, its in states.ids.items()
+        for pk in its
+        if pk in assets
+    }
 
 
 def _short_names(names: dict[int, str]) -> dict[int, str]:
@@ -75,10 +110,10 @@ def _short_names(names: dict[int, str]) -> dict[int, str]:
     return {pk: name if uses[name] == 1 else names[pk] for pk, name in short.items()}
 
 
-def _parents_among(tables: set[int]) -> dict[int, list[int]]:
+def _parents_among(tables: set[int], edges: set[tuple[int, int]]) -> dict[int, list[int]]:
     """The tables that each one reads, past ephemeral models, jobs and the like."""
     direct = defaultdict(list)
-    for up, down in Edge.objects.values_list("upstream", "downstream").distinct():
+    for up, down in edges:
         direct[down].append(up)
     between = {pk: ups for pk, ups in direct.items() if pk not in tables}
     return {
@@ -89,8 +124,8 @@ def _parents_among(tables: set[int]) -> dict[int, list[int]]:
     }
 
 
-def _with_lineage(wanted: list[TableHealth], parents: dict[int, list[int]]) -> list[int]:
-    seeds, children = [each.asset.pk for each in wanted[: MAX_DRAWN // 3]], children_of(parents)
+def _with_lineage(seeds: list[int], parents: dict[int, list[int]]) -> list[int]:
+    children = children_of(parents)
     near = sorted(
         (distance, pk)
         for seed in seeds
