@@ -199,6 +199,7 @@ class Alert(models.Model):
     link = models.TextField(blank=True)
     about = models.JSONField(default=dict)
     heard_at = models.DateTimeField(db_index=True)
+    followed_at = models.DateTimeField(null=True)  # Its last turn to have its history read.
     has_fired = models.BooleanField(default=False)
     counts_as = models.ForeignKey(Check, models.PROTECT, null=True, related_name="+")
     problem = models.TextField(blank=True)  # Why it matches no asset.

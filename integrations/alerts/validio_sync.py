@@ -9,7 +9,7 @@ from typing import cast
 from urllib.parse import quote
 
 from django.db import OperationalError
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 from pydantic import TypeAdapter
 
@@ -39,7 +39,7 @@ LOOK_BACK = timedelta(days=7)
 OVERLAP = timedelta(minutes=10)
 HISTORY = timedelta(days=14)
 FOLLOWED_FOR = timedelta(days=30)
-MAX_FOLLOWED, MAX_POINTS = 200, 700
+ALERTS_PER_TURN, MAX_POINTS = 200, 700
 _DEALT_WITH = ("RESOLVED", "NOT_AN_ANOMALY")
 _word = TypeAdapter(Word).validate_python
 
@@ -86,6 +86,7 @@ class _Sync:
                     self._follow(validators[rule], alerts)
             else:
                 self.notes.append(f"It no longer lists {_named(alerts[0].title)}.")
+            self._end_turn(alerts)  # Also of those that cannot be read, or they would stay first.
         found = f"Read {counted(len(validators), 'validator')}"
         found += f", and found {counted(missed, 'missed alert')}."
         return " ".join([found, *[*self.gaps, *self.notes][:5]])
@@ -131,19 +132,26 @@ class _Sync:
         return bool(windows) and windows[-1].is_incident
 
     def _followed(self) -> dict[str, list[Alert]]:
-        """By validator: those that an incident waits for, and then the latest that fire."""
-        awaited = ProofCheck.objects.filter(case__status=Case.Status.OPEN).values("name")
+        """The alerts whose turn it is, by validator.
+
+        Those that an incident waits for take turns apart from the others that fire, so that
+        neither can keep the other from being read.
+        """
+        proofs = ProofCheck.objects.filter(case__status=Case.Status.OPEN).values("name")
         firing = Q(status=Alert.Status.FIRING, at__gte=self.now - FOLLOWED_FOR)
-        alerts = self.connection.alerts.order_by("-at")
-        found = [
-            *alerts.filter(name__in=awaited)[:MAX_FOLLOWED],
-            *alerts.filter(firing, counts_as__name__in=awaited)[:MAX_FOLLOWED],
-            *alerts.filter(firing)[:MAX_FOLLOWED],
-        ]
-        by_rule = defaultdict(list)
-        for alert in list(dict.fromkeys(found))[:MAX_FOLLOWED]:
-            by_rule[alert.labels[0].removeprefix("rule=")].append(alert)
+        awaited = Q(name__in=proofs) | (firing & Q(counts_as__name__in=proofs))
+        alerts = self.connection.alerts.order_by(F("followed_at").asc(nulls_first=True), "-at")
+        by_rule, waiting = defaultdict(list), 0
+        for queue in (alerts.filter(awaited), alerts.filter(firing).exclude(awaited)):
+            waiting += max(0, queue.count() - ALERTS_PER_TURN)
+            for alert in queue[:ALERTS_PER_TURN]:
+                by_rule[alert.labels[0].removeprefix("rule=")].append(alert)
+        if waiting:
+            self.notes.append(f"The next syncs will read {counted(waiting, 'more alert')}.")
         return by_rule
+
+    def _end_turn(self, alerts: list[Alert]) -> None:
+        Alert.objects.filter(pk__in=[each.pk for each in alerts]).update(followed_at=self.now)
 
     def _follow(self, validator: Validator, alerts: list[Alert]) -> None:
         by_key = {
@@ -161,6 +169,7 @@ class _Sync:
                 link, severity = alert.link or notice.link, notice.severity or alert.severity
                 news = replace(notice, status=status, about=about, link=link, severity=severity)
                 receive(self.connection, [news])
+            self._end_turn([alert])  # If Validio limits the rate, the next sync goes on from here.
 
     def _segments_of(self, validator: Validator) -> list[Segment]:
         segmentation = validator.source_config.segmentation.id

@@ -120,6 +120,25 @@ def test_a_missed_webhook_is_caught_up_once_even_after_an_outage(fake, world, cl
     assert (sync(world).sync_outcome, Alert.objects.count()) == ("passed", 2)
 
 
+@pytest.mark.parametrize("source", ["shop.orders", "no asset"])
+def test_more_alerts_than_one_sync_reads_are_followed_in_turns(
+    fake, world, clock, monkeypatch, source
+):
+    monkeypatch.setattr("integrations.alerts.validio_sync.ALERTS_PER_TURN", 2)
+    validator, segments = fake.add(source, "Row count", "Fixed"), [{"n": f"{n}"} for n in range(5)]
+    for segment in segments:
+        validator.measure(segment, 0, timezone.now())
+    assert "The next syncs will read 3 more alerts." in sync(world).sync_report
+    clock.shift(HOUR)
+    last = Alert.objects.order_by("followed_at", "pk").last()  # It has not had a turn.
+    validator.measure({"n": last.segment[-1]}, 100, timezone.now())
+    for _ in range(2):
+        clock.shift(timedelta(minutes=5))
+        sync(world)
+    assert not Alert.objects.filter(followed_at=None).exists()
+    assert list(Alert.objects.filter(status="recovered")) == [last]
+
+
 def test_rule_9_an_edited_validator_proves_nothing(fake, world, clock):
     validator = healthy_validator(fake, threshold="Fixed")
     validator.measure(SEPA, 0, timezone.now())
