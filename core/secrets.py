@@ -13,8 +13,10 @@ from pydantic import AfterValidator
 
 from core import dbt_profiles
 from core.errors import Invalid, SpellbookError
+from core.files import read_text
 from core.text import LongLine
 
+FILE_LIMIT = 2**20
 REFERENCE = re.compile(r"\$\{(?:([A-Za-z_][A-Za-z0-9_]*)|file:(/[^}]+)|dbt:(/[^}]+))\}")
 
 
@@ -53,9 +55,12 @@ def _read(reference: re.Match[str]) -> str:
             return value
         raise MissingSecret(f"The environment variable {variable} is not set where Spellbook runs.")
     try:
-        return Path(path).read_text(encoding="utf-8-sig").strip()
-    except (OSError, UnicodeError):
+        value = read_text(Path(path), FILE_LIMIT).strip()
+    except Invalid:
         raise MissingSecret(f"The secret file {path} cannot be read.") from None
+    if not value:
+        raise MissingSecret(f"The secret file {path} is empty.")
+    return value
 
 
 def _reference_only(value: str) -> str:

@@ -53,9 +53,19 @@ def test_text_that_cannot_be_stored_or_would_mislead_is_refused(text):
         clean_text(text, "The note")
 
 
-def test_a_secret_is_read_from_a_variable_or_a_file_saved_with_a_newline(monkeypatch, tmp_path):
+@pytest.mark.parametrize("content", ["", "\ufeff\r\n"])
+def test_an_empty_secret_file_is_refused_as_an_empty_variable_is(tmp_path, content):
+    (tmp_path / "secret").write_text(content)
+    reference = f"${{file:{tmp_path}/secret}}"
+    assert secrets.unreadable(reference) == [f"The secret file {tmp_path}/secret is empty."]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_secret_is_read_from_a_variable_or_a_file_saved_with_a_newline(
+    monkeypatch, tmp_path, encoding
+):
     monkeypatch.setenv("PART", "one")
-    (tmp_path / "secret").write_text("two\r\n", encoding="utf-8-sig")
+    (tmp_path / "secret").write_text("two\r\n", encoding=encoding)
     assert secrets.resolve(f"${{PART}}-${{file:{tmp_path}/secret}}") == "one-two"
     with pytest.raises(secrets.MissingSecret, match="NOT_SET_ANYWHERE"):
         secrets.resolve("${NOT_SET_ANYWHERE}")
