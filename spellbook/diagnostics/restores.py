@@ -29,7 +29,11 @@ def findings() -> Iterator[tuple[str, str]]:
     if recognised := [_step(each.step) for each in in_doubt if each.is_recognised]:
         named = short_listing(recognised, MAX_NAMED)
         yield f"If these ran after the backup, they will not run again: {named}.", ""
-    if others := [_step(each.step) for each in in_doubt if not each.is_recognised]:
+    others = [_step(each.step) for each in in_doubt if not each.is_recognised]
+    if others and not restores.last_restore():
+        named = short_listing(others, MAX_NAMED)
+        yield f"These were waiting at the upgrade, so their owners are asked again: {named}.", ""
+    elif others:
         yield (
             f"Nothing can tell whether these ran after the backup: "
             f"{short_listing(others, MAX_NAMED)}.",
