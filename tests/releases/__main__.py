@@ -29,11 +29,11 @@ def fill(folder):
     if connection.pg_version // 10_000 != OLDEST_POSTGRES:
         sys.exit(f"Use PostgreSQL {OLDEST_POSTGRES}, which cannot restore a later one's backup.")
     settings = Path(shutil.copy(HERE / "settings.yaml", folder))
-    receipt, known = scenes.play(settings)
-    files = {
-        "receipt.json": receipt,
+    files, known = scenes.play(settings, folder.parent)
+    files |= {
         "log.jsonl": spellbook("export"),
         "changes.csv": spellbook("export", "--csv"),
+        "archive.zip": spellbook("export", "--archive"),
         "key.pem": spellbook("key"),
         "checkpoint.txt": Checkpoint.objects.latest("size").note.encode(),
     }

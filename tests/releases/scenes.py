@@ -8,6 +8,7 @@ from typing import get_args
 import psycopg
 import time_machine
 from django.test import Client
+from django.test.utils import setup_test_environment
 from django.urls import reverse
 from django.utils import timezone
 
@@ -43,6 +44,8 @@ from spellbook.settings_file.apply import apply_file
 from steps.hold import holds
 from steps.hold.models import Hold
 from tests.imports import samples
+from tests.releases import feature_scenes
+from tests.releases.facts import facts
 from tests.shop import ADD_ONE, PRICES, ROLES, SQL_CLASS, grant, job, sql
 from tests.warehouse import Warehouse
 from tests.world import World, hold, manual, member
@@ -52,8 +55,9 @@ IN_SLACK = ["owner", "finance", "lead", "analyst", "oncall", "admin"]
 
 
 class Scenes(World):
-    def __init__(self, warehouse, settings, clock):
-        self.warehouse, self.clock, self.actors = warehouse, clock, {}
+    def __init__(self, warehouse, settings):
+        self.warehouse, self.clock, self.actors = warehouse, None, {}
+        self.drafts_fixes = False
         apply_file(COMMAND, settings)
         self.secret = self.token()
 
@@ -142,20 +146,19 @@ class Scenes(World):
         body = {"version": "4", "status": "firing", "alerts": [alert]}
         self.post("/integrations/alerts/prometheus/", body, ALERT_SECRET)
         self.settle()
-        waiting = self.propose(incident=Case.objects.get(status="open"))
+        waiting = self.propose(incident=Case.objects.get(status="open", asset__name="payouts"))
         self.settle()
         return self.requests(waiting, "owner")[0]
 
 
-def play(settings):
-    """Return a receipt's file, and what the tests need to know to use the database."""
+def play(settings, scratch):
+    """Return some files by name, and what the tests need to know to use the database."""
+    setup_test_environment()
     with (
         closing(Warehouse(os.environ["DATABASE_URL"])) as warehouse,
         closing(FakePrefect()) as prefect,
         closing(FakeSlack(map(member, IN_SLACK), [])) as slack,
         closing(FakePagerDuty([])) as pagerduty,
-        # Hours pass, well clear of the payouts' deadline, and end before the backup is made.
-        time_machine.travel((timezone.now() - timedelta(days=2)).replace(hour=17)) as clock,
     ):
         warehouse.reset()
         warehouse.run(f"{ROLES}; {PRICES}")
@@ -164,15 +167,26 @@ def play(settings):
         os.environ.update(
             WAREHOUSE_URL=warehouse.url,
             WAREHOUSE_WRITE_URL=psycopg.conninfo.make_conninfo(warehouse.url, user="shop_writer"),
+            NEW_URL=warehouse.url,
             DEMO_PREFECT_URL=prefect.api_url,
             DEMO_ALERT_SECRET=ALERT_SECRET,
         )
-        scenes = Scenes(warehouse, settings, clock)
-        scenes.people_and_catalog()
-        fixed = scenes.a_fix_and_its_undo()
-        sequencer.rotate_key(COMMAND.frozen())
-        scenes.other_endings()
+        # Hours pass, well clear of the payouts' deadline, and end before the backup is made.
+        with time_machine.travel((timezone.now() - timedelta(days=2)).replace(hour=17)) as clock:
+            scenes = Scenes(warehouse, settings)
+            scenes.clock = clock
+            scenes.people_and_catalog()
+            fixed = scenes.a_fix_and_its_undo()
+            sequencer.rotate_key(COMMAND.frozen())
+            scenes.other_endings()
+            feature_scenes.monitors(scenes)
+            feature_scenes.a_settings_change(scenes)
+            feature_scenes.a_migration(scenes)
+            feature_scenes.a_governed_metric(scenes)
+            feature_scenes.costs(scenes)
+        files = feature_scenes.a_signed_quorum(scenes, scratch / "authority")
         known = {"token": scenes.secret, "pending_request": scenes.an_open_incident().pk}
-        known["last_active_at"] = timezone.now().isoformat()
+        known |= {"last_active_at": timezone.now().isoformat(), "facts": facts()}
+    assert all(known["facts"].values()), known["facts"]
     assert set(Receipt.objects.values_list("outcome", flat=True)) == set(get_args(Outcome))
-    return bytes(log.latest_receipt(fixed.log_subject).file), known
+    return files | {"receipt.json": bytes(log.latest_receipt(fixed.log_subject).file)}, known

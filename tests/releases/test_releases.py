@@ -28,6 +28,7 @@ from spellbook.cli.verify import verify
 from spellbook.runtime.home import Home
 from spellbook.settings_file.apply import apply_file
 from tests.releases import RELEASES, migration_digests, recorded, row_counts
+from tests.releases.facts import facts
 from tests.releases.surface import breaks, surface
 from tests.stack.installation import Installation
 from tests.world import email
@@ -36,6 +37,16 @@ pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda release: re
 LISTS = ["/", "/incidents/", "/changes/", "/assets/", "/domains/", "/domains/shop/", "/receipts/"]
 LISTS += ["/alerts/", "/stop/", "/connections/", "/settings/"]
 LISTS += ["/audit/", "/audit/changes/", "/audit/log/"]
+LISTS += ["/coverage/", "/spend/", "/migrations/", "/metrics/", "/access/"]
+CHECKED_OFFLINE = {
+    "receipt.json": "Outcome    verified",
+    "log.jsonl --extends receipt.json --extends checkpoint.txt": "The log is valid: ",
+}
+CHECKED_SINCE_0_2_0 = {
+    "signed-receipt.json --people people.txt --tsa-root tsa-root.pem": "Your pin covers it.",
+    "log.jsonl --extends signed-receipt.json": "Erased     1 text",
+    "archive.zip --extends checkpoint.txt": "The archive is valid: ",
+}
 # Where the tables of release 0.1.0 are now.
 MOVED = {
     "accounts_party": "accounts_ownergroup",
@@ -56,6 +67,10 @@ MOVED = {
 }
 
 
+def is_first(release):
+    return release.name == "0.1.0"
+
+
 def test_its_migrations_are_unchanged(release):
     assert recorded(release)["migrations"].items() <= migration_digests().items()
 
@@ -66,10 +81,9 @@ def test_its_public_surface_is_still_there(release):
 
 def test_its_receipt_and_its_export_verify_offline(release, capsys, monkeypatch):
     monkeypatch.chdir(release)
-    for files, said in {
-        "receipt.json": "Outcome    verified",
-        "log.jsonl --extends receipt.json --extends checkpoint.txt": "The log is valid: ",
-    }.items():
+    for files, said in (
+        CHECKED_OFFLINE | ({} if is_first(release) else CHECKED_SINCE_0_2_0)
+    ).items():
         verify(build_parser()[0].parse_args(["verify", "--key", "key.pem", *files.split()]))
         assert said in capsys.readouterr().out
 
@@ -118,6 +132,17 @@ def test_its_backup_is_restored_and_work_goes_on(release, restored):
     agent = Client(headers={"Authorization": f"Bearer {recorded(release)['token']}"})
     for incident in Case.objects.all():
         assert agent.get(f"/api/v1/incidents/{incident.pk}").json()["title"] == incident.title
+    if is_first(release):
+        assert_its_incidents_became_cases()
+    else:
+        assert recorded(release)["facts"].items() <= facts().items()
+    assert apply_file(COMMAND, release / "settings.yaml", dry_run=True).changes == []
+    approve_and_end(Request.objects.get(pk=recorded(release)["pending_request"]))
+    assert_the_log_goes_on(release)
+
+
+def assert_its_incidents_became_cases():
+    for incident in Case.objects.all():
         signals = log.history(incident.log_subject).signals()
         failing = {logged.event.symptom.asset for logged in signals}
         assert {asset.name for asset in incident.assets.all()} >= {incident.asset.name, *failing}
@@ -125,14 +150,12 @@ def test_its_backup_is_restored_and_work_goes_on(release, restored):
         assert (incident.progress == "") == (incident.ending != "") == (not incident.is_open)
         assert (incident.parent is not None) == (incident.kind == "undo")
     assert all(each.has_generated_title == each.opened_by_check for each in incidents())
-    assert apply_file(COMMAND, release / "settings.yaml", dry_run=True).changes == []
-    approve_and_end(Request.objects.get(pk=recorded(release)["pending_request"]))
-    assert_the_log_goes_on(release)
 
 
 def assert_nothing_is_lost(release):
     counts = row_counts(connection) | {"spellbook_heartbeat": math.inf}  # A restore drops those.
-    had = {MOVED.get(table, table): rows for table, rows in recorded(release)["rows"].items()}
+    moved = MOVED if is_first(release) else {}
+    had = {moved.get(table, table): rows for table, rows in recorded(release)["rows"].items()}
     assert not [table for table, rows in had.items() if counts[table] < rows]
     assert not Request.objects.filter(status="approved", approved_at=None).exists()
     released = rows((release / "changes.csv").read_bytes().decode())
