@@ -9,7 +9,6 @@ from accounts.models import Person
 from accounts.passkeys import enrolment
 from accounts.selectors import agent_by_name, person_by_email
 from accounts.settings_edits import Edit, save_edits
-from accounts.specs import PersonSpec
 from core.links import absolute
 
 
@@ -26,7 +25,8 @@ def login_link(arguments: Namespace) -> None:
     if arguments.reset_passkeys:
         save_edits(COMMAND, [Edit("people", person.email, enrolment.reset_fields(person))])
     _print_link(person)
-    setup.save_person(COMMAND, PersonSpec(email=person.email))  # That confirms them.
+    if person.added_by_id:  # Saving them from the server confirms them.
+        save_edits(COMMAND, [Edit("people", person.email, {})])
 
 
 def _print_link(person: Person) -> None:

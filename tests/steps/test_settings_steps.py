@@ -291,6 +291,11 @@ def test_the_servers_commands_confirm_a_person(world, command):
     else:
         login_link(Namespace(email=NEWCOMER.name, reset_two_step=False, reset_passkeys=False))
     assert world.person("newcomer").added_by is None
+    # The log must say so too, or it would show them approving their own sponsor's work.
+    world.apply(assets=[{"name": "shop.orders", "owner": NEWCOMER.name}])
+    proposal = world.propose(by="admin")
+    world.approve(proposal, "newcomer")
+    world.verify_log()
 
 
 def test_rule_2_an_admin_is_an_author_of_what_is_proposed_with_a_token_that_they_saw(world):
