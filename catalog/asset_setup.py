@@ -47,7 +47,7 @@ class _AssetEdits:
 
     def __init__(self, specs: Sequence[AssetSpec]) -> None:
         self._editor = RowEditor(Asset, AssetSpec)
-        self._saved_fields = [*self._editor.model_fields, "is_declared", "stated"]
+        self._saved_fields = [*self._editor.model_fields, "is_declared", "is_abandoned", "stated"]
         names = {name for spec in specs for name in (spec.name, *spec.aliases)}
         self._assets = {asset.name: asset for asset in Asset.objects.filter(name__in=names)}
         self._stored_values = {asset.pk: self._values(asset) for asset in self._assets.values()}
@@ -77,6 +77,8 @@ class _AssetEdits:
             with at_field("table"):
                 raise Invalid("needs a connection to look for the table in.")
         asset.is_declared = True
+        if spec.gives("connection") and "connection" not in asset.stated:
+            asset.is_abandoned = False  # Binding it by hand says that something else builds it.
         asset.stated = sorted({*asset.stated, *filter(spec.gives, _IMPORTS_MAY_FILL)})
         if spec.gives("also_approves"):
             self._also_approves[spec.name] = {group.pk for group in related["also_approves"]}

@@ -4,10 +4,10 @@ from functools import reduce
 from itertools import pairwise
 from operator import add
 
-from django.db.models import Case, Q, QuerySet, When
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, When
 from django.db.models.functions import Abs, Length
 
-from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Domain, Job
+from catalog.models import DEFAULT_DOMAIN, Alias, Asset, Connection, Definition, Domain, Job
 from connectors.dataset_names import identify
 from connectors.formats.tables import Table
 from core.errors import NotFound, unknown
@@ -120,3 +120,9 @@ def connection_by_name(name: str, *kinds: str) -> Connection:
 def all_names(names: Collection[str]) -> list[str]:
     """These names and their aliases, since the log has an asset's name from before a rename."""
     return [*names, *Alias.objects.filter(asset__name__in=names).values_list("name", flat=True)]
+
+
+def current_assets() -> QuerySet[Asset]:
+    """All but those that were dropped from their project, or disabled in it."""
+    is_defined = Exists(Definition.objects.filter(asset=OuterRef("pk")))
+    return Asset.objects.filter(Q(is_declared=True, is_abandoned=False) | is_defined)

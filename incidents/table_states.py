@@ -53,7 +53,10 @@ _STATES = """
         WHERE (
             kind IN ('table', 'view') OR live.asset_id IS NOT NULL
             OR asset.id IN (SELECT asset_id FROM monitor WHERE is_retired)
-        ) AND (is_declared OR asset.id IN (SELECT asset_id FROM catalog_definition))
+        ) AND (
+            (is_declared AND NOT is_abandoned)
+            OR asset.id IN (SELECT asset_id FROM catalog_definition)
+        )
     )
     SELECT state, array_agg(id ORDER BY name COLLATE "C"), array_agg(connection_id), max(scanned_at)
     FROM tables GROUP BY state

@@ -94,6 +94,8 @@ class Asset(QuorumSettings):
     acts_at = models.TextField(blank=True)
     # False while only imports have named it.
     is_declared = models.BooleanField(default=True)
+    # dbt stopped building it. This matters only while no import defines it.
+    is_abandoned = models.BooleanField(default=False, db_default=False)
     # The fields that the settings gave, even as empty. Imports leave those alone.
     stated = ArrayField(models.TextField(), default=list)
 

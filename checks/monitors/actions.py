@@ -12,7 +12,8 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from catalog import lineage
-from catalog.models import Asset, Connection, Definition, Edge
+from catalog.models import Asset, Connection, Edge
+from catalog.selectors import current_assets
 from checks.kinds.monitor import TableMonitor, Tuning
 from checks.models import Check, ProofCheck
 from checks.monitors import history
@@ -33,9 +34,7 @@ def _connections() -> QuerySet[Connection]:
 
 
 def _watchable() -> QuerySet[Asset]:
-    """An imported asset with no definition left has been dropped from its project."""
-    is_defined = Exists(Definition.objects.filter(asset=OuterRef("pk")))
-    return Asset.objects.filter(Q(is_declared=True) | is_defined, connection__in=_connections())
+    return current_assets().filter(connection__in=_connections())
 
 
 def _without_monitor() -> QuerySet[Asset]:

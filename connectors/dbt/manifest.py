@@ -67,6 +67,8 @@ class Manifest:
     versions: list[Version]
     semantics: SemanticManifest | None = None
     metric_owners: dict[str, list[str]] = field(default_factory=dict)
+    disabled: frozenset[str] = frozenset()
+    """The keys of what is in the project with `enabled: false`, and so not among the nodes."""
 
 
 def read_manifest(document: dict[str, Any], label: str) -> Manifest:
@@ -90,6 +92,7 @@ def read_manifest(document: dict[str, Any], label: str) -> Manifest:
         versions=[*versions, *filter(None, limits)],
         semantics=semantics,
         metric_owners={key: _labels(each, graph).get("owner", []) for key, each in metrics.items()},
+        disabled=frozenset(mapping(document, "disabled")),
     )
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import Q
 from django.utils import timezone
 
 from catalog.imports import bulk, column_lineage
@@ -9,7 +10,7 @@ from catalog.imports.adoption import join_to_declared
 from catalog.imports.dbt.dbt_versions import save_versions
 from catalog.imports.identity import AssetReference, Directory, describe_assets, table_fields
 from catalog.imports.import_log import Imported, happened_at
-from catalog.models import AssetChange, ColumnEdge, DbtTest, Definition, Edge
+from catalog.models import Asset, AssetChange, ColumnEdge, DbtTest, Definition, Edge
 from connectors.dbt import code_text
 from connectors.dbt.manifest import EPHEMERAL, Manifest, Node
 from connectors.formats.column_lineage import edited_columns
@@ -145,6 +146,10 @@ def _remove(gone: list[Definition], manifest: Manifest, imported: Imported) -> N
     assets = [definition.asset_id for definition in gone if definition.compiled_sql]
     ColumnEdge.objects.filter(origin=imported.source, downstream__in=assets).delete()
     Definition.objects.filter(pk__in=[definition.pk for definition in gone]).delete()
+    # If the settings bind the table of a deleted model, another tool may have taken it over.
+    disabled = [each.asset_id for each in gone if each.key in manifest.disabled]
+    is_abandoned = Q(pk__in=disabled) | ~Q(stated__contains=["connection"])
+    Asset.objects.filter(pk__in=[each.asset_id for each in gone]).update(is_abandoned=is_abandoned)
 
 
 def _save_edges(manifest: Manifest, ids: dict[str, int], imported: Imported) -> None:
