@@ -1,10 +1,13 @@
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Literal
+from typing import Annotated, Literal
 
 from django.utils import timezone
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
+from accounts.settings_fields import NotInForm
 from catalog.models import Asset
+from catalog.specs import Names
 from checks.baselines.calendars import DAY
 from checks.baselines.detector import HISTORY
 from checks.kinds.base import Readings, as_number
@@ -27,6 +30,7 @@ class Daily(Series):
 
     kind: Literal["daily"]
     sql: Text = Field(description="One SELECT with the columns day and value, a row for each day.")
+    segment_by: Annotated[SkipJsonSchema[Names | None], NotInForm()] = None
 
     about = "Each day's number is within bounds, or like those of earlier days."
 

@@ -8,6 +8,7 @@ from accounts.settings_fields import annotations_of
 from accounts.settings_registry import section_named
 from catalog.models import Domain, Job
 from catalog.selectors import asset_by_name
+from checks.kinds.daily import Daily
 from checks.models import Check, CheckRun
 from checks.queue import run_now
 from checks.selectors import asset_states, check_by_name
@@ -16,6 +17,7 @@ from core.errors import Invalid
 from core.schemas import InvalidFields
 from incidents.models import Incident
 from integrations.connection_limits import FILE_ONLY
+from spellbook.reference.markdown import field_table
 from tests.spellbook.test_admin_pages import Filled, errors, form, send
 from tests.world import email, manual
 
@@ -239,3 +241,9 @@ def test_a_job_and_a_playbook_are_written_in_forms(world, admin):
         assert "already how it is saved" in send(form(admin, section, name)).text
         send(form(admin, section, name), retired="on")
         assert "Retired" in admin.get(f"/settings/{section}/").text
+
+
+def test_a_daily_check_is_not_offered_the_segments_that_it_refuses(admin):
+    assert "segment_by" in admin.get("/settings/checks/edit/?kind=metric").text
+    assert "segment_by" not in admin.get("/settings/checks/edit/?kind=daily").text
+    assert "segment_by" not in field_table(Daily)
