@@ -1,6 +1,7 @@
 """Reviews a branch: compiles it and its base in private copies, and builds what differs."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from connectors.dbt.project_copy import ProjectCopy
@@ -24,6 +25,7 @@ def review_commits(
     *,
     is_trusted: bool,
     with_data: bool = True,
+    progress: Callable[[str], None] = lambda _: None,
 ) -> Review:
     """What `head` has that `base` lacks. Later commits on `base` are no part of it.
 
@@ -42,12 +44,14 @@ def review_commits(
         )
         manifests = []
         for folder, commit in zip((before, after), ends, strict=True):
+            progress(f"Compiling commit {commit[:7]}…")
             try:
                 manifests.append(compile_version(connection, folder, is_trusted=is_trusted))
             except ConnectorError as error:
                 raise ConnectorError(f"At commit {commit[:7]}: {error}") from None
         review = Review(Comparison(*manifests), catalog)
         if with_data and (changed := [each.node.key for each in review.comparison.changes]):
+            progress("Building what differs in a scratch schema, to compare the data…")
             try:
                 review.data = diff_versions(
                     connection, before, after, is_trusted=is_trusted, select=changed

@@ -3,6 +3,7 @@
 import json
 import os
 import pkgutil
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +44,7 @@ def review(arguments: Namespace) -> None:
             catalog and cache(catalog),
             is_trusted=not connection.preview_url,
             with_data=not arguments.no_data,
+            progress=lambda doing: print(doing, file=sys.stderr, flush=True),
         )
         found.notes += [] if catalog else [NO_CATALOG]
         if arguments.json:

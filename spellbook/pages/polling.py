@@ -34,6 +34,12 @@ _CASE_STATE = """
                 SELECT case_id FROM approvals_proposal WHERE undoes_id = ANY(proposals)
             )) ORDER BY id
         ),
+        CASE WHEN progress = 'needs_fix' THEN (
+            SELECT (needs_diagnosis, needs_measuring, awaits_playbook, (
+                SELECT (due_at <= now(), lease_until > now()) FROM incidents_draftingtask
+                WHERE case_id = %(pk)s
+            ))::text FROM incidents_incident WHERE case_ptr_id = %(pk)s
+        ) END,
         CASE WHEN %(with_changes)s THEN (SELECT max(id) FROM catalog_change) END
     FROM approvals_case,
         (SELECT array_agg(id) AS proposals FROM approvals_proposal WHERE case_id = %(pk)s) AS its

@@ -18,6 +18,7 @@ from receipts import log
 from receipts.proof import events
 from spellbook.mcp.incidents import Findings, Paging
 from tests.shop import sql
+from tests.spellbook.polls import POLL, poll_address
 from tests.world import email, manual
 
 
@@ -200,3 +201,18 @@ def test_a_rehearsal_is_read_once_before_the_steps_and_the_next_step_is_named(wo
     assert above_steps.count(escape(delete.preview.summary)) == 1
     world.approve(proposal, *{who[0] for who in world.asked(proposal).values()})
     assert f"Next: “{escape(delete.title)}”." in owner.get(url).text
+
+
+def test_the_incident_says_while_a_fix_is_being_looked_for(world, shop):
+    world.drafts_fixes = False
+    incident, browser = world.open("loader"), world.browser("oncall")
+    for _ in ("before the diagnosis", "after it"):
+        waiting = browser.get(incident.get_absolute_url())
+        assert "looking for a fix" in waiting.text
+        world.work()
+    pulled = stop.pull(world.actor("oncall"), "A failover.")
+    assert "No fix is proposed" in browser.get(incident.get_absolute_url()).text
+    stop.lift(world.actor("admin"), pulled.pk)
+    waiting, world.drafts_fixes = browser.get(incident.get_absolute_url()), True
+    world.work()
+    assert "No fix is proposed" in browser.get(poll_address(waiting), headers=POLL).text

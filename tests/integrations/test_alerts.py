@@ -326,7 +326,7 @@ def test_an_alert_that_matches_no_asset_is_kept_shown_and_opens_its_incident_onc
     assert reply.json() == {"new": 1, "incidents": [], "unmatched": ["<b>Rows</b>??"]}
     send("alertmanager", batch(timezone.now(), asset="clicks"))
     admin, owner = world.browser("admin"), world.browser("owner")
-    assert "2 alerts from other monitors matched no asset" in admin.get("/").text
+    assert "2 alerts from other tools matched no asset" in admin.get("/").text
     assert "2 alerts</a>" in owner.get("/incidents/").text
     page = owner.get("/alerts/").text
     assert "Did you mean “shop.orders”?" in page

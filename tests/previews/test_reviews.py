@@ -46,6 +46,7 @@ def test_it_finds_a_change_through_a_macro_and_leaves_everything_as_it_was(store
     before = store.everything()
     status, out, error = run(checkout.root, "--base", "main", "--json")
     assert status == 0, error
+    assert [line.split()[0] for line in error.splitlines()] == ["Compiling"] * 2 + ["Building"]
     found = json.loads(out)
     changed = {each["asset"]: each["columns"] for each in found["changed"]}
     assert changed["store.stg_payments"] == ["amount", "phone"]

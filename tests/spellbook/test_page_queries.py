@@ -85,8 +85,8 @@ def test_the_inbox(clock, world, wait, size):
     assert count(owner, "/") == 15
     assert count(owner, poll_address(inbox), 204, headers=POLL) == 14
     assert count(owner, "/?view=answered") == 12
-    assert count(world.browser("governance"), "/") == 10
-    assert count(world.browser("admin"), "/") == 12
+    assert count(world.browser("governance"), "/") == 11
+    assert count(world.browser("admin"), "/") == 15
 
 
 @sizes

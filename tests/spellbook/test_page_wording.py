@@ -56,3 +56,8 @@ def test_a_connection_can_be_edited_from_where_its_health_is_shown(world):
     admin, link = world.browser("admin"), "/settings/connections/edit/?name=warehouse"
     assert f'href="{link}"' in admin.get("/connections/").text
     assert "price_per_hour" in admin.get(link).text
+
+
+def test_the_inbox_names_a_requests_first_step_and_counts_the_rest(world):
+    world.propose(*(manual(key, title=f"Reload {key}") for key in "abc"))
+    assert "Reload a (and 2 more steps)" in world.browser("owner").get("/").text

@@ -121,7 +121,7 @@ def test_the_inbox_puts_the_nearest_deadline_first_and_groups_a_persons_steps(wo
     world.apply(domains=[{"name": "shop", "answer_within": "5m"}])
     world.propose(manual("one"), manual("two"))
     titles = re.findall(r"<b>(Step .*?)</b>", world.browser("owner").get("/").text)
-    assert titles == ["Step one and Step two", "Step slow"]
+    assert titles == ["Step one (and 1 more step)", "Step slow"]
 
 
 @pytest.mark.parametrize(

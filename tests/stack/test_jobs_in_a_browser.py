@@ -158,7 +158,7 @@ def test_a_report_is_merged_found_again_and_explained_by_a_late_change(world, te
     page.locator("[name=title]").fill("Überzahlung")
     page.locator("[name=description]").fill("A courier was paid twice.")
     page.locator("main form button.primary").click()
-    team.sees("No fix is proposed.")
+    team.sees("Spellbook is looking for a fix.")
 
     team.turn("oncall", "/incidents/")
     page.get_by_label("Search").fill("überzahlung courier")

@@ -21,6 +21,7 @@ from incidents.actions import close_many
 from incidents.alerting.signal_moves import split
 from incidents.diagnosis.suggestions import suggest_check
 from incidents.drafting.actions import propose_draft
+from incidents.drafting.selectors import is_being_drafted
 from incidents.manual_merge import merge
 from incidents.models import Incident
 from incidents.playbooks.built_in import drafted_steps
@@ -122,6 +123,7 @@ def _incident_context(request: PageRequest, incident: Case) -> dict[str, Any]:
         "steps": steps,
         "awaited": awaited(asked),
         "drafts": drafts,
+        "is_drafting": is_unplanned and is_being_drafted(incident),
         "drafted": drafted_steps(incident) if drafts and not drafts["offered"] else [],
         "links": links,
         "changes": list(changes_around(incident, [link.asset_id for link in links])[:MAX_CHANGES]),

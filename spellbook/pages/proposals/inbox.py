@@ -11,11 +11,13 @@ from accounts.models import Person
 from approvals.models import Case, Progress, Request
 from catalog.models import Asset
 from checks.models import ProofCheck
-from core.text import counted, listing
+from core.text import counted
 from incidents import pending_work
+from incidents.selectors import open_incidents
 from integrations.alerts.selectors import recovered_too_early, unplaced
 from integrations.models import Delivery
 from integrations.verification_status import verification_waits
+from spellbook.onboarding.remaining import remaining
 from spellbook.pages.common import Paged, PageRequest
 from spellbook.pages.polling import is_unchanged, nothing_new, version_of
 
@@ -64,14 +66,14 @@ def _tasks(person: Person, tasks: pending_work.Tasks) -> list[Item]:
         items.append(Item("Needs a fix", case.phase, case.title, url, case))
     for check in tasks.blind_checks():
         title = f"{check.name} is not measuring {check.asset}"
-        items.append(Item("Check is blind", "error", title, check.asset.get_absolute_url()))
+        items.append(Item("Cannot run", "error", title, check.asset.get_absolute_url()))
     for case in _proven_from_outside(tasks.incidents_in(Progress.VERIFYING)):
         if any(wait.needs_a_person for wait in verification_waits(case)):
             verb = "Proof came early" if recovered_too_early(case) else "Awaits a report"
             url = case.get_absolute_url()
             items.append(Item(verb, "no_data", case.title, url, case))
     if person.is_admin and (lost := unplaced().count()):
-        title = f"{counted(lost, 'alert')} from other monitors matched no asset"
+        title = f"{counted(lost, 'alert')} from other tools matched no asset"
         items.append(Item("Unassigned", "failed", title, reverse("alerts")))
     if person.is_admin and (failed := Delivery.objects.filter(status="failed").count()):
         title = f"{counted(failed, 'message')} could not be delivered"
@@ -89,7 +91,9 @@ def _proven_from_outside(incidents: Iterable[Case]) -> list[Case]:
 
 def _ask(requests: list[Request]) -> Item:
     first = requests[0]
-    title = listing(request.requirement.step.title for request in requests)
+    title = first.requirement.step.title
+    if more := len({request.requirement.step_id for request in requests}) - 1:
+        title += f" (and {counted(more, 'more step')})"
     case = first.requirement.step.proposal.case
     verb = "Review" if case.behaviour.is_after_the_fact else "Approve"
     return Item(verb, "pending", title, first.get_absolute_url(), case, first.expires_at)
@@ -104,8 +108,11 @@ def inbox(request: PageRequest) -> HttpResponse:
     items, expired = needs(request.user), pending_work.recently_expired(request.user)
     shown = [(item.verb, item.url, item.title, item.deadline) for item in items]
     is_set_up = bool(items) or Asset.objects.exists()
-    version = version_of(shown, [each.pk for each in expired], is_set_up)
+    open_count = 0 if items else open_incidents().count()
+    version = version_of(shown, [each.pk for each in expired], is_set_up, open_count)
     if is_unchanged(request, version):
         return nothing_new()
     context = {"needs": items, "expired": expired, "version": version, "is_set_up": is_set_up}
+    context["open_count"] = open_count
+    context["remaining"] = remaining() if request.user.is_admin and not items else None
     return render(request, "inbox/needs_you.html", context)
