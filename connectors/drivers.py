@@ -22,7 +22,8 @@ class DriverConnector(Connector):
         except ImportError:
             raise Unreachable(
                 f"The driver for “{self.name}” is not installed."
-                f" Install Spellbook again, from its checkout, as '.[{self.extra or self.kind}]'."
+                " Install Spellbook again from the same source, with that extra:"
+                f" '.[{self.extra or self.kind}]' in a checkout."
             ) from None
 
     def secret(self, reference: str) -> str:

@@ -86,6 +86,9 @@ def title_for(signals: list[events.SignalReceived], assets: list[Asset], root: A
     else:
         place = f"on {listing(asset.name for asset in assets)}"
     statuses = {signal.measurement.status for signal in signals}
+    is_build = signals[0].definition.name.startswith(("model.", "seed.", "snapshot."))
+    if len(signals) == 1 and is_build and statuses == {"failed"} and assets == [root]:
+        return shorten(f"dbt could not build {root}", LINE_LIMIT)
     if len(signals) == 1:
         subject, verb = signals[0].definition.label, "is failing"
     else:

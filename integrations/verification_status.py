@@ -6,6 +6,7 @@ from approvals.models import Case, Progress, Proposal
 from approvals.verification.edited_tests import unapproved_edits
 from approvals.verification.verification import runs_that_count
 from checks.dbt_edits import edits_to
+from checks.monitors.selectors import is_monitor
 from checks.selectors import latest_run
 from integrations.alerts.senders import SENDERS, reports_recovery
 from integrations.models import Alert
@@ -51,7 +52,8 @@ def _wait(check: CheckDefinition, successor: str | None) -> Wait:
         return Wait(check=check.name, what=what, who=who, needs_a_person=needs_a_person)
 
     if check.sources:
-        return wait(f"A run of {check.label}.", _WORKERS, needs_a_person=False)
+        what = f"A scan of {check.asset}." if is_monitor(check) else f"A run of {check.label}."
+        return wait(what, _WORKERS, needs_a_person=False)
     if runner := runner_of(check):
         who = f"{runner}, which Spellbook runs."
         return wait(f"A run of {check.label}.", who, needs_a_person=False)

@@ -77,9 +77,8 @@ def _sentence(series: Series, now: float, was: float, stats: Stats, at: str, bef
         return f"It has {counted(now, 'row')}{at}; {before} {was:,.0f}{_ratio(now, was)}."
     if series.stat == "repeats":
         fault = f"with a repeated {column}" if column else "that another row equals"
-        return (
-            f"It has {counted(series.total(stats), 'row')} {fault}{at}; {before} {_percent(was)}."
-        )
+        other = f"{_percent(was)} of rows" if was else "0"
+        return f"It has {counted(series.total(stats), 'row')} {fault}{at}; {before} {other}."
     if series.is_share:
         state = f"is “{series.label}”" if series.label else _SHARES[series.stat][0]
         return f"{column} {state} in {_percent(now)} of rows{at}; {before} {_percent(was)}."

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 NOT_INSTALLED = (
     "Answers need MetricFlow, which is not installed. "
-    "Install Spellbook again, from its checkout, as '.[metrics]'."
+    "Install Spellbook again from the same source, with that extra: '.[metrics]' in a checkout."
 )
 GRAINS = ("day", "week", "month", "quarter", "year")
 _RENDERERS = {

@@ -1,13 +1,18 @@
 import sys
 from argparse import Namespace
 
+from django.db.models import QuerySet
+
 from accounts.actors import COMMAND
 from catalog.commits.builds import known_commits
 from catalog.imports import column_lineage
+from checks.models import ProofCheck
 from connectors.dbt.artifacts import Artifacts, read_folder
 from connectors.formats.documents import read_file
 from connectors.formats.openlineage import read_events
 from core.text import counted, short_listing
+from incidents.models import Incident
+from incidents.selectors import open_incidents
 from spellbook import imports
 from spellbook.models import Heartbeat
 
@@ -27,12 +32,21 @@ def dbt(arguments: Namespace) -> None:
 
 def report(artifacts: Artifacts) -> imports.Outcome:
     outcome = imports.from_dbt(COMMAND, artifacts)
+    if not outcome.findings:
+        # The server also reads the target folder, and may have taken these results first.
+        outcome.incidents = [*map(imports.IncidentLink.of, _open_incidents_about(artifacts))]
     _print(outcome)
     if history := artifacts.history:
         edited = short_listing(history.uncommitted_files, 5)
         edits = f", with uncommitted edits to {edited}" if edited else ""
         print(f"The project was at commit {history.commit[:12]}{edits}.")
     return outcome
+
+
+def _open_incidents_about(artifacts: Artifacts) -> QuerySet[Incident]:
+    failed = [each.key for each in artifacts.run_results or [] if each.status in ("fail", "error")]
+    signals = ProofCheck.objects.filter(name__in=failed, is_signal=True)
+    return open_incidents().filter(pk__in=signals.values("case")).order_by("pk")
 
 
 def openlineage(arguments: Namespace) -> None:

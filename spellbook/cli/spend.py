@@ -1,6 +1,8 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
+from django.urls import reverse
+
 from core.errors import Invalid
 from core.links import absolute
 from core.text import counted
@@ -15,8 +17,7 @@ from spend.savings.review import savings
 MAX_LINES = 15
 COMPARED = "on the period before, by whole days"
 NO_PRICE = (
-    "No connection has a price, so no spend is read. Give a PostgreSQL connection its "
-    "price_per_hour, or see docs/guides/spend.md for the others."
+    "No connection has a price, so no spend is read. Set one, such as PostgreSQL's price_per_hour,"
 )
 
 
@@ -33,7 +34,7 @@ def spend(arguments: Namespace) -> int:
     else:
         _print(found)
     if not found.sources:
-        raise Invalid(NO_PRICE)
+        raise Invalid(f"{NO_PRICE} at {absolute(reverse('settings_connections'))}")
     return int(found.total is None)
 
 

@@ -37,7 +37,7 @@ def count_approvals(history: CaseHistory, demands: Demands) -> Counter[tuple[str
     for approval in signatures.approvals_in(history):
         actor, said = approval.entry.actor, signatures.describe(approval)
         said += _STANDINGS[demands.standing(approval)]
-        alike[f"{actor} ({actor.email})", said] += 1
+        alike[actor.name if actor.name == actor.email else f"{actor} ({actor.email})", said] += 1
     return alike
 
 

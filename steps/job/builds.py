@@ -39,7 +39,7 @@ def preview_of(
             f"It leaves out {counted(found.unfit_diffs, 'diff')} that the project does not fit."
         )
     elif found.has_diffs:
-        sentences.append("The code is as the diffs before this step leave it.")
+        sentences.append("It includes the earlier steps’ edits.")
     return Preview(
         summary=" ".join(sentences),
         at=timezone.now(),

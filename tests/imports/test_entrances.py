@@ -19,6 +19,7 @@ from connectors.formats import documents
 from connectors.formats.openlineage import read_events
 from core.errors import Invalid
 from spellbook.cli import imports as command
+from spellbook.cli.imports import report
 from tests.imports.samples import (
     ORDERS,
     RAW,
@@ -28,6 +29,7 @@ from tests.imports.samples import (
     load,
     manifest,
     radius,
+    read,
     results,
 )
 from tests.world import together
@@ -143,3 +145,14 @@ def test_an_admin_uploads_sees_progress_and_follows_a_column(world):
     column_lineage.trace_pending_columns()
     assert "1 of 2 downstream" in admin.get(address).text
     assert "amount / 100" in admin.get(asset_by_name(ORDERS).get_absolute_url()).text
+
+
+def test_the_command_names_the_incident_though_the_server_read_the_results_first(world, capsys):
+    run = (manifest(), results({ORDERS: "error", "saved_query.store.weekly": "no-op"}))
+    report(read(*run))
+    first = capsys.readouterr()
+    report(read(*run))
+    [incident] = [line for line in first.out.splitlines() if line.startswith("Incident ")]
+    assert "dbt could not build mart.orders " in incident
+    assert incident in capsys.readouterr().out
+    assert "Left out" not in first.err

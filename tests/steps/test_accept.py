@@ -1,5 +1,8 @@
 """Rule 9: a check whose failure an approved step accepts need not pass, and proves nothing."""
 
+from io import BytesIO
+from zipfile import ZipFile
+
 import pytest
 
 from core.schemas import InvalidFields
@@ -37,6 +40,9 @@ def test_rule_9_another_check_proves_the_fix_and_the_receipt_names_the_exception
     receipt = log.latest_receipt(incident.log_subject)
     page = world.browser("auditor").get(receipt.get_absolute_url()).text
     assert "A change was accepted by an approved step" in page
+    download = world.browser("auditor").get("/audit/archive.zip")
+    with ZipFile(BytesIO(b"".join(download.streaming_content))) as archive:
+        assert "1 receipt, 1 with something noted." in archive.read("index.html").decode()
     for rewrite in (
         removing("checks.change_accepted"),
         setting("checks.change_accepted", "data.step", 0),

@@ -28,6 +28,7 @@ _STATUSES = {
     "pass", "warn", "fail", "error", "runtime error", "success", "partial success", "skipped",
     "no-op", "reused",
 }  # fmt: skip
+_BUILD_NO_TABLE = ("operation.", "saved_query.", "function.")
 _WARNED = "dbt only warned, which opens no incident and proves no fix."
 # dbt dates the newest row of an empty table to the year 1.
 _AGE_OF_NO_ROWS = timedelta(days=1900 * 365)
@@ -43,7 +44,7 @@ def add_reports(artifacts: Artifacts, imported: Imported, *, is_own_run: bool = 
         (artifacts.source_results, artifacts.sources),
     ):
         known = [result for result in results or [] if project.knows(result.key)]
-        stated = [r for r in results or [] if not r.key.startswith("operation.")]
+        stated = [r for r in results or [] if not r.key.startswith(_BUILD_NO_TABLE)]
         if missed := len(stated) - len(known):
             imported.notes.append(
                 f"Left out {counted(missed, 'result')} for nodes that the manifest does not tie to "

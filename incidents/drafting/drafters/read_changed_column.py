@@ -34,7 +34,7 @@ def draft(context: DraftingContext) -> Iterator[Fix]:
     assert source.connection
     dialect, moved = source.connection.kind, renamed | superseded
     columns = [*moved, *(each.column for each in retyped)]
-    title = f"Read {listing(columns)} of {source} as before"
+    title = f"Update the models that read {listing(columns)} from {source}"
 
     def edit_yaml(text: str, relation: Relation) -> str:
         for old, new in renamed.items():
