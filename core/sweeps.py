@@ -41,26 +41,30 @@ class OneAtATime:
     """Calls that come while `work` runs return at once, and share one more run after it.
 
     Runs are at least `rest` seconds apart. One that takes longer than `patience` seconds may be
-    stuck, so it holds up no other.
+    stuck, so one other may overtake it. No more do, or a busy worker's slow runs would multiply
+    until they had all of its threads.
     """
 
     def __init__(self, work: Callable[[], None], patience: float = 10, rest: float = 0) -> None:
         self._work, self._patience, self._rest = work, patience, rest
         self._lock = threading.Lock()
-        self._is_wanted, self._busy_until = False, 0.0
+        self._is_wanted, self._runs = False, dict[object, float]()
 
     def __call__(self) -> None:
         self._is_wanted = True
-        while self._take_turn():
+        while self._take_turn(run := object()):
             try:
                 self._work()
                 time.sleep(self._rest)
             finally:
-                self._busy_until = 0
+                with self._lock:
+                    del self._runs[run]
 
-    def _take_turn(self) -> bool:
+    def _take_turn(self, run: object) -> bool:
         with self._lock:
-            if not self._is_wanted or time.monotonic() < self._busy_until:
+            now = time.monotonic()
+            is_busy = any(now < began + self._patience for began in self._runs.values())
+            if not self._is_wanted or is_busy or len(self._runs) > 1:
                 return False
-            self._is_wanted, self._busy_until = False, time.monotonic() + self._patience
+            self._is_wanted, self._runs[run] = False, now
             return True

@@ -1,3 +1,4 @@
+import threading
 import time
 from types import SimpleNamespace
 
@@ -32,6 +33,44 @@ def test_a_stuck_run_holds_up_no_other():
     sweep = OneAtATime(work, patience=0)
     sweep()
     assert happened == ["began", "began", "ended", "ended"]
+
+
+def test_slow_runs_do_not_multiply():
+    running, most = [], []
+
+    def work():
+        running.append(1)
+        most.append(len(running))
+        if len(most) < 10:
+            sweep()
+        running.pop()
+
+    sweep = OneAtATime(work, patience=0)
+    sweep()
+    assert (len(most), max(most)) == (10, 2)
+
+
+def test_a_run_that_was_overtaken_leaves_the_next_turn_to_the_other(monkeypatch):
+    clock = SimpleNamespace(sleep=lambda _: None, monotonic=lambda: 0)
+    monkeypatch.setattr("core.sweeps.time", clock)
+    threads, has_overtaken, may_end = [], threading.Event(), threading.Event()
+
+    def work():
+        threads.append(threading.current_thread())
+        if len(threads) == 1:
+            clock.monotonic = lambda: 11
+            other.start()
+            has_overtaken.wait(5)
+            sweep()
+        elif len(threads) == 2:
+            has_overtaken.set()
+            may_end.wait(5)
+
+    other = threading.Thread(target=(sweep := OneAtATime(work)))
+    sweep()
+    may_end.set()
+    other.join()
+    assert threads == [threading.current_thread(), other, other]
 
 
 def test_a_run_that_raised_holds_up_no_other():
