@@ -113,7 +113,6 @@ def _make(preview: SandboxPreview) -> None:
         except SpellbookError as error:
             status = Status.FAILED if isinstance(error, ChangeFailed) else Status.NOT_RUN
             found |= {"status": status, "reason": str(error)}
-            found["needs_clean_up"] = isinstance(error, Unreachable) and "has_read_rows" in found
         except OperationalError:
             raise
         except Exception as error:
@@ -136,6 +135,7 @@ def _try(preview: SandboxPreview, found: dict[str, Any]) -> None:
         is_trusted=preview.is_allowed or not preview.authors,
         is_interrupted=_Interruption(preview),
         folder=folder,
+        on_left_behind=lambda: found.update(needs_clean_up=True),
     ) as sandbox:
         revision = _revision(preview, change)
         commit = revision.commit if revision else git.head_commit(connection.project_folder())

@@ -149,15 +149,20 @@ def open_sandbox(
     is_trusted: bool,
     is_interrupted: Callable[[], bool] = lambda: False,
     folder: Path | None = None,
+    on_left_behind: Callable[[], object] = lambda: None,
 ) -> Iterator[Sandbox]:
     """Files go to a new folder in `folder`. They and the scratch tables are removed afterwards.
+    If the tables may not have been, `on_left_behind` is called.
 
     `is_trusted` says that the code may have the profile's role and secrets. Whatever is done with
     the sandbox raises Interrupted once `is_interrupted`, and otherwise only ConnectorError.
     """
     login = login_for(connection, is_trusted=is_trusted)
     limits, program = Limits(connection.preview_time_limit, is_interrupted), connection.program()
-    with held_scratch(login, limits) as scratch, tempfile.TemporaryDirectory(dir=folder) as own:
+    with (
+        held_scratch(login, limits, on_left_behind) as scratch,
+        tempfile.TemporaryDirectory(dir=folder) as own,
+    ):
         try:
             yield Sandbox(
                 connection, login, scratch, Dbt(program, login, limits, Path(own)), Path(own)

@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -144,8 +144,13 @@ def _transaction(connection: psycopg.Connection[Any], seconds: int) -> Iterator[
 
 
 @contextmanager
-def held_scratch(login: Login, limits: Limits) -> Iterator[Scratch]:
-    """Waits for its turn. The lock goes with the session, so a crash frees it."""
+def held_scratch(
+    login: Login, limits: Limits, on_left_behind: Callable[[], object] = lambda: None
+) -> Iterator[Scratch]:
+    """Waits for its turn. The lock goes with the session, so a crash frees it.
+
+    `on_left_behind` is called if the schema may not be empty afterwards.
+    """
     with closing(connect(login.name, login.url, "spellbook-preview")) as connection:
         scratch, db = Scratch(connection, limits), Session(connection, CLEAN_UP_SECONDS)
         if login.is_confined:
@@ -160,8 +165,13 @@ def held_scratch(login: Login, limits: Limits) -> Iterator[Scratch]:
                 write_guard.install(db, SCHEMA, scratch.holder)
             yield scratch
         finally:
-            with suppress(ConnectorError):  # The next preview, or `empty_if_free`, tries again.
+            try:
                 _empty(connection)
+            except ConnectorError:  # Its session may have been cut off while dbt ran.
+                on_left_behind()
+                connection.close()
+                with suppress(ConnectorError):
+                    empty_if_free(login)
 
 
 def empty_if_free(login: Login) -> None:
