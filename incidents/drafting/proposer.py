@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from django.db import transaction
+from django.db import OperationalError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -51,26 +51,31 @@ def work_on_one() -> bool:
     """Return False if no incident was waiting."""
     if stop.current() or (task := _claim()) is None:
         return False
-    row = DraftingTask.objects.filter(pk=task.pk)
+    row, pauses = DraftingTask.objects.filter(pk=task.pk), RETRY_AFTER[task.attempts - 1 :]
     try:
         with leases.renewing(row):
-            is_settled = draft_fix(incident_by_id(task.pk))
-        if is_settled:  # Unless a new diagnosis has asked again meanwhile.
-            row.filter(due_at=task.due_at).update(due_at=None)
+            if draft_fix(incident_by_id(task.pk)):
+                pauses = []
     except trials.Stopped:
         row.update(due_at=timezone.now(), attempts=0)
+    except OperationalError:
+        pauses = [leases.LEASE]  # As after a crash.
+        raise
     finally:
+        # Unless it has been asked for again meanwhile, as by a new diagnosis.
+        due_at = timezone.now() + pauses[0] if pauses else None
+        row.filter(due_at=task.due_at, attempts=task.attempts).update(due_at=due_at)
         row.update(lease_until=None)
     return True
 
 
 @transaction.atomic
 def _claim() -> DraftingTask | None:
-    """The retry is booked first, so that it also follows a crash."""
+    """It stays due, so after a crash another worker takes it as soon as its lease has run out."""
     if task := leases.take_first(_due().order_by("due_at")):
-        pauses = RETRY_AFTER[task.attempts :]
-        task.due_at = timezone.now() + pauses[0] if pauses else None
         task.attempts += 1
+        if task.attempts > len(RETRY_AFTER):
+            task.due_at = None
         task.save(update_fields=["due_at", "attempts"])
     return task
 
