@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import cast
 
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -22,6 +23,7 @@ from checks.selectors import definitions_in_use
 from checks.tables import sharing_sessions
 from connectors.warehouses.base import Warehouse
 from core import leases
+from core.locks import lock
 from core.sql import any_of
 
 MAX_TABLES_IN_A_TASK = 100
@@ -106,9 +108,16 @@ def scan_due_tables() -> None:
             return
 
 
+@transaction.atomic
+def claim_next() -> Monitor | None:
+    # Two claims at once would not see each other, and take two tables of one connection.
+    lock("scan claims")
+    return leases.take_first(claimable_monitors())
+
+
 def scan_next() -> bool:
     """Scan the table that is due first. False if none is."""
-    if (monitor := leases.take_first(claimable_monitors())) is None:
+    if (monitor := claim_next()) is None:
         return False
     row = Monitor.objects.filter(pk=monitor.pk)
     try:
