@@ -28,7 +28,8 @@ class Door(NamedTuple):
 
 class Cluster:
     def __init__(self, folder: Path, copies: int) -> None:
-        self._servers = PrivateServers(isolated_home(folder))
+        self.home = isolated_home(folder)
+        self._servers = PrivateServers(self.home)
         self.folder, self._ports = folder, [free_port() for _ in range(copies)]
         self._supervisor = self._servers.supervisor
         self.commands: dict[str, list[str]] = {}
@@ -40,17 +41,31 @@ class Cluster:
                 f"scheduler-{copy}": ["scheduler"],
             }
 
-    def start(self, settings: estate.Json, lanes: int) -> list[Door]:
+    @property
+    def slow_workers(self) -> list[str]:
+        return [name for name in self.commands if name.startswith("worker-slow")]
+
+    def start(
+        self,
+        settings: estate.Json,
+        lanes: int,
+        extend_warehouse: Callable[[], dict[str, dict[str, str]]] = dict,
+        after_settings: Callable[[], None] = lambda: None,
+    ) -> list[Door]:
+        """`extend_warehouse` returns the variables that only one process gets, by its name."""
         addresses = [f"http://127.0.0.1:{port}" for port in self._ports]
         os.environ["DATABASE_URL"] = self._servers.start_postgres()
         os.environ["REDIS_URL"] = self._servers.start_redis()
         os.environ["SPELLBOOK_URL"] = addresses[0]
         estate.build_warehouse(lanes)
+        own_variables = extend_warehouse()
         with django_loaded():
             make_ready(may_upgrade=True)
             for name, words in self.commands.items():
-                self._supervisor.start(Program(name, [*SPELLBOOK, *words]))
+                options = {"env": os.environ | own_variables.get(name, {})}
+                self._supervisor.start(Program(name, [*SPELLBOOK, *words], options=options))
             doors = _set_up(settings, addresses)
+            after_settings()
         for door, links in doors:
             self._supervisor.wait_until(partial(_is_healthy, door), "Spellbook", 180)
             for email, link in links.items():
@@ -59,6 +74,10 @@ class Cluster:
 
     def run_until(self, finished: Callable[[], bool]) -> None:
         self._supervisor.run_until(finished)
+
+    def restart_what_is_down(self) -> None:
+        """A run may be stopped just after a fault."""
+        self.run_until(lambda: all(c.process.poll() is None for c in self._supervisor.children))
 
     def kill(self, name: str, how: signal.Signals = signal.SIGKILL) -> bool:
         """Return False if it is not running just now."""

@@ -1,9 +1,10 @@
 """The organisation, its warehouse, and the incidents that befall it."""
 
 import os
-import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 import psycopg
@@ -13,27 +14,18 @@ from demo.clients import wait_for
 
 Json = dict[str, Any]
 Conduct = Literal["browser", "slack", "denied first", "escalates", "stalls"]
+Scenario = Literal[
+    "incident", "quorum", "scan", "draft", "settings", "wave", "preview", "previewed-draft"
+]
 
 OWNER, LEAD, ADMIN = (f"{role}@example.com" for role in ("owner", "lead", "admin"))
 MEMBERS = {OWNER: "U0OWNER", LEAD: "U0LEAD", ADMIN: "U0ADMIN"}
-CHANNEL, AGENT, DEPLOYMENT = "#incidents", "bot", "mend/main"
+CHANNEL, AGENT, DEPLOYMENT, TEAM = "#incidents", "bot", "mend/main", "stewards"
+DOMAIN = {"autonomy": "L2", "escalate_to": [LEAD], "channel": CHANNEL, "page": "pagerduty"}
+TAGGED_COLUMNS = "tag text PRIMARY KEY, cents int, applied int DEFAULT 0, applied_at timestamptz"
 DOMAINS = ("calm", "hurried")
 KINDS = ("manual", "sql", "job")
-_SHARES: dict[Conduct, int] = {
-    "browser": 35,
-    "slack": 40,
-    "denied first": 8,
-    "escalates": 12,
-    "stalls": 5,
-}
-# So that even the smallest run has every conduct and every kind of step.
-OPENING_CASES: list[tuple[Conduct, Sequence[str]]] = [
-    ("stalls", ["sql"]),
-    ("escalates", ["job"]),
-    ("denied first", ["sql"]),
-    ("slack", ["job", "manual"]),
-    ("browser", ["sql", "job"]),
-]
+_PREFIXES = {"settings": "CHG", "wave": "MIG"}
 
 
 @dataclass
@@ -41,13 +33,41 @@ class Case:
     number: int
     conduct: Conduct
     kinds: Sequence[str]
+    scenario: Scenario = "incident"
     incident: int = 0
     progress: float = 0
     receipt: bytes = b""
+    outcomes: Sequence[str] = ("verified",)
+    """Those with which it may end."""
+    began_at: datetime | None = None
+    ended_at: datetime | None = None
+    error: str = ""
+    """Why its people gave up."""
 
     @property
     def reference(self) -> str:
-        return f"INC-{self.incident}"
+        return f"{_PREFIXES.get(self.scenario, 'INC')}-{self.incident}"
+
+    @property
+    def name(self) -> str:
+        """For its own tables. No name is part of another, so a search finds only this case."""
+        return f"{self.scenario.replace('-', '_')}_{self.number:05}"
+
+    @property
+    def own_table(self) -> str:
+        return f"shop.{self.name}"
+
+    @property
+    def uses_dbt(self) -> bool:
+        return self.scenario in ("preview", "previewed-draft")
+
+    @property
+    def is_found_by_a_scan(self) -> bool:
+        return self.scenario in ("scan", "draft", "previewed-draft")
+
+    @property
+    def has_tagged_table(self) -> bool:
+        return self.scenario in ("quorum", "preview")
 
     @property
     def is_left_to_expire(self) -> bool:
@@ -57,6 +77,8 @@ class Case:
         return any(f"/{self.reference}/stalled" in page["alert_key"] for page in pages)
 
     def table(self, lane: int) -> str:
+        if self.scenario != "incident":
+            return self.own_table
         return _table("hurried" if self.is_left_to_expire else "calm", lane)
 
     def steps(self, table: str, proposal: int) -> list[Json]:
@@ -76,10 +98,13 @@ class Case:
         return steps
 
 
-def deal_cases(count: int, dice: random.Random) -> list[Case]:
-    conducts = dice.choices([*_SHARES], [*_SHARES.values()], k=count - len(OPENING_CASES))
-    rest = [(each, dice.sample(KINDS, dice.choice([1, 1, 1, 2, 3]))) for each in conducts]
-    return [Case(number, *case) for number, case in enumerate([*OPENING_CASES, *rest], 1)]
+def tag_of(incident: int, title: str) -> str:
+    """A step's name in the evidence. Spellbook's own titles recur when a wave is proposed again."""
+    return title if is_agents(title) else f"{incident}: {title}"
+
+
+def is_agents(title: str) -> bool:
+    return bool(re.fullmatch(r"\d+-\d+-\w+", title))
 
 
 def _table(domain: str, lane: int) -> str:
@@ -92,11 +117,7 @@ def tables(lanes: int) -> dict[str, str]:
 
 
 def settings(lanes: int, answer_within: str, prefect_url: str) -> Json:
-    domain = {"autonomy": "L2", "escalate_to": [LEAD], "channel": CHANNEL, "page": "pagerduty"}
-    job = {"connection": "prefect", "runs": DEPLOYMENT, "rerunnable": True}
-    job["parameters"] = {"table": {"type": "text"}, "tag": {"type": "text"}}
-    owned = tables(lanes)
-    return {
+    return tagged_tables(tables(lanes)) | {
         "people": [
             {"email": email, "name": email.partition("@")[0], "slack": id, "admin": email == ADMIN}
             for email, id in MEMBERS.items()
@@ -109,11 +130,19 @@ def settings(lanes: int, answer_within: str, prefect_url: str) -> Json:
             | {"url": f"${{{warehouse.READER_VARIABLE}}}", "write_url": "${WAREHOUSE_WRITE_URL}"},
         ],
         "domains": [
-            domain | {"name": "calm", "answer_within": "1d"},
-            domain | {"name": "hurried", "answer_within": answer_within},
+            DOMAIN | {"name": "calm", "answer_within": "1d"},
+            DOMAIN | {"name": "hurried", "answer_within": answer_within},
         ],
+    }
+
+
+def tagged_tables(owned: dict[str, str], owner: str = OWNER, connection: str = "warehouse") -> Json:
+    """The settings for tables that `Case.steps` can mend. `owned` has each one's domain."""
+    job = {"connection": "prefect", "runs": DEPLOYMENT, "rerunnable": True}
+    job["parameters"] = {"table": {"type": "text"}, "tag": {"type": "text"}}
+    return {
         "assets": [
-            {"name": table, "domain": name, "owner": OWNER, "connection": "warehouse"}
+            {"name": table, "domain": name, "owner": owner, "connection": connection}
             for table, name in owned.items()
         ],
         "checks": [{"name": t, "asset": t, "kind": "not_null", "column": "cents"} for t in owned],
@@ -123,10 +152,9 @@ def settings(lanes: int, answer_within: str, prefect_url: str) -> Json:
 
 def build_warehouse(lanes: int) -> None:
     """On Spellbook's own server, so that a crash cuts statements off too."""
-    columns = "tag text PRIMARY KEY, cents int, applied int DEFAULT 0, applied_at timestamptz"
     warehouse.create(
         "CREATE SCHEMA shop; CREATE ROLE writer LOGIN;"
-        + "".join(f"CREATE TABLE {table} ({columns});" for table in tables(lanes))
+        + "".join(f"CREATE TABLE {table} ({TAGGED_COLUMNS});" for table in tables(lanes))
         + "GRANT CREATE ON DATABASE warehouse TO writer; GRANT USAGE ON SCHEMA shop TO writer;"
         + "GRANT ALL ON ALL TABLES IN SCHEMA shop TO writer"
     )

@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from benchmarks.chaos import estate
+from benchmarks.chaos import estate, scans
 from benchmarks.chaos.cluster import Cluster, command
 from benchmarks.chaos.estate import Case, Json
-from benchmarks.chaos.people import Answer, People
-from benchmarks.chaos.services import Effect, Services
+from benchmarks.chaos.faults import Strike
+from benchmarks.chaos.people import Answer, Observation, People
+from benchmarks.chaos.scans import Read
+from benchmarks.chaos.scratch import ScratchWatch
+from benchmarks.chaos.services import Effect
 from core.errors import SpellbookError
 from receipts.proof import events, log_file
 
@@ -22,6 +25,9 @@ Kind = TypeVar("Kind", bound=events.Event)
 class LoggedEvent(NamedTuple, Generic[Kind]):
     entry: events.Entry
     event: Kind
+
+    def tag(self, title: str) -> str:
+        return estate.tag_of(int(self.entry.subject.rpartition("/")[2]), title)
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,19 @@ class Evidence:
     key: bytes
     log: list[bytes]
     """The lines of `spellbook export`. The first is its checkpoint."""
+    observations: list[Observation]
+    strikes: list[Strike]
+    slow_workers: int
+    reads: list[Read]
+    first_scan_ended_at: datetime
+    leftovers: list[str]
+    """What is still there of previews."""
+    longest_abandoned: float
+    """Seconds for which the scratch schema was there with no preview holding it."""
+
+    @property
+    def first_scan(self) -> list[Read]:
+        return [read for read in self.reads if read.at < self.first_scan_ended_at]
 
     @cached_property
     def _entries(self) -> list[events.Entry]:
@@ -57,17 +76,26 @@ class Evidence:
 
     def figures(self) -> dict[str, int]:
         acknowledged = sum(bool(answer.acknowledged_at) for answer in self.answers)
-        applied = Counter(effect.tag.rpartition("-")[2] for effect in self.effects)
+        kinds = {each.step.id: each.step.content.kind for _, each in self.all(events.StepStarted)}
+        ended = [logged.event for logged in self.all(events.StepEnded)]
+        done = Counter(kinds[each.step] for each in ended if each.status == "done")
+        by_job = [e for e in ended if e.status == "done" and kinds[e.step] == "job"]
+        scanned = Counter(read.worker for read in self.first_scan)
         late = [end.at - asked.event.expires_at for asked, end in self.requests() if end]
         receipts = [each["text"] for each in self.messages if "Receipt: " in each["text"]]
         return {
             "log entries": len(self._entries),
             "answers acknowledged": acknowledged,
             "answers not acknowledged": len(self.answers) - acknowledged,
-            **{f"{kind} steps applied": applied[kind] for kind in estate.KINDS},
-            "steps failed, and proposed again": sum(
-                logged.event.status == "failed" for logged in self.all(events.StepEnded)
-            ),
+            **{f"{kind} steps done": count for kind, count in sorted(done.items())},
+            "steps failed, and proposed again": sum(each.status == "failed" for each in ended),
+            "waves cut over": sum(e.outcome == "completed" for _, e in self.all(events.WaveEnded)),
+            "waves copied by a job": sum(not estate.is_agents(each.title) for each in by_job),
+            "drafts proposed": sum(e.outcome == "proposed" for _, e in self.all(events.DraftTried)),
+            "previews ended": len(self.all(events.PreviewEnded)),
+            "seconds, at worst, until a scratch schema was removed": round(self.longest_abandoned),
+            **{f"tables first scanned by {name}": n for name, n in sorted(scanned.items())},
+            "scans in all": len(self.reads),
             "requests expired": len(self.all(events.Expired)),
             "requests stalled": len(self.all(events.Stalled)),
             "seconds late, at worst, for a deadline": max([timedelta(), *late]).seconds,
@@ -75,11 +103,21 @@ class Evidence:
         }
 
 
-def gather(cases: list[Case], people: People, services: Services, cluster: Cluster) -> Evidence:
+def gather(
+    cases: list[Case],
+    people: People,
+    cluster: Cluster,
+    scratch: ScratchWatch,
+    *,
+    lanes: int,
+    strikes: list[Strike],
+    first_scan_ended_at: datetime,
+) -> Evidence:
+    services = people.services
+    tagged = [*estate.tables(lanes), *(case.own_table for case in cases if case.has_tagged_table)]
     rows = estate.in_warehouse(
         " UNION ALL ".join(
-            f"SELECT tag, applied_at FROM {table}, generate_series(1, applied)"
-            for table in estate.tables(people.lanes)
+            f"SELECT tag, applied_at FROM {table}, generate_series(1, applied)" for table in tagged
         )
     )
     return Evidence(
@@ -91,6 +129,13 @@ def gather(cases: list[Case], people: People, services: Services, cluster: Clust
         pages=services.pagerduty.incidents,
         key=_output_of("key"),
         log=_output_of("export").splitlines(),
+        observations=people.observations,
+        strikes=strikes,
+        slow_workers=len(cluster.slow_workers),
+        reads=scans.reads(cluster.home.logs / "postgres.log"),
+        first_scan_ended_at=first_scan_ended_at,
+        leftovers=scratch.leftovers(),
+        longest_abandoned=scratch.longest_abandoned,
     )
 
 

@@ -2,11 +2,11 @@
 
 import random
 import signal
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from benchmarks.chaos.cluster import Cluster
 from benchmarks.chaos.services import Services, Trouble
@@ -15,6 +15,15 @@ Fault = Callable[[], bool]
 """Returns False if its victim is down already, and so it has to wait."""
 # The last fault strikes while there is still work to disturb.
 LAST_FAULT_AT = 0.9
+
+
+class Strike(NamedTuple):
+    name: str
+    at: datetime
+
+    @property
+    def can_interrupt_a_scan(self) -> bool:
+        return "worker-slow" in self.name or "postgres" in self.name
 
 
 def every_fault(cluster: Cluster, services: Services, outage: float) -> dict[str, Fault]:
@@ -42,7 +51,7 @@ class Storm:
         self._coming = deque(
             (LAST_FAULT_AT * place / len(names), name) for place, name in enumerate(names, 1)
         )
-        self.dealt = Counter[str]()
+        self.strikes: list[Strike] = []
 
     @property
     def has_passed(self) -> bool:
@@ -52,5 +61,8 @@ class Storm:
         for due, name in [each for each in self._coming if each[0] <= progress]:
             if self._faults[name]():
                 self._coming.remove((due, name))
-                self.dealt[name] += 1
-                print(f"{datetime.now(UTC):%T} {progress:4.0%} {name}", flush=True)
+                self.note(name)
+
+    def note(self, name: str) -> None:
+        self.strikes.append(strike := Strike(name, datetime.now(UTC)))
+        print(f"{strike.at:%T} {name}", flush=True)

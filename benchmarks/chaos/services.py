@@ -72,8 +72,11 @@ class Services:
 
     def carry_out(self, table: str, tag: str) -> None:
         """What a flow run does, and a person with a manual step."""
-        self.effects.append(Effect(tag, datetime.now(UTC)))
+        self.note_effect(tag)
         estate.mend(table, tag)
+
+    def note_effect(self, tag: str) -> None:
+        self.effects.append(Effect(tag, datetime.now(UTC)))
 
     def close(self) -> None:
         for each in self.all:
