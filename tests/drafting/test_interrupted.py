@@ -27,8 +27,9 @@ def test_another_worker_takes_over_within_seconds_of_a_crash(incident, wait):
 
 
 def test_it_goes_on_within_seconds_of_losing_the_database(incident, wait):
-    with patch.object(proposer, "draft_fix", side_effect=OperationalError):
-        pytest.raises(OperationalError, proposer.work_on_one)
+    outage = patch.object(proposer, "draft_fix", side_effect=OperationalError)
+    with outage, pytest.raises(OperationalError):
+        proposer.work_on_one()
     wait(seconds=25)
     assert incident.proposals.exists()
 
