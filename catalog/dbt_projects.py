@@ -38,8 +38,12 @@ def built_definitions() -> QuerySet[Definition]:
     return dbt_definitions().filter(key__regex=r"^(model|seed|snapshot)\.")
 
 
-def connection_for_asset(asset: Asset) -> Connection | None:
-    """Of the project that builds it, or else of one that reads it as a source."""
+def origins_defining(asset: Asset) -> list[str]:
+    """The project that builds it, and then those that read it as a source."""
     defined = dbt_definitions().filter(asset=asset).values_list("key", "origin")
     ordered = sorted(defined, key=lambda row: (row[0].startswith("source."), row))
-    return next(filter(None, (connection_for_origin(origin) for _, origin in ordered)), None)
+    return [origin for _, origin in ordered]
+
+
+def connection_for_asset(asset: Asset) -> Connection | None:
+    return next(filter(None, map(connection_for_origin, origins_defining(asset))), None)

@@ -6,10 +6,10 @@ from datetime import timedelta
 from itertools import pairwise
 from statistics import median_high
 
-from django.db import connection
 from django.utils import timezone
 
 from checks.models import Check
+from core.sql import execute
 
 RESULTS_CONSIDERED = 30
 MIN_GAPS = 2
@@ -29,12 +29,10 @@ _RECENT_STARTS = """
 
 def recent_gaps(names: Collection[str]) -> dict[str, list[timedelta]]:
     """The times between each check's recent results, shortest first."""
-    with connection.cursor() as cursor:
-        cursor.execute(_RECENT_STARTS, [RESULTS_CONSIDERED, list(names)])
-        return {
-            name: sorted(newer - older for newer, older in pairwise(starts))
-            for name, starts in cursor.fetchall()
-        }
+    return {
+        name: sorted(newer - older for newer, older in pairwise(starts))
+        for name, starts in execute(_RECENT_STARTS, RESULTS_CONSIDERED, list(names))
+    }
 
 
 def allowed_silence(gaps: list[timedelta]) -> timedelta:

@@ -28,13 +28,9 @@ def checks() -> QuerySet[Check]:
 
 
 def check_by_name(name: str) -> Check:
-    if check := _check_named(name).first():
+    if check := checks().filter(name=name).first():
         return check
     raise NotFound(unknown("check", name, checks().values_list("name", flat=True)))
-
-
-def _check_named(name: str) -> QuerySet[Check]:
-    return checks().filter(name=name)
 
 
 def data_checks_of(names: list[str]) -> list[str]:
@@ -82,7 +78,7 @@ def definitions_in_use(listed: Iterable[Check]) -> dict[str, list[CheckDefinitio
 
 def timeout_seconds(definition: CheckDefinition) -> int:
     """Not frozen: it changes no verdict, and a check that timed out needs to be given longer."""
-    listed = _check_named(definition.name).first()
+    listed = checks().filter(name=definition.name).first()
     connector = cast(Readable, connection_named(definition.sources[0].connection)[0].connector)
     usual = spec_of(definition.rule).gate_lifetime or connector.timeout
     return round(((listed and listed.timeout) or usual).total_seconds())
@@ -144,11 +140,6 @@ def _unless_overdue(run: CheckRun) -> CheckRun:
     return run
 
 
-def _under_way(names: list[str]) -> QuerySet[CheckRun, str]:
-    unfinished = CheckRun.objects.filter(name__in=names, finished_at=None)
-    return unfinished.values_list("digest", flat=True)
-
-
 def latest_run(definition: CheckDefinition) -> CheckRun | None:
     return latest_runs([definition]).get(definition.digest())
 
@@ -189,7 +180,8 @@ def states(definitions: list[CheckDefinition], until: datetime | None = None) ->
     if not until:
         latest = {key: _unless_overdue(run) for key, run in latest.items()}
     names = [] if until else [each.name for each in definitions]
-    running = set(list(_under_way(names)) if names else [])
+    unfinished = CheckRun.objects.filter(name__in=names, finished_at=None)
+    running = set(unfinished.values_list("digest", flat=True))
     return [CheckState(d, latest.get(key := d.digest()), key in running) for d in definitions]
 
 

@@ -8,7 +8,7 @@ from typing import cast
 from django.conf import settings
 
 from catalog.commits.models import DbtProject
-from catalog.dbt_projects import ORIGIN_PREFIX, dbt_definitions
+from catalog.dbt_projects import ORIGIN_PREFIX, origins_defining
 from catalog.models import Asset, Connection
 from connectors.apps.github import GitHubConnection
 from connectors.apps.github_clone import GitHubClone, web_url
@@ -63,13 +63,12 @@ def project_at(connection: Connection) -> DbtProject | None:
 
 def project_of(asset: Asset) -> DbtProject | None:
     """The one that builds it, or else one that reads it. None if its code is nowhere in reach."""
-    defined = dbt_definitions().filter(asset=asset).values_list("key", "origin")
-    if not (rows := sorted(defined, key=lambda row: (row[0].startswith("source."), row))):
+    if not (origin := next(iter(origins_defining(asset)), None)):
         job = asset.jobs.filter(connection__kind="dbt_core", is_retired=False).first()
         return project_at(job.connection) if job else None
-    if not DbtProject.objects.filter(origin=rows[0][1]).exclude(folder="").exists():
+    if not DbtProject.objects.filter(origin=origin).exclude(folder="").exists():
         discover_projects()
-    project = DbtProject.objects.filter(origin=rows[0][1]).first() or DbtProject(origin=rows[0][1])
+    project = DbtProject.objects.filter(origin=origin).first() or DbtProject(origin=origin)
     return project if project.folder or github_of(project) else None
 
 

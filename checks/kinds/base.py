@@ -118,6 +118,10 @@ def count(of: exp.Expr | None = None) -> exp.Expr:
     return exp.Count(this=of or exp.Star())
 
 
+def count_distinct(of: exp.Expr) -> exp.Expr:
+    return count(exp.Distinct(expressions=[of.copy()]))
+
+
 def count_where(condition: exp.Expr) -> exp.Expr:
     return count(exp.case().when(condition, exp.Literal.number(1)))
 

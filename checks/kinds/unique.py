@@ -9,6 +9,7 @@ from checks.kinds.base import (
     TableCheck,
     Verdict,
     count,
+    count_distinct,
     nothing_there,
     verdict,
 )
@@ -52,7 +53,7 @@ class Unique(TableCheck):
     def aggregates(self, column: Columns) -> list[exp.Expr]:
         parts = [column(name) for name in self.key]
         key = parts[0] if len(parts) == 1 else exp.Tuple(expressions=parts)
-        return [count(key.copy()), count(exp.Distinct(expressions=[key]))]
+        return [count(key.copy()), count_distinct(key)]
 
     def judge(self, values: Sequence[Any]) -> Verdict:
         total, distinct = values

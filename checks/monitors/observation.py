@@ -8,7 +8,7 @@ from typing import Any
 from django.utils import timezone
 from sqlglot import exp
 
-from checks.kinds.base import count, count_where
+from checks.kinds.base import count, count_distinct, count_where
 from checks.monitors import times
 from checks.monitors.layout import Layout, TimeColumn, family_of
 from checks.monitors.series import (
@@ -53,7 +53,7 @@ def observe(table: Table, layout: Layout, ranges: Sequence[DayRange] = ()) -> Pe
     wanted |= {FIRST: exp.Min(this=_named("moment")), LAST: exp.Max(this=_named("moment"))}
     if time.is_load_time and time.family == "timestamp":
         hour = exp.Extract(this=exp.var("HOUR"), expression=_named("moment"))
-        wanted[HOURS] = count(exp.Distinct(expressions=[hour]))
+        wanted[HOURS] = count_distinct(hour)
     query = exp.Select(expressions=[_named("period"), _named("is_older"), *wanted.values()])
     query = query.from_(rows.subquery("measured", copy=False), copy=False)
     parts: dict[str, list[Stats]] = defaultdict(list)

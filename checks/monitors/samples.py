@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from checks.kinds.base import count, count_where
+from checks.kinds.base import count, count_distinct, count_where
 from checks.monitors.series import CHARACTERS, finite_number, has_character
 from checks.tables import ALIAS, Table
 
@@ -30,7 +30,7 @@ def take_sample(
     for name in names:
         column = table.column(name)
         wanted[name, "values"] = count(column)
-        wanted[name, "distinct"] = _count_distinct(column)
+        wanted[name, "distinct"] = count_distinct(column)
         if name in amounts:
             wanted[name, "largest"] = exp.Max(this=exp.Abs(this=finite_number(column)))
         for each in CHARACTERS if name in texts else ():
@@ -57,13 +57,9 @@ def are_exact_copies(table: Table, rows: exp.Select, key: str, names: list[str])
     different = exp.select(table.column(key), count().as_("spellbook_copies"))
     different = different.from_(_first(table, rows, names)).group_by(*columns)
     most_copies = exp.Max(this=exp.column("spellbook_copies"))
-    query = exp.select(count(table.column(key)), _count_distinct(table.column(key)), most_copies)
+    query = exp.select(count(table.column(key)), count_distinct(table.column(key)), most_copies)
     versions, keys, copies = table.reader.aggregates(query.from_(_named_as_table(different)))
     return bool(versions == keys and copies > 1)
-
-
-def _count_distinct(column: exp.Column) -> exp.Expr:
-    return count(exp.Distinct(expressions=[column.copy()]))
 
 
 def _first(table: Table, rows: exp.Select, names: list[str]) -> exp.Subquery:

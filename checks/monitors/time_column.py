@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from django.utils import timezone
 from sqlglot import exp
 
-from checks.kinds.base import count
+from checks.kinds.base import count, count_distinct
 from checks.monitors import times
 from checks.monitors.context import Context
 from checks.monitors.layout import Family, TimeColumn, family_of, is_edit_time, is_load_time
@@ -110,7 +110,7 @@ def _measure(table: Table, names: list[str], since: date | None) -> tuple[int, l
         earliest = date(2000, 1, 1) if family == "integer" else times.EARLIEST
         is_dated = times.within(moment, max(earliest, since or earliest), tomorrow)
         day = exp.case().when(is_dated, times.day_of(moment, family))
-        days = count(exp.Distinct(expressions=[day.copy()]))
+        days = count_distinct(day)
         wanted += [count(day.copy()), days, exp.Min(this=day.copy()), exp.Max(this=day)]
     query = exp.select(count(), *wanted).from_(table.sql)
     rows, *values = table.reader.aggregates(query.where(is_dated) if names and since else query)

@@ -57,13 +57,11 @@ class GitHubConnection(Connector):
         description="Each dbt project's folder, by the project's name. By default any project, "
         "at the top.",
     )
-    """Each dbt project's folder, by its name. With none, any project is at the top."""
     comments: bool | None = Field(
         None,
         description="A comment names assets and owners, so by default only a private repository "
         "gets one.",
     )
-    """By default, only in a private repository: a comment names assets and their owners."""
     data_diffs: bool = Field(
         False,
         description="Build each pull request, so that its comment has columns and a data diff. "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from checks.kinds.base import count
+from checks.kinds.base import count, count_distinct
 from checks.monitors.privacy import MIN_LABEL_ROWS, may_keep
 from incidents.diagnosis.upstream.days import DAY, period_of
 from incidents.diagnosis.upstream.tables import Rows, Unmeasured, UpstreamTables, as_day
@@ -81,7 +81,7 @@ class CategoriesProbe(Probe):
 
 def _categories(rows: Rows, column: exp.Column) -> list[Category]:
     text = exp.cast(column, "text")
-    (distinct,) = rows.totals(count(exp.Distinct(expressions=[text.copy()])))
+    (distinct,) = rows.totals(count_distinct(text))
     query = rows.select(text, count(), exp.Min(this=rows.day()), exp.Max(this=rows.day()))
     query = query.where(column.is_(exp.null()).not_()).group_by("1").order_by("1")
     query = query.having(count() >= MIN_LABEL_ROWS)

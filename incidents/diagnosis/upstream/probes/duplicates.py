@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from catalog.models import ColumnEdge
-from checks.kinds.base import count, count_where
+from checks.kinds.base import count, count_distinct, count_where
 from checks.monitors.layout import family_of, is_load_time
 from incidents.diagnosis.upstream.days import DAY, period_of
 from incidents.diagnosis.upstream.keys import known_keys, likely_key
@@ -138,8 +138,8 @@ def _repeats(rows: Rows, names: list[str], *, is_key: bool) -> Repeats:
         count(),
         count_where(size > 1),
         exp.Sum(this=size - 1),
-        count(exp.Distinct(expressions=[last.copy()])),
-        count(exp.Distinct(expressions=[if_repeated(last)])),
+        count_distinct(last),
+        count_distinct(if_repeated(last)),
         exp.Min(this=if_repeated(first)),
         exp.Max(this=if_repeated(last)),
         exp.Max(this=last.copy()),
