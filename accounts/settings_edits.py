@@ -89,7 +89,7 @@ def save_specs(
         # The first fault ends it, because later sections would only repeat it as missing names.
         for section, writer in writers:
             names = [section.name_of(spec) for spec in specs[section.name]]
-            logged = settings_log.changing_many(actor, writer.logged_as, names, writer.describe)
+            logged = settings_log.changing(actor, writer.logged_as, names, writer.describe)
             with logged, at_field(section.name):
                 writer.save(actor, specs[section.name])
         for removal in removals:
@@ -178,7 +178,7 @@ def _remove(actor: Actor, section: Section, name: str) -> None:
     if not section.remove:
         raise Invalid(f"Entries under {section.name} cannot be removed.")
     writer = section.writers[0]
-    with settings_log.changing_many(actor, writer.logged_as, [name], writer.describe):
+    with settings_log.changing(actor, writer.logged_as, [name], writer.describe):
         if section.read(name) is None:
             raise NotFound(f"“{name}” is not among the {section.name}.")
         section.remove(name)

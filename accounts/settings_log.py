@@ -31,26 +31,12 @@ def locked() -> Iterator[None]:
 
 @contextmanager
 def changing(
-    actor: Actor, section: str, name: str, describe: Callable[[], Described]
-) -> Iterator[None]:
-    """Log whatever the block changes in what `describe` returns. The caller checks permission."""
-    with transaction.atomic():
-        lock(SUBJECT)
-        before = describe()
-        yield
-        if (after := describe()) != before:
-            event = SettingChanged(section=section, name=name, before=before, after=after or {})
-            log.append(SUBJECT, actor.frozen(), event)
-
-
-@contextmanager
-def changing_many(
     actor: Actor,
     section: str,
     names: Collection[str],
     describe: Callable[[Collection[str]], Descriptions],
 ) -> Iterator[None]:
-    """As `changing`, with an entry for each name whose description changes, in their order."""
+    """Log each name whose description the block changes. The caller checks permission."""
     with transaction.atomic():
         lock(SUBJECT)
         before = describe(names)

@@ -10,7 +10,7 @@ from accounts.models import Agent, OwnerGroup, Person
 from accounts.selectors import person_by_email
 from accounts.settings_edits import save_specs
 from accounts.settings_fields import Column, RowEditor, describe_rows
-from accounts.settings_log import Described, Descriptions, changing_many
+from accounts.settings_log import Described, Descriptions, changing
 from accounts.specs import AgentSpec, PersonSpec, TeamSpec
 from accounts.tokens import revoke_tokens
 from core.errors import Invalid
@@ -81,13 +81,13 @@ def name_delegate(actor: Actor, delegate: Person, until: datetime) -> None:
         raise Invalid("A delegate must be another member, and not an auditor.")
     if not timezone.now() < until <= timezone.now() + MAX_ABSENCE:
         raise Invalid("The day you are back must be in the future, and within a year.")
-    with changing_many(actor, "person", [person.email], describe_people):
+    with changing(actor, "person", [person.email], describe_people):
         Person.objects.filter(pk=person.pk).update(delegate=delegate, away_until=until)
 
 
 def come_back(actor: Actor) -> None:
     person = actor.require_person("end an absence")
-    with changing_many(actor, "person", [person.email], describe_people):
+    with changing(actor, "person", [person.email], describe_people):
         Person.objects.filter(pk=person.pk).update(delegate=None, away_until=None)
 
 

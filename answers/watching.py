@@ -48,7 +48,7 @@ def watch(actor: Actor, metric: Metric, asset: Asset, sql: str) -> None:
     warehouse = cast(Warehouse, asset.connection and asset.connection.connector)
     with (
         settings_log.locked(),
-        settings_log.changing_many(actor, "check", [name], setup.describe_checks),
+        settings_log.changing(actor, "check", [name], setup.describe_checks),
     ):
         stored = setup.describe_checks([name]).get(name, {})
         kept = {key: stored[key] for key in _TUNED if stored.get(key, "") != ""}
@@ -64,7 +64,7 @@ def stop_watching(actor: Actor, metric: Metric) -> None:
     person, name = actor.require_decider("stop watching a metric"), metric.check_name
     with (
         settings_log.locked(),
-        settings_log.changing_many(actor, "check", [name], setup.describe_checks),
+        settings_log.changing(actor, "check", [name], setup.describe_checks),
     ):
         if check := check_of(metric):
             # Not the owner that dbt names, or an import could have an alarm turned off.

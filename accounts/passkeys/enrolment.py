@@ -40,7 +40,7 @@ def describe(emails: Collection[str]) -> settings_log.Descriptions:
 
 
 def _logged(actor: Actor, person: Person) -> AbstractContextManager[None]:
-    return settings_log.changing_many(actor, PASSKEYS, [person.email], describe)
+    return settings_log.changing(actor, PASSKEYS, [person.email], describe)
 
 
 def _own_account(actor: Actor) -> Person:

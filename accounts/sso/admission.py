@@ -8,6 +8,7 @@ from accounts import settings_log
 from accounts.actors import Actor
 from accounts.models import Identity, OwnerGroup, Person
 from accounts.selectors import owner_group_by_handle
+from accounts.settings_registry import each_name
 from accounts.setup import describe_team
 from accounts.specs import SingleSignOnSpec
 from accounts.sso import providers
@@ -78,7 +79,7 @@ def _team_changes(
 
 
 def _set_membership(team: OwnerGroup, person: Person, *, is_member: bool) -> None:
-    with settings_log.changing(PROVIDER, "team", team.handle, lambda: describe_team(team.handle)):
+    with settings_log.changing(PROVIDER, "team", [team.handle], each_name(describe_team)):
         if is_member:
             team.members.add(person)
         else:

@@ -7,6 +7,7 @@ import jwt
 from accounts.actors import Actor
 from accounts.models import Agent, Person, Scope
 from accounts.settings_log import changing
+from accounts.settings_registry import each_name
 from accounts.setup import describe_agent
 from accounts.sso import providers
 from connectors.transport import jwks
@@ -84,7 +85,7 @@ def _assistant_of(person: Person, via: Entrance) -> Agent:
     name, agents = f"Assistant of {person.email}", Agent.objects.select_related("acts_for")
     agent = agents.filter(name=name).first()
     if agent is None:
-        with changing(Actor(via), "agent", name, lambda: describe_agent(name)):
+        with changing(Actor(via), "agent", [name], each_name(describe_agent)):
             agent, _ = agents.get_or_create(name=name, defaults={"acts_for": person})
     # Pointed at someone else, it would let its person approve their own work (rule 2).
     if not agent.is_active or agent.acts_for != person:

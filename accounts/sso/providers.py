@@ -110,9 +110,7 @@ def save_subject(_: Actor, spec: PersonSpec) -> None:
 
 def link(actor: Actor, person: Person, issuer: str, subject: str) -> None:
     """Give the person this subject, or none. The caller checks permission."""
-    with changing(
-        actor, "identity", person.email, lambda: _identities([person.email], issuer)[person.email]
-    ):
+    with changing(actor, "identity", [person.email], lambda emails: _identities(emails, issuer)):
         _set_subject(person, issuer, subject)
 
 

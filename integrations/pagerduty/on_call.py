@@ -13,6 +13,7 @@ from accounts.actors import WORKER, Actor
 from accounts.models import Person
 from accounts.selectors import owner_group_by_handle
 from accounts.settings_log import Described, changing
+from accounts.settings_registry import each_name
 from accounts.setup import describe_team
 from accounts.specs import TeamSpec
 from catalog.models import Connection
@@ -117,7 +118,7 @@ def _refresh(rota: Rota) -> None:
 def _set_members(rota: Rota, people: list[Person]) -> None:
     team = rota.team
     if set(team.members.all()) != set(people):
-        with changing(WORKER, "team", team.handle, lambda: describe_team(team.handle)):
+        with changing(WORKER, "team", [team.handle], each_name(describe_team)):
             # An admin may have given the team fixed members while PagerDuty was answering.
             if Rota.objects.filter(pk=rota.pk, schedule=rota.schedule).exists():
                 team.members.set(people)
