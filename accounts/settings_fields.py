@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from enum import Enum
 from functools import cache
-from typing import Any, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from django.db.models import Model, QuerySet
 from pydantic.fields import FieldInfo
@@ -79,6 +80,20 @@ def annotations_of(annotation: Any) -> Iterator[Any]:
         [annotation.annotation, *annotation.metadata] if is_field else get_args(annotation)
     ):
         yield from annotations_of(inner)
+
+
+def classes_of(field: FieldInfo) -> list[type]:
+    parts = annotations_of(field)
+    return [part for part in parts if isinstance(part, type) and not get_origin(part)]
+
+
+def fixed_values(field: FieldInfo) -> list[Any]:
+    """Those that its literals and enums allow."""
+    literals = [part for part in annotations_of(field) if get_origin(part) is Literal]
+    return [
+        *(value for part in literals for value in get_args(part)),
+        *(member.value for each in classes_of(field) if issubclass(each, Enum) for member in each),
+    ]
 
 
 def marker(field: FieldInfo, kind: type[Marker]) -> Marker | None:

@@ -24,6 +24,7 @@ from approvals.proposals import levels
 from catalog.models import Asset, Connection
 from catalog.selectors import connection_by_name, job_by_name
 from connectors.errors import ConnectorError
+from connectors.registry import WAREHOUSE_KINDS
 from connectors.translation.names import target_name
 from core.durations import Duration
 from core.errors import Invalid
@@ -34,7 +35,7 @@ from receipts import log
 from receipts.proof import events
 from waves import locations, ordering, selectors
 from waves.models import MigrationPlan, Wave, WaveAsset
-from waves.selection import MAX_ASSETS, WAREHOUSES, select
+from waves.selection import MAX_ASSETS, select
 from waves.step_kinds import MAX_WAVE_SIZE
 
 WAY_BACK = (
@@ -118,7 +119,7 @@ def _checked_target(draft: MigrationDraft) -> Connection:
         if draft.finish_by and draft.finish_by < timezone.localdate():
             raise Invalid("has passed. Give a later day.")
     with at_field("connection"):
-        return connection_by_name(draft.connection, *WAREHOUSES)
+        return connection_by_name(draft.connection, *WAREHOUSE_KINDS)
 
 
 def _require_not_moving(asset_ids: list[int]) -> None:

@@ -9,13 +9,11 @@ from django.db.models import QuerySet
 from catalog import lineage
 from catalog.models import Asset
 from catalog.selectors import asset_by_name, assets
-from connectors.registry import CONNECTORS
-from connectors.warehouses.base import Warehouse
+from connectors.registry import WAREHOUSE_KINDS
 from core.errors import Invalid
 from core.schemas import at_field, each_at_field
 
 MAX_ASSETS = 500
-WAREHOUSES = [name for name, kind in CONNECTORS.items() if issubclass(kind, Warehouse)]
 
 
 def select(terms: Sequence[str]) -> list[Asset]:
@@ -28,7 +26,7 @@ def select(terms: Sequence[str]) -> list[Asset]:
 
 
 def _tables() -> QuerySet[Asset]:
-    return assets().filter(connection__kind__in=WAREHOUSES).select_related("connection")
+    return assets().filter(connection__kind__in=WAREHOUSE_KINDS)
 
 
 def _selected_by(term: str) -> list[Asset]:

@@ -13,6 +13,7 @@ from catalog.selectors import asset_by_name, connection_by_name
 from checks.kinds.row_parity import RowParity
 from checks.selectors import source_of, states
 from connectors.base import Readable
+from connectors.registry import WAREHOUSE_KINDS
 from core.durations import Duration
 from core.errors import Invalid
 from core.schemas import Input
@@ -21,7 +22,6 @@ from receipts.proof.records import CheckDefinition, Preview, Source, Undo
 from steps.by_hand import same_assignee
 from waves import locations, ordering
 from waves.models import WaveAsset
-from waves.selection import WAREHOUSES
 
 MAX_WAVE_SIZE = 50
 
@@ -53,7 +53,7 @@ class WaveTask(StepKind):
             work={name: text for name, text in work.items() if text},
             undo=Undo(kind="instructions", text=self.undo),
             change_class=f"{self.kind}:{self.connection}",
-            runs_on=connection_by_name(self.connection, *WAREHOUSES),
+            runs_on=connection_by_name(self.connection, *WAREHOUSE_KINDS),
         )
 
     def undo_step(self, done: Step, earlier: Sequence[Step]) -> Fields:

@@ -9,6 +9,7 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.utils.http import content_disposition_header
 
 from accounts.actors import Actor
 from accounts.models import Person
@@ -20,6 +21,7 @@ from core.text import storable
 Action = Callable[[Actor], str]
 """Does one thing for the actor, and returns the sentence that confirms it."""
 PAGE_SIZE = 50
+NO_SUCH_ACTION = "This page has no such action. Reload it and try again."
 
 
 class PageRequest(HttpRequest):
@@ -35,7 +37,7 @@ def act_or_show(
     try:
         action = actions.get(request.POST.get("action", ""))
         if action is None:
-            raise Invalid("This page has no such action. Reload it and try again.")
+            raise Invalid(NO_SUCH_ACTION)
         messages.success(request, action(actor_for_request(request)))
     except SpellbookError as error:
         response = show(str(error))
@@ -80,6 +82,11 @@ def as_id(text: str) -> int:
     if not text.isdecimal() or len(text) > 18:
         raise Invalid("The form is incomplete. Reload the page and try again.")
     return int(text)
+
+
+def download(content: bytes | str, content_type: str, name: str) -> HttpResponse:
+    disposition = content_disposition_header(as_attachment=True, filename=name)
+    return HttpResponse(content, content_type, headers={"Content-Disposition": disposition})
 
 
 def page_number(request: HttpRequest) -> int:

@@ -5,14 +5,13 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from decimal import Decimal
-from enum import Enum
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ByteSize
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import SkipJsonSchema
 
-from accounts.settings_fields import annotations_of
+from accounts.settings_fields import annotations_of, classes_of, fixed_values
 from core.durations import format_duration
 from core.secrets import Secret
 
@@ -58,7 +57,7 @@ def field_table(model: type[BaseModel], without: Iterable[str] = ()) -> str:
 def nested_models(model: type[BaseModel]) -> Iterator[tuple[str, type[BaseModel]]]:
     """The fields that hold one kind of mapping, each with that mapping's model."""
     for name, field in model.model_fields.items():
-        found = [each for each in _classes(field) if issubclass(each, BaseModel)]
+        found = [each for each in classes_of(field) if issubclass(each, BaseModel)]
         if len(found) == 1 and "kind" not in found[0].model_fields:
             yield name, found[0]
 
@@ -67,18 +66,10 @@ def _is_internal(field: FieldInfo) -> bool:
     return any(type(part) is SkipJsonSchema for part in annotations_of(field))
 
 
-def _classes(field: FieldInfo) -> list[type]:
-    parts = annotations_of(field)
-    return [part for part in parts if isinstance(part, type) and not get_origin(part)]
-
-
 def _type(field: FieldInfo) -> str:
-    parts, classes = list(annotations_of(field)), _classes(field)
+    parts, classes = list(annotations_of(field)), classes_of(field)
     origins: set[Any] = set(map(get_origin, parts))
-    choices = [
-        *(value for part in parts if get_origin(part) is Literal for value in get_args(part)),
-        *(member.value for each in classes if issubclass(each, Enum) for member in each),
-    ]
+    choices = fixed_values(field)
     if dict in origins:
         return "mapping"
     if choices:

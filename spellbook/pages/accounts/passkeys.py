@@ -20,7 +20,7 @@ from core.errors import Forbidden, Invalid, NotFound
 from receipts.proof import pins
 from receipts.proof.signed_records import Statement
 from spellbook.pages import passkey_forms
-from spellbook.pages.common import PageRequest, act_or_show, posted
+from spellbook.pages.common import NO_SUCH_ACTION, PageRequest, act_or_show, posted
 
 HANDOVER_SECONDS = 30
 
@@ -75,7 +75,7 @@ def _options(request: PageRequest, asked: Statement) -> dict[str, Any]:
         statement = enrolment.statement_about(person, posted(request, "fingerprint"), asked)
         return signing.options(statement, person)
     if asked.purpose != "add":
-        raise Invalid("This page has no such action. Reload it and try again.")
+        raise Invalid(NO_SUCH_ACTION)
     if not person.passkeys.in_use().exists():  # Nothing can vouch for the first.
         sign_in.require_current_password(request, posted(request, "current"))
     actor = sign_in.actor_for_request(request)

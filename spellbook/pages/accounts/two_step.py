@@ -8,7 +8,7 @@ from django.views.decorators.http import require_http_methods
 
 from accounts import second_factor, sign_in
 from core.errors import Invalid, SpellbookError
-from spellbook.pages.common import PageRequest, posted
+from spellbook.pages.common import NO_SUCH_ACTION, PageRequest, posted
 
 
 @require_http_methods(["GET", "POST"])
@@ -37,7 +37,7 @@ def _act(request: PageRequest) -> HttpResponse:
             messages.success(request, "Two-step sign-in is off.")
             return redirect("account")
         case _:
-            raise Invalid("This page has no such action. Reload it and try again.")
+            raise Invalid(NO_SUCH_ACTION)
     # Not by a redirect, which would have to keep the codes somewhere meanwhile.
     return render(request, "account/recovery_codes.html", {"codes": codes})
 

@@ -13,7 +13,7 @@ from approvals.models import Proposal
 from core.errors import Conflict, Invalid
 from integrations import login_links
 from spellbook.pages.admin.sections import AGENTS, PEOPLE
-from spellbook.pages.common import PageRequest, posted
+from spellbook.pages.common import NO_SUCH_ACTION, PageRequest, posted
 from steps.settings.review import propose_confirmation, save_or_propose
 
 
@@ -64,7 +64,7 @@ def act(request: PageRequest, actor: Actor, section: Section, name: str) -> str:
         case "agents", "revoke":
             (token,) = tokens.revoke_tokens(actor, agent_by_name(name), posted(request, "token"))
             return f"The token {token} is revoked."
-    raise Invalid("This page has no such action. Reload it and try again.")
+    raise Invalid(NO_SUCH_ACTION)
 
 
 def _reset_passkeys(actor: Actor, email: str) -> str:

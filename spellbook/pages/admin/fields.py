@@ -1,9 +1,8 @@
 """The Django form field for a setting's declaration. The spec, not the field, validates it."""
 
 from datetime import timedelta
-from enum import Enum
 from itertools import islice
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_origin
 
 import yaml
 from annotated_types import MaxLen
@@ -11,7 +10,7 @@ from django import forms
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from accounts.settings_fields import Choices, annotations_of, marker
+from accounts.settings_fields import Choices, annotations_of, classes_of, fixed_values, marker
 from core.errors import Invalid
 from core.forms import CheckboxesField, LineField, LinesField, TextField
 from core.text import TEXT_LIMIT
@@ -63,13 +62,10 @@ class _Yaml(_Paragraphs):
 
 def form_field(name: str, info: FieldInfo, saved: Any) -> forms.Field:
     parts = list(annotations_of(info))
-    classes = [part for part in parts if isinstance(part, type) and not get_origin(part)]
+    classes = classes_of(info)
     origins: set[Any] = set(map(get_origin, parts))
     nested = [each for each in classes if issubclass(each, BaseModel)]
-    fixed = [
-        *(value for part in parts if get_origin(part) is Literal for value in get_args(part)),
-        *(member.value for each in classes if issubclass(each, Enum) for member in each),
-    ]
+    fixed = fixed_values(info)
     choices = _listed(info) or [(str(value), str(value).capitalize()) for value in fixed]
     words = (word.upper() if word in _ACRONYMS else word for word in name.split("_"))
     label = info.title or " ".join(words)

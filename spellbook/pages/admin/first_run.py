@@ -40,7 +40,7 @@ from spellbook.onboarding.grants import reader_grants
 from spellbook.onboarding.plans import Choices
 from spellbook.onboarding.summary import summarise
 from spellbook.pages.admin.submit import submit_edits
-from spellbook.pages.common import PageRequest, form_data, posted, submit_or_show
+from spellbook.pages.common import NO_SUCH_ACTION, PageRequest, form_data, posted, submit_or_show
 from spellbook.pages.polling import is_unchanged, nothing_new, version_of
 
 MAX_LISTED, MAX_NAMED = 50, 5
@@ -100,7 +100,7 @@ def set_up(request: PageRequest) -> HttpResponse:
         if request.POST.get("action") == "invite":
             return redirect(_invite(request, actor) or request.path)
         if request.method == "POST" and not form.is_bound:
-            raise Invalid("This page has no such action. Reload it and try again.")
+            raise Invalid(NO_SUCH_ACTION)
     except SpellbookError as refusal:
         error, status = str(refusal), refusal.status
         if form.is_bound:

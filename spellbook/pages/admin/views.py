@@ -26,7 +26,7 @@ from spellbook.pages.admin.fields import MAX_CHOICES
 from spellbook.pages.admin.form import EntryForm
 from spellbook.pages.admin.sections import ASSETS, SECTIONS, SSO, TEAMS, search
 from spellbook.pages.admin.submit import submit_edits
-from spellbook.pages.common import Paged, PageRequest
+from spellbook.pages.common import NO_SUCH_ACTION, Paged, PageRequest
 
 Context = dict[str, Any]
 
@@ -73,7 +73,7 @@ def listing(request: PageRequest, section: Section) -> HttpResponse:
     if request.method == "POST":
         try:
             if section is not ASSETS or request.POST.get("action") not in ("assign", "assign_all"):
-                raise Invalid("This page has no such action. Reload it and try again.")
+                raise Invalid(NO_SUCH_ACTION)
             return redirect(owners.assign(request, actor, matching) or request.get_full_path())
         except SpellbookError as error:
             context["error"], status = str(error), error.status

@@ -7,7 +7,6 @@ from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods, require_safe
 
 from accounts.sign_in import actor_for_request
@@ -15,7 +14,7 @@ from core.errors import SpellbookError
 from core.schemas import parse
 from core.spreadsheets import BYTE_ORDER_MARK, csv_row
 from spellbook.api.spend import SpendQuery
-from spellbook.pages.common import PageRequest, as_id, posted
+from spellbook.pages.common import PageRequest, as_id, download, posted
 from spend.models import PERIODS
 from spend.money import ZERO
 from spend.report import Line, Report, report
@@ -82,10 +81,7 @@ def _bars(found: Report, highest: Decimal) -> dict[str, str]:
 def spend_file(request: PageRequest) -> HttpResponse:
     found = _report(request)
     rows = BYTE_ORDER_MARK + "".join(map(csv_row, _rows(found)))
-    disposition = content_disposition_header(True, f"spend-{found.since}.csv") or ""
-    return HttpResponse(
-        rows, "text/csv; charset=utf-8", headers={"Content-Disposition": disposition}
-    )
+    return download(rows, "text/csv; charset=utf-8", f"spend-{found.since}.csv")
 
 
 def _rows(found: Report) -> Iterator[list[object]]:

@@ -5,7 +5,6 @@ from typing import Any, get_args
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.templatetags.static import static
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
 from approvals.cases.undos import undoable
@@ -18,7 +17,7 @@ from receipts.proof.heading import Heading
 from receipts.proof.receipt import VerifiedReceipt, verify
 from receipts.proof.records import Outcome
 from receipts.signing_keys import public_keys
-from spellbook.pages.common import Paged, PageRequest
+from spellbook.pages.common import Paged, PageRequest, download
 
 
 @require_safe
@@ -101,17 +100,12 @@ def _telling(verified: VerifiedReceipt) -> dict[str, Any]:
     }
 
 
-def _download(content: bytes | str, content_type: str, name: str) -> HttpResponse:
-    disposition = content_disposition_header(as_attachment=True, filename=name)
-    return HttpResponse(content, content_type, headers={"Content-Disposition": disposition})
-
-
 @require_safe
 def receipt_file(request: PageRequest, pk: int) -> HttpResponse:
     receipt = get_object_or_404(Receipt, pk=pk)
-    return _download(bytes(receipt.file), "application/json", f"receipt-{receipt.pk}.json")
+    return download(bytes(receipt.file), "application/json", f"receipt-{receipt.pk}.json")
 
 
 @require_safe
 def public_key(request: PageRequest) -> HttpResponse:
-    return _download(keys.public_pem(public_keys()), "application/x-pem-file", "key.pem")
+    return download(keys.public_pem(public_keys()), "application/x-pem-file", "key.pem")

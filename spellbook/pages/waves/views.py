@@ -12,6 +12,7 @@ from approvals.cases.endings import close_unverified
 from approvals.cases.records import comment
 from catalog.models import Connection
 from catalog.selectors import jobs
+from connectors.registry import WAREHOUSE_KINDS
 from core.schemas import parse
 from receipts import log, timeline
 from spellbook.pages.common import (
@@ -28,7 +29,6 @@ from waves import drafting, parity, planning, proposing
 from waves.board import board_of
 from waves.models import MigrationPlan
 from waves.replanning import PlanChange, change_plan
-from waves.selection import WAREHOUSES
 from waves.selectors import plan_by_id, plans
 
 
@@ -46,7 +46,7 @@ def new_migration(request: PageRequest) -> HttpResponse:
         return planning.plan_migration(actor, parse(planning.MigrationDraft, data))
 
     form = MigrationForm(form_data(request), initial=request.GET.dict())
-    warehouses = Connection.objects.filter(kind__in=WAREHOUSES).order_by("name")
+    warehouses = Connection.objects.filter(kind__in=WAREHOUSE_KINDS).order_by("name")
     form.set_choices("connection", [("", "Choose one"), *((c.name, c.name) for c in warehouses)])
     form.set_choices("copy_job", [("", "A person"), *((j.name, f"The job {j}") for j in jobs())])
     return submit_or_show(request, form, submit, "waves/new.html")
