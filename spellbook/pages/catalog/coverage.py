@@ -18,6 +18,7 @@ from catalog.models import Asset
 from catalog.selectors import connection_by_name
 from checks.monitors.models import Monitor
 from checks.monitors.scan_requests import scan_now
+from connectors.registry import WAREHOUSE_KINDS
 from core.search import contains_word
 from core.text import counted
 from incidents import coverage
@@ -38,7 +39,7 @@ def coverage_page(request: PageRequest) -> HttpResponse:
     def switch(to: str) -> Action:
         def act(actor: Actor) -> str:
             actor.require_admin("switch a connection's monitors")
-            name = connection_by_name(posted(request, "connection"), *coverage.WAREHOUSE_KINDS).name
+            name = connection_by_name(posted(request, "connection"), *WAREHOUSE_KINDS).name
             with settings_log.locked():
                 saved = save_or_propose(actor, [Edit("connections", name, {"monitors": to})])
             if isinstance(saved, Proposal):
