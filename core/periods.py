@@ -25,9 +25,14 @@ class Period:
         return {lookup: bound for lookup, bound in bounds.items() if bound}
 
 
+def midnight(day: date) -> datetime:
+    """The start of that day in UTC."""
+    return datetime.combine(day, time(), UTC)
+
+
 def _day(text: str, later: int = 0) -> datetime:
     try:
-        return datetime.combine(date.fromisoformat(text.strip()) + timedelta(later), time(), UTC)
+        return midnight(date.fromisoformat(text.strip()) + timedelta(later))
     except (ValueError, OverflowError):
         raise Invalid(
             f"“{text[:40]}” is not a day. Write year-month-day, like 2027-03-01."

@@ -17,9 +17,10 @@ from django.utils import timezone
 from checks.models import ScanUsage
 from connectors.errors import ConnectorError
 from connectors.spend import postgres
-from connectors.spend.base import OWN_TOOL, SpendSource, Usage, midnight
+from connectors.spend.base import OWN_TOOL, SpendSource, Usage
 from connectors.spend.settings import DEFAULT_CURRENCY
 from connectors.warehouses.postgres import PostgresConnection, locate
+from core.periods import midnight
 from core.times import CLOCK_DRIFT
 from receipts.proof.encoding import digest
 from spend.attribution import assets_by_node

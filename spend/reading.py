@@ -12,13 +12,14 @@ from django.utils import timezone
 from catalog.models import Connection
 from connectors.errors import ConnectorError
 from connectors.spend.aws import AwsSpend
-from connectors.spend.base import SpendSource, midnight
+from connectors.spend.base import SpendSource
 from connectors.spend.bigquery import BigQuerySpend
 from connectors.spend.databricks import DatabricksSpend
 from connectors.spend.settings import PRICES, SPEND_SETTINGS
 from connectors.spend.snowflake import SnowflakeSpend
 from core import leases
 from core.errors import SpellbookError
+from core.periods import midnight
 from spend import storage
 from spend.attribution import Attribution
 from spend.models import KEEP_DETAIL, DbtTiming, Ledger

@@ -11,7 +11,8 @@ from django.db.models import Case, F, Q, QuerySet, Sum, TextField, Value, When
 from django.utils import timezone
 
 from catalog.imports import bulk
-from connectors.spend.base import Usage, midnight
+from connectors.spend.base import Usage
+from core.periods import midnight
 from core.text import printable
 from spend.attribution import Attribution
 from spend.models import (

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime, time, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import pairwise
 from math import inf
 from operator import itemgetter
@@ -13,6 +13,7 @@ from checks.baselines.calendars import DAY
 from checks.baselines.levels import SETTLING_DAYS
 from checks.baselines.model import Band, Model, Sample
 from checks.baselines.seasons import Grid
+from core.periods import midnight
 
 WEEK = 7 * DAY
 HISTORY = 6 * WEEK + DAY
@@ -87,7 +88,7 @@ class Baseline:
 
     def _train(self, at: datetime) -> None:
         day = min(at, self._frozen_at or at).astimezone(UTC).date()
-        end = datetime.combine(day, time(), UTC)
+        end = midnight(day)
         if end != self._fitted_to:
             points = self._between(end - 6 * WEEK, end)
             days = {point.at.toordinal() for point in points if point.is_trusted}

@@ -7,7 +7,8 @@ from statistics import median
 from checks.baselines.calendars import is_holiday
 from checks.monitors.history import History
 from checks.monitors.series import LAST, ROWS, Periods, days_of
-from checks.monitors.times import DAY, start_of
+from checks.monitors.times import DAY
+from core.periods import midnight
 
 LATE_DAYS = 3
 """Rows are taken to arrive up to this late, until a table shows otherwise."""
@@ -46,7 +47,7 @@ def _period_length(days: list[str]) -> timedelta | None:
 
 
 def _time_of_last_row(day: str, periods: Periods) -> float:
-    return max(0, periods[day].get(LAST, 0) - start_of(date.fromisoformat(day)).timestamp())
+    return max(0, periods[day].get(LAST, 0) - midnight(date.fromisoformat(day)).timestamp())
 
 
 def least_fill(day: str, newest: str, history: History, now: datetime) -> float:
@@ -60,7 +61,7 @@ def least_fill(day: str, newest: str, history: History, now: datetime) -> float:
         return min([1, *seen])
     is_date = time is not None and time.family == "date"
     # A date has no zone. At midnight in UTC, a third of it is still to come in California.
-    hours_over = (now - start_of(date.fromisoformat(day) + DAY)) / timedelta(hours=1)
+    hours_over = (now - midnight(date.fromisoformat(day) + DAY)) / timedelta(hours=1)
     elapsed = min(1, max(0.6, 0.6 + hours_over / 20)) if is_date else 1
     return min([_UNLEARNED_FILLS[age] * elapsed, *seen])
 

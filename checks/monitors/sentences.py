@@ -9,7 +9,7 @@ from checks.monitors.layout import Layout
 from checks.monitors.outliers import Outlier, calendar_of, natural
 from checks.monitors.restatements import Restatement
 from checks.monitors.series import Periods, Series, Stat, Stats, added
-from checks.monitors.times import start_of
+from core.periods import midnight
 from core.text import counted, number
 
 CHART_DAYS = 45
@@ -118,7 +118,7 @@ def chart_of(
     )
     return [
         Point(
-            at=start_of(date.fromisoformat(day)),
+            at=midnight(date.fromisoformat(day)),
             value=round(factor * _shown(series, periods.get(day, {})), 6),
             low=round(factor * bands[day][0], 6) if day in bands else None,
             high=round(factor * bands[day][1], 6) if day in bands else None,

@@ -1,12 +1,13 @@
 """SQL for a time column, whether it holds dates, timestamps, ISO text or Unix times."""
 
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from sqlglot import exp
 
 from checks.kinds.base import as_time
 from checks.monitors.layout import Family
+from core.periods import midnight
 
 DAY = timedelta(days=1)
 EARLIEST = date(1971, 1, 1)  # Before it are the placeholders for "no date", and zero in Unix time.
@@ -27,10 +28,6 @@ def within(value: exp.Expr, first: date, last: date) -> exp.Expr:
     return exp.and_(value >= first.isoformat(), value < (last + DAY).isoformat())
 
 
-def start_of(day: date) -> datetime:
-    return datetime.combine(day, time(), UTC)
-
-
 def as_datetime(value: object) -> datetime | None:
     """A time without a zone is read as UTC. None if it is no time."""
     if isinstance(value, str):
@@ -38,4 +35,4 @@ def as_datetime(value: object) -> datetime | None:
             value = datetime.fromisoformat(value)
     if isinstance(value, datetime):
         return value if value.tzinfo else value.replace(tzinfo=UTC)
-    return start_of(value) if isinstance(value, date) else None
+    return midnight(value) if isinstance(value, date) else None

@@ -11,8 +11,9 @@ from pydantic import Field
 
 from connectors.drivers import DriverConnector
 from connectors.errors import ConnectorError, Unreachable
-from connectors.spend.base import SpendSource, Usage, midnight
+from connectors.spend.base import SpendSource, Usage
 from connectors.transport.addresses import TIMEOUT_SECONDS, ServiceAddress, resolve_address
+from core.periods import midnight
 from core.secrets import Secret
 
 METRIC = "UnblendedCost"

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import ClassVar, Literal, NamedTuple
 
@@ -95,10 +95,6 @@ class SpendSource:
     def idle_setting(self, warehouse: str) -> IdleSetting | None:
         """None if there is nothing to shorten."""
         return None
-
-
-def midnight(day: date) -> datetime:
-    return datetime.combine(day, time.min, UTC)
 
 
 def as_decimal(value: object) -> Decimal:

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
-from connectors.spend.base import IdleSetting, Usage, as_decimal, midnight
+from connectors.spend.base import IdleSetting, Usage, as_decimal
 from connectors.spend.hosted import HostedSpend, QueryGroup, between, literal
 from connectors.spend.settings import DEFAULT_CURRENCY
 from connectors.warehouses.databricks import DatabricksConnection
+from core.periods import midnight
 
 SHORT_STOP_MINUTES = 10  # The least that every type of warehouse allows.
 LONGEST_QUERY = timedelta(days=2)

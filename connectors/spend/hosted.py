@@ -9,8 +9,9 @@ from typing import Any, ClassVar, NamedTuple
 
 from connectors.errors import ConnectorError, NoSuchTable, Unreachable
 from connectors.spend import markers
-from connectors.spend.base import OWN_TOOL, SpendSource, Usage, as_decimal, midnight
+from connectors.spend.base import OWN_TOOL, SpendSource, Usage, as_decimal
 from connectors.warehouses.hosted import HostedWarehouse
+from core.periods import midnight
 
 MAX_ROWS = 100_000
 MIN_QUERY_SECONDS = 300

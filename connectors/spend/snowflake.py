@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import cast
 
 from connectors.errors import ConnectorError, Unreachable
-from connectors.spend.base import IdleSetting, Kind, Usage, as_decimal, midnight
+from connectors.spend.base import IdleSetting, Kind, Usage, as_decimal
 from connectors.spend.hosted import HostedSpend, between, literal
 from connectors.spend.settings import DEFAULT_CURRENCY
 from connectors.warehouses.base import table_of
 from connectors.warehouses.snowflake import SnowflakeConnection, SnowflakeReader
+from core.periods import midnight
 
 VIEWS = "snowflake.account_usage"
 UNIT = "credit"

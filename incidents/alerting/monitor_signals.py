@@ -17,6 +17,7 @@ from checks.monitors.observation import is_within
 from checks.monitors.scanning import scans_waiting
 from checks.monitors.selectors import TableProfile, active_monitors, anomalies_of, profile_of
 from checks.monitors.series import Periods, Series, added
+from core.periods import midnight
 from core.sql import any_of
 from receipts.proof import evidence as kinds
 from receipts.proof.evidence import Damage, Evidence, Period
@@ -133,5 +134,5 @@ def _schema_evidence(found: Anomaly, profile: TableProfile) -> Evidence:
 def _period(found: Anomaly) -> Period | None:
     if not (found.time_column and found.since and found.until):
         return None
-    start, end = times.start_of(found.since), times.start_of(found.until) + times.DAY
+    start, end = midnight(found.since), midnight(found.until) + times.DAY
     return Period(column=found.time_column, start=start, end=end)

@@ -11,8 +11,9 @@ from checks.monitors.models import Monitor
 from checks.monitors.selectors import anomalies_of, is_monitor
 from checks.monitors.sentences import chart_of, unit_of
 from checks.monitors.series import Series, all_series
-from checks.monitors.times import DAY, start_of
+from checks.monitors.times import DAY
 from checks.selectors import freeze, runs_of
+from core.periods import midnight
 from core.text import number
 from receipts.proof.case_history import CaseHistory
 from receipts.proof.events import SignalReceived
@@ -94,7 +95,7 @@ def _with_arrivals(run: CheckRun) -> list[Anomaly]:
     had = chart_of(Series("rows"), known.latest, {}, [])
     days = range(1, (late.until - late.since).days + 1)
     points = [point for point in had if point.at.date() <= late.since]
-    points += [Point(at=start_of(late.since + n * DAY), value=0, is_anomalous=True) for n in days]
+    points += [Point(at=midnight(late.since + n * DAY), value=0, is_anomalous=True) for n in days]
     drawn = late.model_copy(update={"points": points, "unit": "rows"})
     return (
         [drawn if each is late else each for each in anomalies] if late.time_column else anomalies

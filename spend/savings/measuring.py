@@ -21,8 +21,8 @@ from checks.kinds.base import Verdict, no_data, verdict
 from checks.kinds.cost import Cost
 from checks.models import Check, CheckRun, ProofCheck
 from checks.selectors import checks, definitions_in_use, freeze, latest_runs
-from connectors.spend.base import midnight
 from core.locks import lock
+from core.periods import midnight
 from core.wake import wake
 from incidents.actions import SIGNALS_LOCK
 from spend.models import DailyCost, DayTotal, Kind, Ledger, Saving

@@ -16,8 +16,9 @@ from approvals.proposals import levels
 from approvals.proposals.drafts import ProposalDraft
 from approvals.proposals.previews import preview_steps
 from connectors.errors import ConnectorError
-from connectors.spend.base import SpendSource, midnight
+from connectors.spend.base import SpendSource
 from core.errors import Conflict, SpellbookError
+from core.periods import midnight
 from core.schemas import parse
 from core.text import LINE_LIMIT, shorten
 from incidents.drafting.trials import DRAFTER

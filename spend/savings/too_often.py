@@ -12,7 +12,8 @@ from catalog.models import Asset
 from checks.monitors import history
 from checks.monitors.selectors import monitor_of
 from checks.selectors import freeze
-from connectors.spend.base import SpendSource, midnight
+from connectors.spend.base import SpendSource
+from core.periods import midnight
 from core.text import counted, short_listing
 from receipts.proof.volatile_sql import volatile_word
 from spend.models import BuildCost, Ledger, Saving

@@ -10,7 +10,8 @@ from approvals.step_kind import Fields
 from catalog.dbt_projects import ORIGIN_PREFIX, dbt_definitions
 from catalog.models import DbtTest, Definition
 from connectors.errors import ConnectorError
-from connectors.spend.base import SpendSource, midnight
+from connectors.spend.base import SpendSource
+from core.periods import midnight
 from incidents.drafting.project_files import ProjectFiles
 from spend.attribution import assets_by_node
 from spend.models import Kind, Ledger, Saving

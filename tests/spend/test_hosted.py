@@ -12,7 +12,7 @@ from django.utils import timezone
 from catalog.models import Connection
 from checks.models import CheckRun
 from connectors.spend import hosted
-from connectors.spend.base import midnight
+from core.periods import midnight
 from spend import reading
 from spend.models import BuildCost, DailyCost, Ledger, Saving
 from spend.savings.builds import recent_builds

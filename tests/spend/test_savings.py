@@ -13,7 +13,7 @@ from catalog.models import Asset
 from checks.monitors import history, scanning
 from checks.monitors.selectors import monitor_of
 from checks.selectors import freeze
-from connectors.spend.base import midnight
+from core.periods import midnight
 from core.schemas import parse
 from receipts import log
 from receipts.proof import events, findings

@@ -1,9 +1,10 @@
 """Finds the days on which a table departs from its own past."""
 
 from collections.abc import Callable, Collection, Mapping
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, timedelta
 from statistics import median
 
+from core.periods import midnight
 from incidents.diagnosis.upstream.tables import Rows, Unmeasured
 from receipts.proof.evidence import Period
 
@@ -15,12 +16,12 @@ DEVIATIONS = 3.5
 
 
 def period_of(rows: Rows, days: Collection[date]) -> Period:
-    start, end = (datetime.combine(day, time(), UTC) for day in (min(days), max(days) + DAY))
+    start, end = (midnight(day) for day in (min(days), max(days) + DAY))
     return Period(column=rows.time_column, start=start, end=end)
 
 
 def is_within(day: date, period: Period) -> bool:
-    return period.start - DAY < datetime.combine(day, time(), UTC) < period.end
+    return period.start - DAY < midnight(day) < period.end
 
 
 def suspect_days(days: Collection[date], rows: Rows, period: Period) -> list[date]:

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime, time
 from decimal import Decimal
 from functools import cached_property
 
 from answers.asking import Answer, Row
 from checks.models import MetricPoint
+from core.periods import midnight
 from spellbook.pages.charts import WIDTH, Chart, draw_chart
 
 MAX_CHARTS, MAX_BARS = 6, 20
@@ -45,9 +45,7 @@ class Figures:
         series: dict[str, list[MetricPoint]] = defaultdict(list)
         for row in self.answer.rows:
             if row.period and row.value is not None:
-                point = MetricPoint(
-                    at=datetime.combine(row.period, time(), UTC), value=float(row.value)
-                )
+                point = MetricPoint(at=midnight(row.period), value=float(row.value))
                 series[", ".join(_labels(row)) or self.answer.metric.label].append(point)
         lines = [name for name, points in series.items() if points[0].at != points[-1].at]
         lines.sort(key=lambda name: -sum(abs(point.value) for point in series[name]))
