@@ -6,8 +6,6 @@ from operator import attrgetter
 from django.utils import timezone
 
 from accounts.actors import Actor
-from checks import drift
-from checks.accepted_levels import AcceptedLevel
 from checks.baselines import detector
 from checks.kinds import spec_of
 from checks.kinds.series import Series
@@ -16,7 +14,9 @@ from checks.monitors import actions as monitors
 from checks.monitors.selectors import is_monitor
 from checks.queue import request_runs
 from checks.selectors import freeze
-from checks.series_history import series_of
+from checks.verdicts import drift
+from checks.verdicts.accepted_levels import AcceptedLevel
+from checks.verdicts.series_history import series_of
 from receipts import log
 from receipts.proof import events
 from receipts.proof.records import CheckDefinition

@@ -16,7 +16,7 @@ from checks.kinds.base import Readings
 from checks.kinds.metric import Metric
 from checks.models import Check, CheckRun, MetricPoint
 from checks.selectors import check_by_name, definitions_in_use, latest_run
-from checks.series_history import SeriesHistory, series_of
+from checks.verdicts.series_history import SeriesHistory, series_of
 from core.errors import Conflict, Invalid
 from core.locks import lock
 from core.schemas import Input, at_field

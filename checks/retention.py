@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from checks.baselines import detector
 from checks.models import CheckRun, MetricPoint, ProofCheck, ScanUsage
-from checks.series_history import series_of
+from checks.verdicts.series_history import series_of
 
 BATCH = 20_000
 KEEP_EVERY_SCAN = timedelta(hours=6)

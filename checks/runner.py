@@ -8,10 +8,7 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from checks import drift
-from checks.daily_history import judge_days
 from checks.kinds.base import Measured, Readings, Schema, Verdict
-from checks.losses import judge_losses
 from checks.models import Check, CheckRun, MetricPoint, ProofCheck
 from checks.monitors import runs as monitor_runs
 from checks.monitors.selectors import is_monitor
@@ -19,7 +16,10 @@ from checks.profiles import profile
 from checks.queue import Lane, new_run, waiting_runs, waiting_scans
 from checks.results import record_case_runs, store_result, why_own_check_is_refused
 from checks.scan import measure
-from checks.series_history import SeriesHistory
+from checks.verdicts import drift
+from checks.verdicts.daily_history import judge_days
+from checks.verdicts.losses import judge_losses
+from checks.verdicts.series_history import SeriesHistory
 from core import leases
 from core.locks import try_lock
 from receipts.proof.records import CheckDefinition

@@ -9,8 +9,8 @@ from approvals.case_kind import CaseKind
 from approvals.cases.endings import end_case
 from approvals.models import Case, Progress, Proposal, Step
 from approvals.verification import verification
-from checks.drift import accept_schemas
 from checks.models import ProofCheck
+from checks.verdicts.drift import accept_schemas
 from incidents.alerting.symptom_reports import reopen_unmended_reports
 from incidents.drafting.actions import is_untouched_draft
 from incidents.models import Incident

@@ -7,15 +7,15 @@ from django.utils import timezone
 
 from catalog.models import AssetChange
 from catalog.schemas import schema_changes
-from checks.daily_history import judge_days
 from checks.kinds.base import Measured, Readings, Verdict, error_verdict, verdict
 from checks.models import Check
 from checks.monitors.runs import judge_copy
 from checks.monitors.selectors import is_monitor
 from checks.scan import measure
 from checks.selectors import latest_runs
-from checks.series_history import SeriesHistory
 from checks.tables import opened
+from checks.verdicts.daily_history import judge_days
+from checks.verdicts.series_history import SeriesHistory
 from connectors.errors import ConnectorError
 from connectors.formats.sql import table_parts
 from connectors.previews.builds import ScratchBuild

@@ -10,7 +10,7 @@ from accounts.actors import COMMAND
 from checks.kinds.series import Volume
 from checks.models import CheckRun, MetricPoint
 from checks.selectors import check_by_name, freeze
-from checks.series_history import SeriesHistory
+from checks.verdicts.series_history import SeriesHistory
 from demo import scenario, sources, warehouse
 from demo.clients import Api, wait_for
 from demo.payments import agent, estate, systems

@@ -13,7 +13,7 @@ from checks import probes, pushed_metrics, queue
 from checks.kinds import spec_of
 from checks.models import CheckRun, MetricPoint
 from checks.selectors import CheckState, check_by_name, freeze
-from checks.series_history import series_of
+from checks.verdicts.series_history import series_of
 from core.errors import Invalid
 from core.schemas import at_field, each_at_field, parse
 from core.text import Line

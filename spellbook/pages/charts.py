@@ -9,7 +9,7 @@ from django.utils import timezone
 from approvals.models import Case
 from checks.models import MetricPoint
 from checks.monitors.anomalies import Point
-from checks.series_history import series_of
+from checks.verdicts.series_history import series_of
 from core.text import number
 from integrations.alerts.selectors import alerts_of, history_of
 from receipts.proof.case_history import CaseHistory

@@ -9,7 +9,7 @@ from checks.kinds import CheckSpec
 from checks.kinds.base import Readings
 from checks.models import Check
 from checks.scan import measure
-from checks.series_history import SeriesHistory
+from checks.verdicts.series_history import SeriesHistory
 from connectors.formats.sql import single_select
 from receipts.proof.records import CheckDefinition, Source
 

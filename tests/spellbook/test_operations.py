@@ -13,7 +13,7 @@ from checks.baselines import detector
 from checks.models import CheckRun, MetricPoint
 from checks.mutes import mute
 from checks.selectors import check_by_name, freeze
-from checks.series_history import series_of
+from checks.verdicts.series_history import series_of
 from integrations.log_follower import follow_log
 from integrations.models import Delivery, Service
 from receipts.models import Entry

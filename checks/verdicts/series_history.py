@@ -5,7 +5,6 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import cast
 
-from checks.accepted_levels import AcceptedLevel, LevelBaseline
 from checks.baselines import detector
 from checks.kinds import spec_of
 from checks.kinds.base import (
@@ -18,6 +17,7 @@ from checks.kinds.base import (
 )
 from checks.kinds.series import MAX_SEGMENTS, TOO_MANY, Series, Volume
 from checks.models import Check, MetricPoint, ProofCheck
+from checks.verdicts.accepted_levels import AcceptedLevel, LevelBaseline
 from core.text import counted, number
 from receipts.proof.encoding import digest
 from receipts.proof.records import CheckDefinition

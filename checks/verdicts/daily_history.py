@@ -8,7 +8,7 @@ from django.db import transaction
 from checks.baselines.calendars import DAY
 from checks.kinds.base import Readings, Verdict, no_data
 from checks.models import Check, MetricPoint, ProofCheck
-from checks.series_history import SeriesHistory, series_of
+from checks.verdicts.series_history import SeriesHistory, series_of
 from receipts.proof.records import CheckDefinition
 
 _POINT_FIELDS = ["value", "low", "high", "is_anomalous", "is_trusted"]

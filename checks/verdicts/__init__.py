@@ -1,0 +1,1 @@
+"""Verdicts that depend on what a check has measured before."""
