@@ -16,7 +16,7 @@ JOBS = [
     QueuedJob(
         Stage.ADVANCE, "make_previews", previews.work_on_one, due=lambda: previews.due().count()
     ),
-    InlineJob(Stage.CONCLUDE, conclude_cases),
+    InlineJob(Stage.FOLLOW_UP, conclude_cases),
     InlineJob(Stage.HOURLY, lambda: previews.expired().delete()),
     InlineJob(Stage.REVIEW, look_over_proposals),
 ]

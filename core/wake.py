@@ -3,6 +3,9 @@
 import logging
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from django.conf import settings
 from django.db import transaction
@@ -13,14 +16,25 @@ SWEEP_TASK = "spellbook.sweep"
 send_sweep = Hook[[], None]()
 
 logger = logging.getLogger(__name__)
+_is_muted = ContextVar("is_muted", default=False)
 _wanted = threading.Event()
 _starting = threading.Lock()
 _sender: threading.Thread | None = None
 
 
 def wake() -> None:
-    if settings.WAKE_WORKERS:
+    if settings.WAKE_WORKERS and not _is_muted.get():
         transaction.on_commit(_ask_sender)
+
+
+@contextmanager
+def without_waking() -> Iterator[None]:
+    """For a job whose own stage goes on to do the work that it leaves."""
+    before = _is_muted.set(True)
+    try:
+        yield
+    finally:
+        _is_muted.reset(before)
 
 
 def _ask_sender() -> None:

@@ -26,8 +26,8 @@ class Stage(Enum):
 
     ADVANCE = auto()
     """Moves approved work on. Nothing routine belongs here."""
-    CONCLUDE = auto()
-    """Judges verifications, and ends the cases that are over."""
+    FOLLOW_UP = auto()
+    """Follows work that has started: retests, diffs, verdicts and revocations."""
     WATCH = auto()
     """Queues what is due, and turns failures into diagnosed incidents."""
     PUBLISH = auto()
@@ -38,7 +38,7 @@ class Stage(Enum):
     """Deletes what has expired. It is not part of the sweep."""
 
 
-SWEEP_STAGES = (Stage.ADVANCE, Stage.CONCLUDE, Stage.WATCH, Stage.PUBLISH, Stage.REVIEW)
+SWEEP_STAGES = (Stage.ADVANCE, Stage.FOLLOW_UP, Stage.WATCH, Stage.PUBLISH, Stage.REVIEW)
 
 
 @dataclass(frozen=True)

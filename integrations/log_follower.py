@@ -17,6 +17,7 @@ from approvals.selectors import case_by_id
 from catalog.models import Domain
 from core.locks import try_lock
 from core.sweeps import for_each
+from core.wake import without_waking
 from integrations import passkey_notices
 from integrations.alerts import kibana_calls
 from integrations.github import triggers as github
@@ -44,6 +45,7 @@ _PLANNERS: dict[str, Planner] = {
 }
 
 
+@without_waking()
 def follow_log() -> None:
     while oldest_unfollowed_at() and _follow_batch():
         pass

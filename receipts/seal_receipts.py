@@ -8,7 +8,6 @@ from django.db.models import QuerySet
 
 from core.locks import lock
 from core.sweeps import for_each
-from core.wake import wake
 from receipts import timestamping, tree
 from receipts.models import TEXTS_LOCK, Checkpoint, Entry, Receipt, Unsealed
 from receipts.proof import envelope, events, receipt
@@ -46,7 +45,6 @@ def _seal(ending_id: int) -> None:
         ending=ending, checkpoint=checkpoint, file=file, **summary, **_likeness(history)
     )
     due.delete()
-    wake()
 
 
 def reseal(sealed: Receipt) -> None:

@@ -66,7 +66,7 @@ def _run_later_stage(stage: Stage) -> None:
 
 # Every commit asks for a sweep. Approved work moves at once. The later stages have threads of their
 # own and rest between runs, so that a burst of commits leaves the interpreter to approved work.
-_REST_SECONDS = {Stage.CONCLUDE: 0.3, Stage.WATCH: 0.75, Stage.PUBLISH: 0.4, Stage.REVIEW: 2.0}
+_REST_SECONDS = {Stage.FOLLOW_UP: 0.3, Stage.WATCH: 0.75, Stage.PUBLISH: 0.4, Stage.REVIEW: 2.0}
 _advance = OneAtATime(partial(run_stage, Stage.ADVANCE, _send))
 _later_stages = [
     OneAtATime(partial(_run_later_stage, stage), rest=_REST_SECONDS[stage])

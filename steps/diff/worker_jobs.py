@@ -3,7 +3,7 @@ from steps.diff import abandoned_branches, branches
 
 JOBS = [
     QueuedJob(
-        Stage.ADVANCE,
+        Stage.FOLLOW_UP,
         "follow_diffs",
         branches.follow_due,
         due=lambda: branches.due().exists(),

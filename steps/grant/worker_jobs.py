@@ -8,7 +8,7 @@ MAX_REVOCATIONS_PER_SWEEP = 6
 
 JOBS = [
     QueuedJob(
-        Stage.ADVANCE,
+        Stage.FOLLOW_UP,
         "revoke",
         revocation.revoke_one,
         due=lambda: revocation.due_grants()[:MAX_REVOCATIONS_PER_SWEEP].count(),

@@ -3,7 +3,7 @@ from steps.job import retests
 
 JOBS = [
     QueuedJob(
-        Stage.ADVANCE,
+        Stage.FOLLOW_UP,
         "run_retests",
         retests.work_on_one,
         due=lambda: retests.due().exists(),
