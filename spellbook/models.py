@@ -20,8 +20,10 @@ class Heartbeat(models.Model):
         )
 
     @classmethod
-    def is_beating(cls, name: str) -> bool:
-        return cls.objects.filter(name=name, at__gt=timezone.now() - cls.STALLED_AFTER).exists()
+    def is_beating(cls, *names: str) -> bool:
+        """Whether all of them are."""
+        recent = cls.objects.filter(name__in=names, at__gt=timezone.now() - cls.STALLED_AFTER)
+        return recent.count() == len(names)
 
 
 class Allowance(models.Model):

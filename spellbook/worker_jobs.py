@@ -21,6 +21,7 @@ def delete_expired_request_records() -> None:
 JOBS = [
     # The highest app's jobs run last, so a heartbeat shows that its stage got to the end.
     InlineJob(Stage.ADVANCE, lambda: Heartbeat.beat("advance")),
+    InlineJob(Stage.FOLLOW_UP, lambda: Heartbeat.beat("follow_up")),
     InlineJob(Stage.WATCH, lambda: Heartbeat.beat("sweep")),
     QueuedJob(
         Stage.WATCH,

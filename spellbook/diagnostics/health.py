@@ -44,7 +44,7 @@ def delivery_lag() -> timedelta:
 
 COMPONENTS = {
     "workers": Component(
-        lambda: Heartbeat.is_beating("sweep") and Heartbeat.is_beating("advance"),
+        lambda: Heartbeat.is_beating("advance", "follow_up", "sweep"),
         "The workers are stalled or not running, so nothing is checked, sent or escalated.",
     ),
     "scheduler": Component(

@@ -35,6 +35,7 @@ def test_health_names_each_part_that_is_stalled(clock, world, mail):
         clock.shift(timedelta(seconds=61))
         Heartbeat.beat("sweep")
         Heartbeat.beat("advance")
+        Heartbeat.beat("follow_up")
         Heartbeat.beat("scheduler")
         Heartbeat.beat("slow")
 

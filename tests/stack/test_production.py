@@ -99,6 +99,7 @@ def test_old_receipts_verify_after_a_restore_and_the_log_goes_on(world, installa
     world.fixed()
     Heartbeat.beat("sweep")
     Heartbeat.beat("advance")
+    Heartbeat.beat("follow_up")
     server, file = world.warehouse.server_url.rpartition("/")[0], installation.folder / "b.tar"
     source, target = f"{server}/{connection.settings_dict['NAME']}", f"{server}/restored"
     backups.write(Home.from_environment(), source, file)
