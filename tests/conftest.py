@@ -18,7 +18,13 @@ from tests.snapshots import empty_every_table
 from tests.warehouse import Warehouse
 from tests.world import World
 
-pytest_plugins = ["tests.shop", "tests.prefect_server", "tests.services", "tests.agents"]
+pytest_plugins = [
+    "tests.shop",
+    "tests.prefect_server",
+    "tests.services",
+    "tests.agents",
+    "tests.warm_dbt",
+]
 ROOT = Path(__file__).parents[1]
 # Google's library reads this on import. Without it, a search for default credentials ends by
 # probing the cloud metadata address.

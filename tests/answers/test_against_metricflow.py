@@ -3,11 +3,9 @@
 import json
 import os
 import subprocess
-import sys
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import product
-from pathlib import Path
 
 import pytest
 import yaml
@@ -23,6 +21,7 @@ from metricflow_semantics.model.semantic_manifest_lookup import SemanticManifest
 from answers.selectors import metric_by_name
 from tests.answers.project import COUNTRY, METRICS, MODELS, allow, ask, values
 from tests.imports import samples
+from tests.warm_dbt import warm_dbt
 
 SINCE, UNTIL = date(2027, 1, 20), date(2027, 2, 10)
 
@@ -59,7 +58,7 @@ def parsed_by_dbt(folder):
     for name, content in files.items():
         (folder / name).write_text(yaml.safe_dump(content))
     quiet = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
-    command = [Path(sys.executable).with_name("dbt"), "parse", "--no-version-check"]
+    command = [warm_dbt(), "parse", "--no-version-check"]
     subprocess.run(command, cwd=folder, env=os.environ | quiet, check=True)
     return [(folder / f"target/{n}manifest.json").read_text() for n in ("", "semantic_")]
 

@@ -8,6 +8,7 @@ import pytest
 from connectors.errors import ConnectorError
 from connectors.jobs.dbt_core import DbtCoreConnection, artifacts_folder
 from tests.connectors.launches import ending, launch_of, until
+from tests.warm_dbt import INSTALLED_DBT
 
 FILES = {
     "dbt_project.yml": "{name: shop, profile: shop, on-run-start: ['SELECT 1']}",
@@ -49,6 +50,7 @@ def system(warehouse, tmp_path, monkeypatch):
         kind="dbt_core",
         project=str(project),
         target="prod",
+        executable=INSTALLED_DBT,
         env={"HOST": address["host"], "DBT_ENV_SECRET_USER": "${DBT_OWNER}"},
     )
 

@@ -2,9 +2,7 @@
 
 import os
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import pytest
 import yaml
@@ -18,6 +16,7 @@ from spellbook import imports
 from spellbook.cli.scan import scan_and_diagnose
 from steps.job.models import Retest
 from tests.onboarding.projects import init, profile, write
+from tests.warm_dbt import warm_dbt
 from tests.world import email
 
 TABLES = """
@@ -98,7 +97,7 @@ class Store:
         return self.git("rev-parse", "HEAD")
 
     def dbt(self):
-        command = [Path(sys.executable).with_name("dbt"), "build"]
+        command = [warm_dbt(), "build"]
         environment = os.environ | {"DO_NOT_TRACK": "1"}
         subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, check=False)
 

@@ -2,8 +2,6 @@
 
 import difflib
 import subprocess
-import sys
-from pathlib import Path
 
 import psycopg
 import pytest
@@ -20,6 +18,7 @@ from receipts.proof.encoding import NotVerified
 from spellbook import imports
 from tests.imports.samples import ORDERS, RAW, manifest, node, read, results
 from tests.receipts.test_verifier import check, forged, removing, setting
+from tests.warm_dbt import warm_dbt
 from tests.world import email, manual
 
 TEST, WIDER = "test.store.accepted_values.1", "test.store.accepted_values.2"
@@ -203,7 +202,7 @@ def test_on_real_dbt_an_edited_test_proves_a_fix_only_through_an_approved_diff(w
 
     def build(schema):
         (tmp_path / PATH).write_text(schema)
-        dbt = Path(sys.executable).with_name("dbt")
+        dbt = warm_dbt()
         subprocess.run([dbt, "build"], cwd=tmp_path, capture_output=True, check=False)
         imports.from_dbt(COMMAND, read_folder(tmp_path / "target"))
         world.work()

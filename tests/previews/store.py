@@ -2,8 +2,6 @@
 
 import os
 import subprocess
-import sys
-from pathlib import Path
 from textwrap import dedent
 
 import psycopg
@@ -17,6 +15,7 @@ from core.schemas import parse
 from incidents.models import Incident
 from previews import actions, runner
 from spellbook.imports import from_dbt
+from tests.warm_dbt import warm_dbt
 from tests.world import draft, email
 
 PAYMENTS = "models/stg_payments.sql"
@@ -106,7 +105,7 @@ def build(folder, warehouse):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(content)
     done = subprocess.run(
-        [Path(sys.executable).with_name("dbt"), "build", "--exclude-resource-type", "test"],
+        [warm_dbt(), "build", "--exclude-resource-type", "test"],
         cwd=folder,
         env=os.environ | {"DBT_PW": "hunter2", "DO_NOT_TRACK": "1"},
         capture_output=True,

@@ -3,9 +3,7 @@
 import json
 import os
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import psycopg
 from django.utils import timezone
@@ -19,6 +17,7 @@ from steps.job.models import Retest
 from tests.execution.test_edited_dbt_tests import TEST, Project, accepted
 from tests.imports.samples import manifest, results
 from tests.steps.test_dbt_approvals import PAYMENTS, checkout  # noqa: F401
+from tests.warm_dbt import warm_dbt
 from tests.world import manual
 
 SCHEMA = (
@@ -38,7 +37,7 @@ def test_a_raised_threshold_proves_nothing_in_spellbooks_own_run(world, checkout
     checkout.commit({PAYMENTS: doubled, "models/schema.yml": SCHEMA % "{}"})
     address = psycopg.conninfo.conninfo_to_dict(world.warehouse.owner_url)
     env = os.environ | {"HOST": address["host"], "USER": address["user"], "DO_NOT_TRACK": "1"}
-    build = [Path(sys.executable).with_name("dbt"), "build", "-s", "payments"]
+    build = [warm_dbt(), "build", "-s", "payments"]
     build += ["--target-path", tmp_path / "target", "--log-path", tmp_path / "logs"]
     subprocess.run(build, cwd=checkout.project, env=env, capture_output=True, check=False)
     imports.from_dbt(COMMAND, read_folder(tmp_path / "target"))

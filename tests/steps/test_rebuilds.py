@@ -1,8 +1,6 @@
 """A step that names dbt models, and proving it, with no listed job."""
 
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -19,6 +17,7 @@ from steps.rebuild.kind import RebuildStep
 from tests.imports.samples import ORDERS, TOTALS, load, manifest, node
 from tests.onboarding.projects import profile, write
 from tests.steps.test_dbt_approvals import Checkout
+from tests.warm_dbt import warm_dbt
 from tests.world import email, manual
 
 DBT = {"name": "dbt", "kind": "dbt_core", "project": "/srv/store", "project_name": "store"}
@@ -142,7 +141,7 @@ class Project:
         )
 
     def run(self, *words):
-        command = [Path(sys.executable).with_name("dbt"), *words, "--no-send-anonymous-usage-stats"]
+        command = [warm_dbt(), *words, "--no-send-anonymous-usage-stats"]
         subprocess.run(command, cwd=self.folder / "theirs", capture_output=True, check=False)
         imports.from_dbt(COMMAND, read_folder(self.folder / "theirs"))
         self.world.work()
