@@ -18,6 +18,12 @@ for name in (
     "SPELLBOOK_SIGNING_KEY_FILE",
 ):
     os.environ.pop(name, None)
+# Databases and repositories are made and deleted far quicker in memory. A container's /dev/shm is
+# usually too small, and runs no programs.
+if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK):
+    _memory = os.statvfs("/dev/shm")
+    if _memory.f_bavail * _memory.f_frsize > 6e9 and not _memory.f_flag & os.ST_NOEXEC:
+        os.environ["TMPDIR"] = tempfile.tempdir = "/dev/shm"
 os.environ["SPELLBOOK_HOME"] = tempfile.mkdtemp(prefix="spellbook-tests-")
 atexit.register(shutil.rmtree, os.environ["SPELLBOOK_HOME"], ignore_errors=True)
 Home(Path(os.environ["SPELLBOOK_HOME"])).prepare()

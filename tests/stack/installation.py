@@ -10,7 +10,9 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 from demo.clients import wait_for
+from spellbook.runtime.home import Home
 from spellbook.runtime.stack import free_port
+from tests.migrated import copy_database_to
 
 ROOT = Path(__file__).parents[2]
 
@@ -23,6 +25,10 @@ class Installation:
         self.variables = {}
         self.process = None
         self._output = folder / "output.txt"
+
+    def skip_first_start(self):
+        """Begin with keys and a migrated database, for a test that is not about making them."""
+        copy_database_to(Home(self.home))
 
     def environment(self):
         ours = ("DJANGO_SETTINGS_MODULE", "PYTHONDONTWRITEBYTECODE")
