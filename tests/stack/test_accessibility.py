@@ -23,9 +23,18 @@ NOT_PAGES = {
 }
 STATIC = [ROOT / "static", ROOT / "demo/static", Path(htmx_folders[0], "static")]
 # Every default rule, and the one of WCAG 2.2 that axe leaves off.
-FAULTS = """async () => {
+EVERY_RULE = {"rules": {"target-size": {"enabled": True}}}
+# A scheme changes only colours, so at a width that has had every rule, these alone can differ.
+COLOUR_RULES = {"runOnly": ["color-contrast", "link-in-text-block"]}
+LOOKS = [
+    (360, "light", EVERY_RULE),
+    (360, "dark", COLOUR_RULES),
+    (1280, "dark", EVERY_RULE),
+    (1280, "light", COLOUR_RULES),
+]
+FAULTS = """async (rules) => {
     const {violations} = await axe.run({
-        rules: {"target-size": {enabled: true}},
+        ...rules,
         resultTypes: ["violations"],
         reporter: "no-passes",
         selectors: false,
@@ -80,13 +89,13 @@ class Viewer:
         self.page.set_viewport_size({"width": width, "height": 740})
         self.page.emulate_media(color_scheme=scheme)
 
-    def faults(self, html, looks):
+    def faults(self, html):
         self.show(html)
         self.page.evaluate(UNFOLD)
         found = []
-        for width, scheme in looks:
+        for width, scheme, rules in LOOKS:
             self.look(width, scheme)
-            found += [f"{width} px, {scheme}, {fault}" for fault in self.page.evaluate(FAULTS)]
+            found += [f"{width} px, {scheme}, {fault}" for fault in self.page.evaluate(FAULTS, rules)]
         return found
 
 
@@ -107,24 +116,14 @@ def left_out(sights):
     return sorted([*routes, *(str(path.relative_to(ROOT)) for path in templates)])
 
 
-@pytest.mark.parametrize(
-    "looks",
-    [
-        pytest.param([(360, "light"), (1280, "dark")], id="light phone, dark desk"),
-        pytest.param(
-            [(360, "dark"), (1280, "light")],
-            id="the other way round",
-            marks=pytest.mark.thorough,
-        ),
-    ],
-)
-def test_every_page_passes_axe_and_fits_its_screen(sights, page, looks):
+@pytest.mark.thorough
+def test_every_page_passes_axe_and_fits_its_screen(sights, page):
     assert left_out(sights) == [], "tests/stack/tour.py must visit these."
     viewer = Viewer(page)
     faults = [
         f"{name}, {fault}"
         for name, sight in sights.items()
-        for fault in viewer.faults(sight.html, looks)
+        for fault in viewer.faults(sight.html)
     ]
     assert not faults, "\n".join(faults)
 
@@ -137,13 +136,23 @@ def test_a_spoiled_page_is_found_out(page):
     sound = render_to_string("error.html", {"title": "Not found", "detail": "SPOILED"})
     viewer = Viewer(page)
 
-    def faults(markup, width, scheme):
-        found = viewer.faults(sound.replace("SPOILED", markup), [(width, scheme)])
-        return [fault.split(", ")[2].partition(":")[0] for fault in found]
+    def looks_with(fault, markup):
+        found = viewer.faults(sound.replace("SPOILED", markup))
+        assert all(fault in each for each in found), found
+        return [each.partition(f", {fault}")[0] for each in found]
 
-    assert faults("Sound", 360, "light") == []
-    assert faults("<input>", 360, "light") == ["label"]
-    black = '<span style="color: #000">Black</span>'
-    assert (faults(black, 360, "light"), faults(black, 360, "dark")) == ([], ["color-contrast"])
+    assert looks_with("", "Sound") == []
+    assert looks_with("label", "<input>") == ["360 px, light", "1280 px, dark"]
+    black, white = (f'<span style="color: {each}">Text</span>' for each in ("#000", "#eee"))
+    assert looks_with("color-contrast", black) == ["360 px, dark", "1280 px, dark"]
+    assert looks_with("color-contrast", white) == ["360 px, light", "1280 px, light"]
     wide = '<span style="display: block; width: 500px">Wide</span>'
-    assert (faults(wide, 1280, "light"), faults(wide, 360, "light")) == ([], ["scrolls sideways"])
+    assert looks_with("scrolls sideways", wide) == ["360 px, light", "360 px, dark"]
+
+
+def test_the_dark_scheme_sets_only_colours():
+    sheets = "".join(file.read_text() for folder in STATIC for file in folder.rglob("*.css"))
+    (dark,) = re.findall(r"prefers-color-scheme.*?\n}", sheets, re.DOTALL)
+    assert re.findall(r"(\S+) {", dark) == ["dark)", ":root"]
+    others = re.findall(r"([\w-]+): (?!#\w+;).*;", dark)
+    assert others == ["--shadow", "--lift"]
