@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Python compiles only what it imports, once. With this set, every process would do so again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-all test-grants test-accounts test-servers chaos bench bench-estate release-fixtures docs lint format requirements browser debian-browser
+.PHONY: run test test-thorough test-all test-grants test-accounts test-servers chaos bench bench-estate release-fixtures docs lint format requirements browser debian-browser
 
 DEMO ?= flights
 
@@ -12,7 +12,8 @@ run: .venv/installed $(if $(filter flights catalog,$(DEMO)),.venv/installed-demo
 	$(BIN)/python manage.py demo $(DEMO) --open --install-servers $(if $(PORT),--port $(PORT))
 
 test: WHICH = -m "not thorough"
-test test-all: .venv/installed-dev browser  ## Run the tests, or those and the slowest. ARGS go to pytest
+test-thorough: WHICH = -m thorough
+test test-thorough test-all: .venv/installed-dev browser  ## Run the quicker tests, the slowest, or both. ARGS go to pytest
 	$(BIN)/python -m tests.install_servers
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(WHICH) $(ARGS)
 
@@ -53,7 +54,7 @@ $(SERVERS)/airflow-%/installed: | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python apache-airflow==$*
 	touch $@
 
-chaos: .venv/installed  ## Push 500 incidents through while everything fails. ARGS=--help lists options
+chaos: .venv/installed-demo  ## Push 1,000 cases through while everything fails. ARGS=--help lists options
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 bench: .venv/installed-bench  ## Measure the speed targets. ARGS=--help lists options

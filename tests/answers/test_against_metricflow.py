@@ -63,6 +63,7 @@ def parsed_by_dbt(folder):
     return [(folder / f"target/{n}manifest.json").read_text() for n in ("", "semantic_")]
 
 
+@pytest.mark.thorough
 def test_every_type_of_metric_has_metricflows_answer(store, tmp_path):
     manifest, semantic_manifest = parsed_by_dbt(tmp_path)
     samples.load(json.loads(manifest))

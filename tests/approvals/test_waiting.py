@@ -45,6 +45,7 @@ UPHEAVALS = {
 }
 
 
+@pytest.mark.thorough
 def test_steps_and_holds_go_to_those_whom_the_rules_name_whoever_comes_and_goes(world, shop):
     world.apply(assets=[{"name": "stray", "domain": "shop"}])
     world.started(manual("owned"))

@@ -55,6 +55,7 @@ def test_a_baseline_says_when_it_has_too_little_history_and_that_is_no_pass(worl
     assert not Incident.objects.exists()
 
 
+@pytest.mark.thorough
 def test_a_drop_opens_an_incident_which_teaches_nothing_and_recovers_by_itself(
     clock, world, pushed
 ):

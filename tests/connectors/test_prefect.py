@@ -154,6 +154,7 @@ def test_a_flow_is_done_only_once_its_tasks_are_recorded(fake, seconds_ago, task
     assert fake.system.poll(launch, run.id).status == status
 
 
+@pytest.mark.thorough
 def test_the_catalog_demos_reindex_is_conducted_through_a_real_server(world, real_prefect):
     world.warehouse.run(
         "CREATE SCHEMA analytics; CREATE TABLE analytics.product_docs AS"

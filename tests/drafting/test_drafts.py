@@ -164,6 +164,7 @@ def test_after_a_denial_people_take_over(world, shop):
     assert Proposal.objects.get().status == "returned"
 
 
+@pytest.mark.thorough
 def test_a_verified_receipt_is_repeated_with_its_dates_moved(clock, world, shop, wait):
     step = manual(asset="shop.prices", instructions="Reload the prices of 2027-03-01.")
     first = shop.propose(step, incident=alarm(world, "priced"))

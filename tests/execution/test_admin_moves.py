@@ -162,7 +162,7 @@ class Search:
 
 
 @pytest.mark.parametrize(
-    "seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(3, 8))]
+    "seed", [1, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(2, 8))]
 )
 def test_rule_2_no_series_of_moves_lets_an_admin_approve_their_own_work(world, wait, seed):
     search = Search(world, wait, seed)

@@ -172,6 +172,7 @@ def test_going_wrong_closes_the_class(world, trusted, how):
     assert "Spellbook closed job:reprice" in world.browser("owner").get("/domains/shop/").text
 
 
+@pytest.mark.thorough
 def test_the_hourly_limit_ends_a_repair_loop_and_calls_a_person(world, trusted, pagerduty, text):
     trusted.set_level(4, unasked_per_hour=2)
     world.apply(playbooks=[PLAYBOOK])

@@ -188,6 +188,7 @@ models:
 """
 
 
+@pytest.mark.thorough
 def test_on_real_dbt_an_edited_test_proves_a_fix_only_through_an_approved_diff(world, tmp_path):
     address = psycopg.conninfo.conninfo_to_dict(world.warehouse.owner_url)
     output = f"type: postgres, host: {address['host']}, user: {address['user']}, password: ''"

@@ -92,6 +92,7 @@ def test_rule_11_what_ran_since_the_backup_is_recognised_and_the_rest_runs(world
     world.receipt(proposal.case)
 
 
+@pytest.mark.thorough
 def test_rule_11_a_new_step_with_a_lost_ones_ids_is_no_repeat(world, shop, back_up):
     restore = back_up()
     lost = world.step(shop.carried_out(sql(statement=ADD_ONE), job("run")))

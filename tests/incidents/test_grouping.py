@@ -59,6 +59,7 @@ def test_a_late_source_that_fails_80_tests_is_one_incident_and_one_page(
     assert len(pagerduty.incidents) == 1
 
 
+@pytest.mark.thorough
 def test_a_storm_is_a_few_lines_in_the_channel(world, fan, slack):
     world.apply(domains=[{"name": "shop", "channel": "#shop"}])
     report(world, *map(finding, MODELS))

@@ -62,6 +62,7 @@ def test_the_incident_says_what_is_wrong_where_and_since_when(world, scanned, sl
     assert "Measured: app.sales: amount " in text(slack.conversation("#shop")[0])
 
 
+@pytest.mark.thorough
 def test_a_failure_downstream_waits_for_scans_upstream(world, scanned):
     in_cents(scanned)
     scan([asset_by_name("mart.daily")])
@@ -73,6 +74,7 @@ def test_a_failure_downstream_waits_for_scans_upstream(world, scanned):
     assert world.events(incident, events.IncidentOpened)[0].event.asset == "app.sales"
 
 
+@pytest.mark.thorough
 def test_tables_that_fail_alike_below_an_unwatched_one_are_one_incident(world, scanned):
     turn_off(world, "app.sales", "mart.stg_sales", "mart.sales")
     scanned.run(f"INSERT INTO app.sales SELECT * FROM app.sales WHERE {scanned.last_day}")
@@ -90,6 +92,7 @@ def test_a_bad_edit_is_named_when_its_inputs_did_not_change(scanned):
     assert (cause.asset, cause.confidence, bool(cause.change)) == ("mart.daily", "likely", True)
 
 
+@pytest.mark.thorough
 def test_expected_accepts_every_table_of_the_incident_at_once(clock, world, scanned):
     in_cents(scanned)
     scanned.scan()
@@ -113,6 +116,7 @@ def test_expected_does_not_cover_a_fault_that_came_after_the_page_was_shown(cloc
         expected.mark_expected(world.actor("owner"), incident, shown=shown)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("settings", [{"enabled": False}, {"ignore_columns": ["amount"]}])
 def test_rule_9_tuning_does_not_weaken_an_open_incident(clock, world, scanned, settings):
     scanned.run(f"UPDATE app.sales SET amount = amount * 100 WHERE {scanned.last_day}")
@@ -131,6 +135,7 @@ def test_rule_9_tuning_does_not_weaken_an_open_incident(clock, world, scanned, s
     assert Incident.objects.get().phase == "verified"
 
 
+@pytest.mark.thorough
 def test_an_owner_tunes_in_the_browser_and_it_is_logged(world, scanned):
     asset = asset_by_name("app.sales")
     form = {"action": "tune", "enabled": "on", "sensitivity": "low", "ignore_columns": ["amount"]}
@@ -155,6 +160,7 @@ def test_an_owner_tunes_in_the_browser_and_it_is_logged(world, scanned):
         tune_monitors(world.actor("owners-bot"), asset, MonitorSettings())
 
 
+@pytest.mark.thorough
 def test_dbt_meta_tunes_and_the_later_change_holds(world, estate):
     def settings(name="mart.daily"):
         return MonitorSettings.of(monitor_of(asset_by_name(name)))
@@ -234,6 +240,7 @@ def test_a_load_that_stopped_has_a_chart_and_is_in_the_api(clock, world, scanned
     assert told["diagnosis"]["causes"][0]["title"].startswith("app.sales has had no new rows since")
 
 
+@pytest.mark.thorough
 def test_a_table_with_no_days_shows_its_scans_before_and_after(world, scanned):
     scanned.build(stg_shops=scanned.models["stg_shops"] + " where id < 3")
     scanned.scan()

@@ -55,6 +55,7 @@ def test_rows_that_differ_are_not_called_copies(estate):
     assert (found.surplus_rows, found.exact_copies) == (121, 0)
 
 
+@pytest.mark.thorough
 def test_a_join_is_followed_to_the_repeated_row_of_a_small_table(estate):
     estate.run("INSERT INTO app.shops VALUES (3, 'Shop 3, again')")
     estate.build()
@@ -62,6 +63,7 @@ def test_a_join_is_followed_to_the_repeated_row_of_a_small_table(estate):
     assert estate.cause().title == "app.shops has 1 duplicate row"
 
 
+@pytest.mark.thorough
 def test_a_harmless_edit_does_not_take_the_blame_for_the_source(clock, estate):
     estate.report({"test.store.unique_sales": "pass"})
     clock.shift(timedelta(hours=1))

@@ -129,6 +129,7 @@ def test_after_a_mail_outage_the_email_arrives(wait, world, mail):
     assert len(mail.to("owner")) == 1
 
 
+@pytest.mark.thorough
 def test_a_service_that_cannot_be_reached_is_tried_less_and_less_and_then_given_up_on(
     wait, world, pagerduty
 ):

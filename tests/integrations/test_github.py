@@ -124,6 +124,7 @@ def test_one_comment_is_kept_up_to_date_through_lost_replies_and_deletion(github
     assert ["`mart.orders`" in each["body"] for each in github.comments[7]] == [True]
 
 
+@pytest.mark.thorough
 def test_nothing_is_said_of_other_files_or_in_public_and_a_cut_list_is_admitted(github):
     github.push(1, changed_file("models/mart/orders.sql", OLD, NEW))
     many = [changed_file(f"dbt/models/{'m' * 200}{n}.sql", "", "") for n in range(3001)]

@@ -51,6 +51,7 @@ def test_a_diff_is_built_checked_and_compared_without_touching_production(store)
     assert (CheckRun.objects.count(), incident.phase) == (runs, "needs_fix")
 
 
+@pytest.mark.thorough
 def test_a_sql_step_runs_on_a_copy_that_the_models_then_read(store):
     store.confine()
     again = "INSERT INTO store_raw.payments (id, day, cents) VALUES (100, 9, 100)"

@@ -309,6 +309,7 @@ def places(value):
             yield from places(inner)
 
 
+@pytest.mark.thorough
 def test_no_signed_nonsense_crashes_either_verifier(made):
     """Signed, because anything else stops at the signature."""
 

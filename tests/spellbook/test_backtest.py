@@ -40,6 +40,7 @@ def with_an_outage(zone=""):
     )
 
 
+@pytest.mark.thorough
 def test_the_taxi_series_labelled_windows_are_found_with_few_false_alerts(public_data, backtest):
     folder = public_data / "metrics" / "nyc_taxi"
     labels = json.loads((folder / "labels.json").read_text())

@@ -55,6 +55,7 @@ def watching(world, proposal, role="owner"):
     return Tabs(world, role, "/", proposal.case.get_absolute_url(), proposal.get_absolute_url())
 
 
+@pytest.mark.thorough
 def test_from_the_request_to_the_release_of_the_last_hold(world):
     proposal = world.propose(hold(), manual())
     world.work()

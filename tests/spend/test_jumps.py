@@ -106,6 +106,7 @@ def test_rule_9_only_a_later_build_that_costs_less_and_passes_its_tests_verifies
     assert world.status(proposal) == "verification_failed", "Nor does a discount."
 
 
+@pytest.mark.thorough
 def test_the_receipt_has_the_estimate_beside_the_result(build, world):
     incident = jumped(build)
     fixed(world, incident)
@@ -132,6 +133,7 @@ def test_a_saving_that_breaks_a_test_is_not_verified(build, world, wait):
     assert world.status(proposal) == "verification_failed"
 
 
+@pytest.mark.thorough
 def test_it_pages_nobody_and_says_nothing_of_the_data(build, world, pagerduty, wait):
     incident = jumped(build)
     assert incident.severity == "low"
@@ -174,6 +176,7 @@ def test_a_jump_that_ends_by_itself_recovers_and_one_that_is_closed_stays_closed
     assert not Saving.objects.filter(is_measured=True).exists()
 
 
+@pytest.mark.thorough
 def test_an_owner_accepts_the_new_cost_as_expected(build, world):
     incident = jumped(build)
     assert "Is this cost right" in world.browser("owner").get(incident.get_absolute_url()).text

@@ -95,7 +95,9 @@ class Viewer:
         found = []
         for width, scheme, rules in LOOKS:
             self.look(width, scheme)
-            found += [f"{width} px, {scheme}, {fault}" for fault in self.page.evaluate(FAULTS, rules)]
+            found += [
+                f"{width} px, {scheme}, {fault}" for fault in self.page.evaluate(FAULTS, rules)
+            ]
         return found
 
 
@@ -121,9 +123,7 @@ def test_every_page_passes_axe_and_fits_its_screen(sights, page):
     assert left_out(sights) == [], "tests/stack/tour.py must visit these."
     viewer = Viewer(page)
     faults = [
-        f"{name}, {fault}"
-        for name, sight in sights.items()
-        for fault in viewer.faults(sight.html)
+        f"{name}, {fault}" for name, sight in sights.items() for fault in viewer.faults(sight.html)
     ]
     assert not faults, "\n".join(faults)
 

@@ -8,6 +8,7 @@ from demo import command
 from receipts.proof import events, keys, receipt
 
 
+@pytest.mark.thorough
 def test_real_dbt_fails_and_is_mended_rebuilt_and_tested_again(installation):
     said = installation.output_of("demo", "catalog", "--play", "--out", "out")
 

@@ -63,6 +63,7 @@ def day(days_from_now):
     return f"{timezone.now() + timedelta(days=days_from_now):%F}"
 
 
+@pytest.mark.thorough
 def test_a_fix_is_handed_off_fails_is_corrected_and_is_finished_by_a_delegate(world, team):
     page = team.page
     proposal = team.backstage(world.propose, manual(title="Delete the copy"))

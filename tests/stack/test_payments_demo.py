@@ -24,6 +24,7 @@ def installation(tmp_path):
     return installed
 
 
+@pytest.mark.thorough
 def test_an_installed_wheel_plays_the_payments_demo_to_a_verified_receipt(installation):
     said = installation.output_of("demo", "payments", "--play", "--out", "out")
     assert 'asset: "raw.payments", kind: "volume", segment_by: ["country", "method"]' in said

@@ -131,6 +131,7 @@ def test_old_receipts_verify_after_a_restore_and_the_log_goes_on(world, installa
         pass
 
 
+@pytest.mark.thorough
 def test_a_backup_with_the_wrong_variables_is_refused(world, installation):
     def refusal():
         done = installation.run("backup", "b.tar")

@@ -48,7 +48,9 @@ def test_up_makes_its_keys_restarts_what_dies_and_leaves_nothing_behind(warehous
     assert not any(folder.exists() for folder in sockets)
 
 
+@pytest.mark.thorough
 def test_a_decision_commits_while_redis_hangs_and_the_step_starts_later(warehouse, installation):
+    installation.skip_first_start()
     apply(installation)
     installation.start("up")
     api = Api(
@@ -75,6 +77,7 @@ def test_a_decision_commits_while_redis_hangs_and_the_step_starts_later(warehous
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux signals orphans.")
 @pytest.mark.thorough
 def test_after_kill_9_no_child_survives_and_the_home_works_again(installation):
+    installation.skip_first_start()
     installation.start("up")
     key = installation.output_of("key")
     children, sockets = installation.children(), installation.socket_folders()
@@ -93,6 +96,7 @@ def test_a_port_in_use_is_said_plainly(installation):
     assert done.stderr == f"Port {installation.port} is in use. Choose another with --port.\n"
 
 
+@pytest.mark.thorough
 def test_commands_run_alone_print_only_their_result_and_errors_as_a_sentence(installation):
     assert f"a new, empty installation, in {installation.home}" in installation.run("stop").stderr
     apply(installation)

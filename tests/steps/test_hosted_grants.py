@@ -18,7 +18,6 @@ from tests.world import email
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.filterwarnings("ignore:Arrow output on a DB-API result")
-SLOW_SNOWFLAKE = pytest.param("snowflake", marks=pytest.mark.thorough)
 
 
 def ask(world, cloud, **more):
@@ -37,7 +36,8 @@ def summary(world, proposal):
     return world.step(proposal).preview.summary.lower()
 
 
-@on(SLOW_SNOWFLAKE, "bigquery", "databricks")
+@pytest.mark.thorough
+@on_each
 def test_overlapping_grants_end_separately_and_leave_other_access(wait, world, cloud):
     short = granted(world, cloud, lasts="1h")
     assert "select on" in summary(world, short)
@@ -82,7 +82,8 @@ def test_a_schema_needs_each_owner_and_covers_no_other_table(wait, world, cloud)
     assert (world.status(proposal), cloud.can_read("crm.people")) == ("done", False)
 
 
-@on(SLOW_SNOWFLAKE, "bigquery", "databricks")
+@pytest.mark.thorough
+@on_each
 def test_whichever_write_is_the_last_the_record_is_true_and_nothing_stays(wait, world, cloud):
     for last in range(1, 20):
         proposal = ask(world, cloud)
@@ -102,7 +103,8 @@ def test_whichever_write_is_the_last_the_record_is_true_and_nothing_stays(wait, 
     assert 1 < last < 19
 
 
-@on(SLOW_SNOWFLAKE, "bigquery", "databricks")
+@pytest.mark.thorough
+@on_each
 def test_a_revocation_that_cannot_be_read_back_is_not_recorded(wait, world, cloud):
     granted(world, cloud)
     cloud.demote()
@@ -189,6 +191,7 @@ def test_an_iceberg_table_is_granted_but_not_to_a_role_that_everyone_holds(world
     assert cloud.can_read("crm.people")
 
 
+@pytest.mark.thorough
 @on("bigquery")
 def test_a_grant_whose_outcome_is_unknown_is_listed(wait, world, cloud):
     proposal = ask(world, cloud)

@@ -23,6 +23,7 @@ def adding(number):
     return sql(f"s{number}", f"UPDATE shop.prices SET cents = cents + {number} WHERE id = 1")
 
 
+@pytest.mark.thorough
 def test_each_further_step_costs_the_same_statements(clock, world, shop, monkeypatch):
     asked, run = [], Session.run
     monkeypatch.setattr(Session, "run", lambda *given: asked.append(given) or run(*given))

@@ -213,6 +213,7 @@ def test_a_failed_verification_offers_the_undo_and_the_incident_stays_open(world
     assert not log.history(incident.log_subject).was_fixed()
 
 
+@pytest.mark.thorough
 def test_every_kind_is_undone_in_reverse_and_reruns_come_last(world, shop):
     diff = {"key": "code", "kind": "diff", "title": "Code", "asset": "shop.prices", "diff": DIFF}
     proposal = shop.propose(

@@ -233,6 +233,7 @@ def test_below_l2_only_people_plan_and_propose(estate, world):
     assert world.receipt(plan.case).payload.outcome == "unverified"
 
 
+@pytest.mark.thorough
 def test_waves_are_undone_last_first_and_can_be_proposed_again(estate, world):
     estate.plan(way_back="Swap the DNS name back.")
     estate.change(moves={"shop.customers": 3})

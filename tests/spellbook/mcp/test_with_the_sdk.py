@@ -99,6 +99,7 @@ def over_http(address, token):
     return streamable_http_client(f"{address}/mcp", http_client=http)
 
 
+@pytest.mark.thorough
 def test_freight_goes_from_symptom_to_receipt_by_tools_alone(world, address, freight, workers):
     def press(request, action):
         browser = world.browser(request["approver"].partition("@")[0])
