@@ -106,6 +106,8 @@ def remediate(actor: Actor, given: RemediationInput) -> Remediation:
     actor.require_contributor("propose", Scope.PROPOSE)
     incident, draft = case_by_id(given.incident), _content(given)
     active = active_proposal(incident)
+    if active and given.revises is None and incident.behaviour.gives_way(active):
+        active = None  # Spellbook's own draft, which can appear while the agent investigates.
     # An agent must not replace a proposal unawares, nor revive one that a person has withdrawn.
     if active and given.revises is None and not _is_retry(active, draft):
         raise Conflict(
