@@ -1,15 +1,13 @@
 import sys
 from argparse import Namespace
 
-from django.urls import reverse
-
 from accounts import second_factor, setup, sign_in, tokens
 from accounts.actors import COMMAND
 from accounts.models import Person
 from accounts.passkeys import enrolment
 from accounts.selectors import agent_by_name, person_by_email
 from accounts.settings_edits import Edit, save_edits
-from core.links import absolute
+from spellbook.cli.links import login_url
 
 
 def admin(arguments: Namespace) -> None:
@@ -30,7 +28,7 @@ def login_link(arguments: Namespace) -> None:
 
 
 def _print_link(person: Person) -> None:
-    print(absolute(reverse("login_link", args=[sign_in.issue_login_link(COMMAND, person)])))
+    print(login_url(sign_in.issue_login_link(COMMAND, person)))
 
 
 def token(arguments: Namespace) -> None:

@@ -1,11 +1,9 @@
 from argparse import Namespace
 
-from django.urls import reverse
-
 from accounts.actors import COMMAND
 from approvals.execution.stop import current, describe, pull
 from approvals.selectors import steps_under_way
-from core.links import absolute
+from spellbook.cli.links import stop_url
 
 
 def stop(arguments: Namespace) -> None:
@@ -16,4 +14,4 @@ def stop(arguments: Namespace) -> None:
     print(f"The stop is on since {now.pulled_at:%F %R} UTC. {describe()}")
     for step in steps_under_way():
         print(f"  Still {step.status}: {step.title} ({step.proposal.case})")
-    print(f"Cancel runs, or lift it as an admin, at {absolute(reverse('stop'))}")
+    print(f"Cancel runs, or lift it as an admin, at {stop_url()}")

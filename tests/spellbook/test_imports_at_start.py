@@ -4,6 +4,11 @@ import os
 import subprocess
 import sys
 
+from django.urls import reverse
+
+from core.links import absolute
+from spellbook.cli import links
+
 HANDLERS = "spellbook.cli.blast_radius, spellbook.cli.people, spellbook.cli.stop"
 # Each takes 10 ms or more to import, and none is needed to read or write the database.
 SLOW_LIBRARIES = {
@@ -35,3 +40,8 @@ def test_a_short_command_imports_no_client_of_another_system():
     imported = packages_imported_by(f"import django; django.setup(); import {HANDLERS}")
     assert "approvals" in imported
     assert imported & SLOW_LIBRARIES == set()
+
+
+def test_the_links_that_commands_write_by_hand_are_the_routes():
+    assert links.login_url("a-b_C") == absolute(reverse("login_link", args=["a-b_C"]))
+    assert links.stop_url() == absolute(reverse("stop"))
