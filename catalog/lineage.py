@@ -31,6 +31,11 @@ class Reached:
     """The assets that it is reached from, the one on that path first."""
 
 
+def id_array(ids: Iterable[int]) -> str:
+    """For `%s::bigint[]` with very many ids, which psycopg is slow to write from a list."""
+    return "{" + ",".join(map(str, ids)) + "}"
+
+
 def ends(is_upstream: bool) -> tuple[str, str]:
     """The end of an edge that a walk comes from, and the end that it goes to."""
     return ("downstream", "upstream") if is_upstream else ("upstream", "downstream")
@@ -59,7 +64,7 @@ def depths(*origins: Asset, is_upstream: bool = False) -> dict[int, int]:
     query, found = _for_direction(_NEXT_TO, is_upstream), {asset.pk: 0 for asset in origins}
     frontier, depth = set(found), 0
     while frontier:
-        [(neighbours,)] = execute(query, list(frontier))
+        [(neighbours,)] = execute(query, id_array(sorted(frontier)))
         frontier, depth = set(neighbours).difference(found), depth + 1
         found |= dict.fromkeys(frontier, depth)
     return {pk: depth for pk, depth in found.items() if depth}

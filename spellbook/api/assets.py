@@ -1,6 +1,7 @@
 from datetime import datetime
 from typing import Self
 
+from django.http import HttpResponse
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
@@ -71,9 +72,11 @@ def list_assets(request: ApiRequest, query: Query[AssetFilter]) -> Page[AssetOut
 
 
 @router.get("/blast-radius", response=BlastRadius)
-def get_blast_radius(request: ApiRequest, query: Query[RadiusFilter]) -> BlastRadius:
+def get_blast_radius(request: ApiRequest, query: Query[RadiusFilter]) -> HttpResponse:
     """What is downstream. It can be many megabytes, unless `limit` keeps only the nearest."""
-    return BlastRadius.of(asset_by_name(query.asset), query.column, query.limit)
+    radius = BlastRadius.of(asset_by_name(query.asset), query.column, query.limit)
+    # Ninja would copy it into dictionaries first, which takes half as long again.
+    return HttpResponse(radius.model_dump_json(), content_type="application/json; charset=utf-8")
 
 
 @router.get("/changes", response=Page[ChangeOut])

@@ -28,16 +28,9 @@ class DownstreamOut:
 
     @classmethod
     def of(cls, affected: blast_radius.Affected) -> Self:
-        return cls(
-            name=affected.name,
-            aliases=affected.aliases,
-            kind=affected.kind,
-            owner=affected.owner.handle if affected.owner else None,
-            depth=affected.depth,
-            next_acts_at=affected.next_acts_at,
-            columns=affected.path.names,
-            is_assumed=affected.path.is_assumed,
-        )
+        _, name, aliases, kind, owner, depth, next_acts_at, path = affected
+        handle = owner.handle if owner else None
+        return cls(name, aliases, kind, handle, depth, next_acts_at, path.names, path.is_assumed)
 
 
 class BlastRadius(BaseModel):
@@ -48,10 +41,10 @@ class BlastRadius(BaseModel):
 
     @classmethod
     def of(cls, asset: Asset, column: str = "", limit: int | None = None) -> Self:
-        found = blast_radius.blast_radius(asset, column)
+        found, total = blast_radius.nearest_affected(asset, [column], limit)
         return cls(
             asset=asset.name,
             column=column.lower() or None,
-            total=len(found),
-            downstream=[DownstreamOut.of(each) for each in found[:limit]],
+            total=total,
+            downstream=[DownstreamOut.of(each) for each in found],
         )

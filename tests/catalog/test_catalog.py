@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from catalog import lineage
-from catalog.blast_radius import blast_radius
+from catalog.blast_radius import blast_radius, nearest_affected
 from catalog.imports import bulk
 from catalog.models import Asset, Edge
 from catalog.schedules import Schedule
@@ -19,6 +19,16 @@ def radius(name):
 def test_the_blast_radius_lists_everything_downstream_nearest_first(world):
     assert radius("loader") == [("shop.orders", 1), ("revenue", 2), ("payouts", 3)]
     assert radius("payouts") == []
+
+
+def test_an_asset_is_listed_once_with_all_its_aliases_in_order(world):
+    world.apply(assets=[{"name": "revenue", "aliases": ["sales", "income", "takings"]}])
+    found, total = nearest_affected(asset_by_name("shop.orders"), [], limit=2)
+    assert total == 2
+    assert [(each.name, each.aliases) for each in found] == [
+        ("revenue", ["income", "sales", "takings"]),
+        ("payouts", []),
+    ]
 
 
 def test_diamonds_cycles_and_self_edges_give_each_asset_once_at_its_shortest_depth(world):
@@ -48,6 +58,8 @@ def test_every_way_of_walking_agrees_with_a_slow_and_plain_one(db, seed):
         assert {a: above[a.pk][origin.pk] for a in assets if origin.pk in above[a.pk]} == depths
         expected = sorted((depth, asset.name) for asset, depth in depths.items() if depth)
         assert [(each.depth, each.name) for each in blast_radius(origin)] == expected
+        first, total = nearest_affected(origin, [], limit=3)
+        assert ([(a.depth, a.name) for a in first], total) == (expected[:3], len(expected))
         nearest, count = lineage.nearest_below([origin], 3)
         assert ([(r.depth, r.asset.name) for r in nearest], count) == (expected[:3], len(expected))
         for each in lineage.walk(origin):
