@@ -1,6 +1,7 @@
 """A throwaway installation, on private servers with their durability left on."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,7 +11,7 @@ from spellbook.cli.database import django_loaded, make_ready
 from spellbook.cli.installation import choose_home
 from spellbook.runtime.home import Home
 from spellbook.runtime.servers import PrivateServers
-from spellbook.runtime.stack import PACKAGES
+from spellbook.runtime.stack import PACKAGES, free_port
 
 SPELLBOOK = [sys.executable, str(PACKAGES / "manage.py")]
 
@@ -23,6 +24,20 @@ def isolated_home(folder: Path) -> Home:
     home = Home(folder / "home")
     choose_home(home)
     return home
+
+
+@contextmanager
+def running_up(checkout: Path, home: Path) -> Iterator[int]:
+    """Run that checkout's `spellbook up`. Yield its process id once it says that it is running."""
+    command = [sys.executable, str(checkout / "manage.py"), "up", "--port", str(free_port())]
+    environment = os.environ | {"SPELLBOOK_HOME": str(home)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, text=True) as up:
+        try:
+            assert up.stdout is not None
+            assert up.stdout.readline().startswith("Spellbook is running")
+            yield up.pid
+        finally:
+            up.terminate()
 
 
 @contextmanager

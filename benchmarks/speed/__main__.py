@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import platform
 import sys
+from pathlib import Path
 
 from benchmarks.speed.figures import run_suite
 
@@ -21,6 +22,7 @@ SUITES = (
     "spend",
     "search",
     "idle",
+    "commands",
 )
 
 
@@ -29,6 +31,12 @@ def main() -> int:
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
     parser.add_argument(
         "--scale", type=float, default=1, help="shrink the data, as by 0.01, to try a change"
+    )
+    parser.add_argument(
+        "--beside",
+        type=lambda text: Path(text).resolve(),
+        metavar="CHECKOUT",
+        help="another release, for `commands` and `idle` to take turns with",
     )
     options = parser.parse_args()
     if strange := set(options.suites) - set(SUITES):
@@ -43,7 +51,7 @@ def main() -> int:
         print(f"\n{name}", flush=True)
         # Django is set up once in a process, and each suite needs a database of its own.
         spawning = multiprocessing.get_context("spawn")
-        process = spawning.Process(target=run_suite, args=(name, options.scale))
+        process = spawning.Process(target=run_suite, args=(name, options.scale, options.beside))
         process.start()
         process.join()
         has_failed |= process.exitcode != 0

@@ -13,6 +13,8 @@ from pathlib import Path
 class Run:
     folder: Path
     scale: float
+    beside: Path | None = None
+    """Another checkout, for the suites that can take turns with one."""
 
     def size(self, full: int, least: int = 1) -> int:
         """A number of things, shrunk for a trial run."""
@@ -34,10 +36,10 @@ class Figure:
         return f"{verdict:6}{self.work}: {self.measured}" + (f" ({notes})" if notes else "")
 
 
-def run_suite(name: str, scale: float) -> None:
+def run_suite(name: str, scale: float, beside: Path | None = None) -> None:
     suite = importlib.import_module(f"benchmarks.speed.{name}")
     with tempfile.TemporaryDirectory(prefix="spellbook-bench-") as folder:
-        for figure in suite.measure(Run(Path(folder), scale)):
+        for figure in suite.measure(Run(Path(folder), scale, beside)):
             print(figure, flush=True)
 
 

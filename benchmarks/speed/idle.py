@@ -1,43 +1,37 @@
 """`spellbook up` with nothing to do: how soon it is ready, and what it then takes.
 
 Every process counts, PostgreSQL and Redis too. Memory is the proportional set size, which counts a
-shared page once, so this runs only on Linux.
+shared page once, so this runs only on Linux. Forked processes share less once they have worked, so
+it is read again after a person has opened the main pages. With `--beside CHECKOUT`, that checkout
+follows, alone, because two at once would share their libraries' pages.
 """
 
+import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from benchmarks.sandbox import SPELLBOOK, isolated_home
+from benchmarks.sandbox import isolated_home, running_up
 from benchmarks.speed.figures import Figure, Run
-from spellbook.runtime.stack import free_port
+from demo.clients import Visitor
+from spellbook.runtime.home import Home
+from spellbook.runtime.stack import PACKAGES
 
 WARM_STARTS, SETTLING_SECONDS, WATCHED_SECONDS = 3, 15, 60
-SLOWEST_START, MAX_MEGABYTES, MAX_CORE_SHARE = 8, 700, 0.03
+SLOWEST_START, MAX_MEGABYTES, MAX_CORE_SHARE = 8, 400, 0.03
+PAGES = ("/", "/incidents/", "/assets/", "/receipts/", "/settings/")
 
 
 class Use(NamedTuple):
     megabytes: float
     cpu_seconds: float
-
-
-@contextmanager
-def _up() -> Iterator[tuple[psutil.Process, float]]:
-    """Yield it, and the seconds until it said that it was running."""
-    began = time.perf_counter()
-    command = [*SPELLBOOK, "up", "--port", str(free_port())]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as up:
-        try:
-            assert up.stdout is not None
-            assert up.stdout.readline().startswith("Spellbook is running")
-            yield psutil.Process(up.pid), time.perf_counter() - began
-        finally:
-            up.terminate()
 
 
 def _use(processes: list[psutil.Process]) -> Use:
@@ -49,25 +43,38 @@ def _use(processes: list[psutil.Process]) -> Use:
     return Use(megabytes, cpu_seconds)
 
 
-def _whole_and_servers(up: psutil.Process) -> tuple[Use, Use]:
+def _whole_and_servers(pid: int) -> tuple[Use, Use]:
+    up = psutil.Process(pid)
     processes = [up, *up.children(recursive=True)]
-    servers = [each for each in processes if not each.name().startswith("python")]
+    servers = [
+        each for each in processes if each.name().startswith(("postgres", "redis", "valkey"))
+    ]
     return _use(processes), _use(servers)
 
 
-def measure(run: Run) -> Iterator[Figure]:
-    isolated_home(run.folder)
+def _open_pages(checkout: Path, home: Path) -> None:
+    admin = [sys.executable, str(checkout / "manage.py"), "admin", "admin@example.com"]
+    environment = os.environ | {"SPELLBOOK_HOME": str(home)}
+    link = subprocess.check_output(admin, env=environment, stderr=subprocess.DEVNULL, text=True)
+    visitor = Visitor(Home(home).address())
+    visitor.submit(link.strip())
+    for path in PAGES:
+        visitor.read(path)
+
+
+def _figures(checkout: Path, home: Path, watched: int) -> Iterator[Figure]:
     starts = []
-    for _ in range(WARM_STARTS):
-        with _up() as (_, took):
-            starts.append(took)
-    watched = run.size(WATCHED_SECONDS, least=10)
-    with _up() as (up, took):
-        starts.append(took)
-        time.sleep(SETTLING_SECONDS)
-        before = _whole_and_servers(up)
-        time.sleep(watched)
-        whole, servers = after = _whole_and_servers(up)
+    for number in range(WARM_STARTS + 1):
+        began = time.perf_counter()
+        with running_up(checkout, home) as pid:
+            starts.append(time.perf_counter() - began)
+            if number == WARM_STARTS:
+                time.sleep(SETTLING_SECONDS)
+                before = _whole_and_servers(pid)
+                time.sleep(watched)
+                whole, servers = after = _whole_and_servers(pid)
+                _open_pages(checkout, home)
+                used, _ = _whole_and_servers(pid)
     first, warm = starts[0], statistics.median(starts[1:])
     yield Figure(
         "Warm start",
@@ -78,10 +85,10 @@ def measure(run: Run) -> Iterator[Figure]:
     )
     yield Figure(
         "Idle memory",
-        f"{whole.megabytes:.0f} MB",
-        f"PostgreSQL and Redis are {servers.megabytes:.0f} MB of it",
+        f"{whole.megabytes:.0f} MB, and {used.megabytes:.0f} MB after opening the pages",
+        f"PostgreSQL and Redis are {servers.megabytes:.0f} MB of the first",
         f"under {MAX_MEGABYTES} MB",
-        whole.megabytes < MAX_MEGABYTES,
+        max(whole.megabytes, used.megabytes) < MAX_MEGABYTES,
     )
     busy, servers_busy = (
         (end.cpu_seconds - start.cpu_seconds) / watched
@@ -94,3 +101,12 @@ def measure(run: Run) -> Iterator[Figure]:
         f"under {MAX_CORE_SHARE:.0%}",
         busy < MAX_CORE_SHARE,
     )
+
+
+def measure(run: Run) -> Iterator[Figure]:
+    isolated_home(run.folder)
+    watched = run.size(WATCHED_SECONDS, least=10)
+    yield from _figures(PACKAGES, run.folder / "ours", watched)
+    if run.beside:
+        for figure in _figures(run.beside, run.folder / "theirs", watched):
+            yield Figure(f"{figure.work}, in the other checkout", figure.measured, figure.reference)

@@ -1,12 +1,25 @@
+import gc
 import shlex
 import sys
 from argparse import Namespace
 from contextlib import suppress
+from importlib import import_module
 
 from spellbook.cli.database import django_loaded, make_ready
 from spellbook.cli.installation import choose_home
+from spellbook.cli.loading import loading_code
 from spellbook.runtime import stack
 from spellbook.runtime.home import DEFAULT_PORT, Home
+
+# On macOS, system libraries crash in a process that was forked and has not run a new program.
+_CAN_FORK = sys.platform == "linux"
+_SHARED_BY_WORKERS = (
+    "spellbook.worker.tasks",
+    "celery.bin.celery",
+    "celery.apps.worker",
+    "celery.worker.consumer",
+    "kombu.transport.redis",
+)
 
 
 def up(arguments: Namespace) -> None:
@@ -22,10 +35,26 @@ def up(arguments: Namespace) -> None:
         with django_loaded():
             make_ready(may_upgrade=True)
             notes += _get_ready_to_serve(home)
-        stack.start_programs(home, supervisor, port)
+        if _CAN_FORK:
+            _load_shared_code()
+        stack.start_programs(home, supervisor, port, fork=_CAN_FORK)
         print(f"Spellbook is running at {home.address()}. Ctrl-C stops it.", *notes, sep="\n")
         sys.stdout.flush()
         supervisor.run_until(lambda: False)
+
+
+def _load_shared_code() -> None:
+    """Load once what each forked process would otherwise hold a copy of."""
+    from django.urls import reverse
+
+    from core.worker_jobs import all_jobs
+
+    gc.collect()  # What migrating left would otherwise be kept for good.
+    with loading_code():
+        reverse("inbox")  # Imports every view.
+        all_jobs()
+        for module in _SHARED_BY_WORKERS:
+            import_module(module)
 
 
 def _get_ready_to_serve(home: Home) -> list[str]:

@@ -21,7 +21,7 @@ LOCK_TIMEOUT_SECONDS = 60
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Programs run from here, so that a user's own `core` or `catalog` folder is never imported.
 PACKAGES = Path(__file__).parents[2]
-SCHEDULER_COMMAND = [sys.executable, "-m", "spellbook.worker.scheduler"]
+SCHEDULER_COMMAND = [sys.executable, "-m", "spellbook.worker.run_scheduler"]
 
 
 @contextmanager
@@ -70,11 +70,14 @@ def servers_for_up(
             yield servers.supervisor
 
 
-def start_programs(home: Home, supervisor: Supervisor, port: int) -> None:
-    """With the database migrated, let other commands join, and start serving."""
+def start_programs(home: Home, supervisor: Supervisor, port: int, *, fork: bool = False) -> None:
+    """With the database migrated, let other commands join, and start serving.
+
+    To `fork`, the caller must stay as `ForkedProcess` requires for as long as it supervises.
+    """
     shared = {name: os.environ[name] for name in ("DATABASE_URL", "REDIS_URL")}
     home.write_state(**home.read_state(), environment=shared | {"SPELLBOOK_URL": home.address()})
-    for program in _programs(port):
+    for program in _programs(port, fork):
         supervisor.start(program)
     supervisor.wait_until(lambda: _is_healthy(port), "Spellbook")
 
@@ -155,14 +158,17 @@ def worker_command(queue: str) -> list[str]:
     return [*celery, "worker", *alone, "--queues", queue, "--hostname", f"{queue}@%h"]
 
 
-def _programs(port: int) -> list[Program]:
+def _programs(port: int, fork: bool) -> list[Program]:
     commands = {
         "web": web_command("127.0.0.1", port),
         "worker-quick": worker_command("quick"),
         "worker-slow": worker_command("slow"),
         "scheduler": SCHEDULER_COMMAND,
     }
-    return [Program(name, command, options={"cwd": PACKAGES}) for name, command in commands.items()]
+    return [
+        Program(name, command, is_forked=fork, options={"cwd": PACKAGES})
+        for name, command in commands.items()
+    ]
 
 
 def _is_healthy(port: int) -> bool:

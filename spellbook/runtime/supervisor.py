@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from core.errors import SpellbookError
+from spellbook.runtime.forking import ForkedProcess
 
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 LOG_LIMIT = 20 * 1024 * 1024
 
@@ -28,10 +29,14 @@ class Program:
     grace_seconds: float = 3
     is_server: bool = False
     """Servers stop last, after everything that uses them."""
+    is_forked: bool = False
+    """Only for a `python -m` command. See `ForkedProcess`."""
     options: dict[str, Any] = field(default_factory=dict)
 
 
 class Child:
+    process: subprocess.Popen[bytes] | ForkedProcess
+
     def __init__(self, program: Program, log: Path) -> None:
         self.program, self.log = program, log
         self.early_exits = 0
@@ -39,22 +44,28 @@ class Child:
         self.start()
 
     def start(self) -> None:
-        def die_with_parent() -> None:
-            if _prctl:
-                _prctl(_PR_SET_PDEATHSIG, int(self.program.if_orphaned))
-
+        command, options = self.program.command, self.program.options
         with self.log.open("ab") as log:
             # In a session of its own, Ctrl-C reaches only the supervisor, which stops it in turn.
-            self.process = subprocess.Popen(
-                self.program.command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                preexec_fn=die_with_parent,
-                **self.program.options,
-            )
+            if self.program.is_forked:
+                self.process = ForkedProcess(command, log, self._set_up_child, **options)
+            else:
+                self.process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                    preexec_fn=self._set_up_child,
+                    **options,
+                )
         self.started_at, self.restart_at = time.monotonic(), None
+
+    def _set_up_child(self) -> None:
+        if _prctl:
+            _prctl(_PR_SET_PDEATHSIG, int(self.program.if_orphaned))
+            # Forks all have their parent's command line, so `top` needs this to tell them apart.
+            _prctl(_PR_SET_NAME, self.program.name.encode())
 
     def log_tail(self) -> str:
         lines = self.log.read_text(errors="replace").strip().splitlines()

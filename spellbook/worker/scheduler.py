@@ -3,15 +3,13 @@
 Celery's own scheduler would load it, which is why that is not used.
 """
 
-import logging.config
+import logging
 import os
 import ssl
 import time
 from typing import NamedTuple, NoReturn
 
 from celery import Celery
-
-from spellbook import logs
 
 logger = logging.getLogger("spellbook.worker.scheduler")
 
@@ -57,8 +55,3 @@ def sender() -> Celery:
         broker_use_ssl=broker_tls(),
         fixups=[],  # Django's is the only one.
     )
-
-
-if __name__ == "__main__":
-    logging.config.dictConfig(logs.configuration())
-    keep_time(sender())
