@@ -89,13 +89,18 @@ def furthest_upstream(among: list[Asset]) -> list[Asset]:
 def nearest_below(origins: list[Asset], limit: int) -> tuple[list[Reached], int]:
     """The nearest `limit` downstream assets, and how many there are in all."""
     found = depths(*origins)
+    return nearest(origins, found, limit), len(found)
+
+
+def nearest(origins: list[Asset], found: dict[int, int], limit: int) -> list[Reached]:
+    """The nearest `limit` of `found`, which is what `depths` gave for these origins."""
     near = list(found)
     if len(found) > limit:
         last = found[near[limit - 1]]
         close = Asset.objects.filter(pk__in=any_of([pk for pk in found if found[pk] <= last]))
         ranked = sorted((found[pk], name, pk) for pk, name in close.values_list("pk", "name"))
         near = [pk for _, _, pk in ranked[:limit]]
-    return _load(origins, near, is_upstream=False), len(found)
+    return _load(origins, near, is_upstream=False)
 
 
 def parents_above(asset_ids: Iterable[int]) -> dict[int, list[int]]:

@@ -16,6 +16,7 @@ from catalog.models import Asset, Level
 from catalog.query_permissions import deciders_of
 from catalog.selectors import asset_by_name
 from core.errors import Invalid
+from core.sql import any_of
 from incidents import expected
 from incidents.actions import close_many
 from incidents.alerting.signal_moves import split
@@ -108,6 +109,7 @@ def _incident_context(request: PageRequest, incident: Case) -> dict[str, Any]:
     links = list(incident.links())
     origins = lineage.furthest_upstream([link.asset for link in links])
     drawings = [draw(asset) for asset in origins[:MAX_DRAWINGS]]
+    below = list(lineage.depths(*origins)) if origins[1:] else drawings[0].downstream_ids
     steps = list(_step_titles(proposal)) if proposal else []
     asked = _pending_requests(steps) if proposal and proposal.is_active else []
     is_unplanned = (
@@ -129,7 +131,7 @@ def _incident_context(request: PageRequest, incident: Case) -> dict[str, Any]:
         "changes": list(changes_around(incident, [link.asset_id for link in links])[:MAX_CHANGES]),
         "drawings": drawings,
         "undrawn_origins": origins[MAX_DRAWINGS:],
-        "downstream_count": len(lineage.depths(*origins)) if origins[1:] else drawings[0].count,
+        "downstream_count": len(below),
         "comparison": comparison_of(context["history"], str(incident.asset)),
         "monitor_charts": incident_charts(context["history"], str(incident.asset)),
         "charts": charts_for(
@@ -140,7 +142,7 @@ def _incident_context(request: PageRequest, incident: Case) -> dict[str, Any]:
         if incident.ending == Ending.VERIFIED
         else None,
         "others": open_incidents().exclude(pk=incident.pk).order_by("-pk")[:MAX_MERGE_CHOICES],
-        "can_hold": _can_hold(request.user, origins) if incident.is_open else [],
+        "can_hold": _can_hold(request.user, origins, below) if incident.is_open else [],
         "opening": context["history"].last(events.IncidentOpened),
     }
 
@@ -155,7 +157,7 @@ def _pending_requests(steps: list[Step]) -> QuerySet[Request]:
     return asked.select_related("requirement").only("approver_name", "requirement__step")
 
 
-def _can_hold(person: Person, origins: list[Asset]) -> QuerySet[Asset]:
-    below = lineage.reachable([asset.pk for asset in origins])
-    owned = Asset.objects.filter(pk__in=below, owner__members=person).only("name")
+def _can_hold(person: Person, origins: list[Asset], below: list[int]) -> QuerySet[Asset]:
+    affected = any_of([*below, *(asset.pk for asset in origins)])
+    owned = Asset.objects.filter(pk__in=affected, owner__members=person).only("name")
     return owned.order_by("-acts_at", "name")[:MAX_HOLDS_OFFERED]

@@ -31,9 +31,13 @@ class Drawing:
     edges: list[str]
     undrawn: list[lineage.Reached]
     """The nearest of them."""
-    count: int
+    downstream_ids: list[int]
     node_width: int = WIDTH
     node_height: int = HEIGHT
+
+    @property
+    def count(self) -> int:
+        return len(self.downstream_ids)
 
     @property
     def undrawn_count(self) -> int:
@@ -49,7 +53,8 @@ class Drawing:
 
 
 def draw(asset: Asset) -> Drawing:
-    reached, count = lineage.nearest_below([asset], MAX_DRAWN + MAX_LISTED)
+    depths = lineage.depths(asset)
+    reached = lineage.nearest([asset], depths, MAX_DRAWN + MAX_LISTED)
     # Nearest first, so the parent of everything drawn is drawn too.
     drawn = reached[:MAX_DRAWN]
     nodes = {asset.pk: Node(asset, 0)} | {r.asset.pk: Node(r.asset, r.depth) for r in drawn}
@@ -62,7 +67,7 @@ def draw(asset: Asset) -> Drawing:
         links += [(parent, node) for parent in parents]
     _arrange(nodes[asset.pk], links)
     edges = [_curve(*link) for link in links]
-    return Drawing(nodes[asset.pk], list(nodes.values()), edges, reached[MAX_DRAWN:], count)
+    return Drawing(nodes[asset.pk], list(nodes.values()), edges, reached[MAX_DRAWN:], list(depths))
 
 
 def _arrange(root: Node, links: list[tuple[Node, Node]]) -> None:
