@@ -5,6 +5,7 @@ import socket
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -63,6 +64,11 @@ def test_a_decision_commits_while_redis_hangs_and_the_step_starts_later(warehous
 
     def step():
         return api.get(f"/proposals/{proposal['id']}")["steps"][0]
+
+    if sys.platform == "linux":  # `up` forks to restart a process, which needs both of these.
+        supervisor = Path("/proc", str(installation.process.pid))
+        assert len(list(supervisor.glob("task/*"))) == 1
+        assert not [fd for fd in supervisor.glob("fd/*") if fd.is_socket()]
 
     redis = installation.child("-server")
     os.kill(redis, signal.SIGSTOP)
