@@ -60,13 +60,13 @@ def lost_answers(found: Evidence) -> Iterator[str]:
 
 
 def miscounted_steps(found: Evidence) -> Iterator[str]:
-    """A draft's DELETE and rebuild leave no count, so for those only the starts are counted."""
+    """A draft's DELETE and a rebuild leave no count, so for those only the starts are counted."""
     starts = [(t.tag(t.event.step.title), t.event.step) for t in found.all(events.StepStarted)]
     started, applied = Counter(tag for tag, _ in starts), Counter(e.tag for e in _effects(found))
     ends = found.all(events.StepEnded)
     done = Counter(t.tag(t.event.title) for t in ends if t.event.status == "done")
     for tag, step in starts:
-        if step.content.kind in ("sql", "rebuild") and not is_agents(step.title):
+        if (kind := step.content.kind) == "rebuild" or (kind == "sql" and not is_agents(tag)):
             applied[tag] = done[tag]
     for tag in applied | started | done:
         if applied[tag] != done[tag] or max(applied[tag], started[tag]) > 1:

@@ -20,7 +20,7 @@ _ANSWERED: dict[Conduct, int] = {"browser": 35, "slack": 40}
 _CONDUCTS: dict[Scenario, dict[Conduct, int]] = {
     "incident": _ANSWERED | {"denied first": 8, "escalates": 12, "stalls": 5},
     "quorum": _ANSWERED | {"denied first": 8},
-    "draft": _ANSWERED,
+    "draft": _ANSWERED | {"denied first": 8},
     "settings": {"browser": 4, "denied first": 1},
     "wave": _ANSWERED,
 }
@@ -68,8 +68,11 @@ def deal_cases(total: int, scenarios: Collection[Scenario], dice: random.Random)
 def _case(scenario: Scenario, nth: int, dice: random.Random) -> Case:
     if scenario == "incident" and nth < len(OPENING_CASES):
         return Case(0, *OPENING_CASES[nth])
+    if scenario == "draft" and nth == 1:
+        return Case(0, "denied first", ["sql"], scenario)
     conducts = _CONDUCTS.get(scenario, {"browser": 1})
     (conduct,) = dice.choices([*conducts], [*conducts.values()])
+    fails_first = scenario in ("wave", "previewed-draft") and nth % 4 == 0
     match scenario:
         case "incident" | "quorum":
             kinds = dice.sample(KINDS, dice.choice([1, 1, 1, 2, 3]))
@@ -77,4 +80,4 @@ def _case(scenario: Scenario, nth: int, dice: random.Random) -> Case:
             kinds = ["manual" if nth % 2 else "job"]  # What copies the rows.
         case _:
             kinds = ["sql"]
-    return Case(0, conduct, kinds, scenario)
+    return Case(0, conduct, kinds, scenario, fails_first)

@@ -34,6 +34,8 @@ class Case:
     conduct: Conduct
     kinds: Sequence[str]
     scenario: Scenario = "incident"
+    fails_first: bool = False
+    """Its copy job or rebuild fails once. A fault can do that too, but seldom does."""
     incident: int = 0
     progress: float = 0
     receipt: bytes = b""
@@ -56,6 +58,11 @@ class Case:
     @property
     def own_table(self) -> str:
         return f"shop.{self.name}"
+
+    @property
+    def model(self) -> str:
+        """What dbt builds from its own table."""
+        return f"mart.model_{self.number:05}"
 
     @property
     def uses_dbt(self) -> bool:

@@ -25,6 +25,8 @@ LOOKS_A_SECOND = 8
 # Longer than the first three pauses between tries at a draft.
 PATIENCE = timedelta(minutes=25)
 _OVER = ("verified", "done", "returned", "failed", "withdrawn")
+_NOT_RUN = "The preview could not run"
+_VERDICT = re.compile(rf"\d+ of \d+ failing check|The fix failed[^<]*|{_NOT_RUN}")
 
 
 @dataclass
@@ -159,11 +161,11 @@ class People:
             browser.press(path, "action", "allow_preview")
         if status in ("needs_owner", "queued", "running"):
             return False
-        page = browser.read(path).decode()
-        if "The preview could not run" in page:
+        # The first on the page is the latest. The timeline below it has those of earlier runs.
+        verdict = _VERDICT.search(browser.read(path).decode())
+        if verdict and verdict[0] == _NOT_RUN:
             browser.press(path, "action", "preview_again")
             return False
-        verdict = re.search(r"\d+ of \d+ failing check|The fix failed[^<]*", page)
         what = f"The preview of {case.name}"
         self.observe("preview", what, verdict and verdict[0], "1 of 1 failing check")
         return True

@@ -27,15 +27,15 @@ def settings(cases: list[Case], folder: Path) -> Json:
     tagged = {case.own_table: "calm" for case in modelled if case.has_tagged_table}
     found = estate.tagged_tables(tagged, connection=MODELLED)
     model = {"domain": "calm", "owner": OWNER, "connection": MODELLED}
-    found["assets"] += [model | {"name": f"{SCHEMA}.{_model(case)}"} for case in modelled]
+    found["assets"] += [model | {"name": case.model} for case in modelled]
     # With no `preview_url`, previews have the role that builds production, and make their schema.
     project = {"name": "dbt", "kind": "dbt_core", "project": str(folder)}
     project |= {"project_name": NAME, "warehouse": MODELLED}
     return found | {"connections": [connection(MODELLED), project]}
 
 
-def _model(case: Case) -> str:
-    return f"model_{case.number:05}"
+def _file(case: Case) -> str:
+    return f"models/{case.model.removeprefix(f'{SCHEMA}.')}.sql"
 
 
 def build(cases: list[Case], folder: Path) -> None:
@@ -49,7 +49,7 @@ def build(cases: list[Case], folder: Path) -> None:
         "dbt_project.yml": json.dumps({"name": NAME, "profile": NAME}),
         "profiles.yml": json.dumps({NAME: {"target": "prod", "outputs": {"prod": output}}}),
         "models/sources.yml": json.dumps({"sources": sources}),
-        **{f"models/{_model(case)}.sql": _MODEL.format(source=case.name) for case in modelled},
+        **{_file(case): _MODEL.format(source=case.name) for case in modelled},
     }
     (folder / "models").mkdir(parents=True)
     for name, content in files.items():

@@ -99,9 +99,16 @@ class _Wave(Script):
             door.api.post(f"{path}/parity", {})
 
 
-def _run_copy_job(services: Services, copy_tags: dict[str, str], tables: str) -> None:
-    services.note_effect(copy_tags.get(tables, f"A copy of {tables}"))
-    _copy(tables)
+class _CopyJob:
+    def __init__(self, services: Services, case: Case, tags: dict[str, str]) -> None:
+        self._services, self._tags, self._must_fail = services, tags, case.fails_first
+
+    def __call__(self, tables: str) -> None:
+        if self._must_fail:
+            self._must_fail = False
+            raise RuntimeError("The first copy fails.")
+        self._services.note_effect(self._tags.get(tables, f"A copy of {tables}"))
+        _copy(tables)
 
 
 def resolve(people: People, case: Case, lane: int) -> None:
@@ -110,7 +117,7 @@ def resolve(people: People, case: Case, lane: int) -> None:
     copy_tags: dict[str, str] = {}
     if "job" in case.kinds:
         plan["copy_job"] = case.name
-        flow = partial(_run_copy_job, people.services, copy_tags)
+        flow = _CopyJob(people.services, case, copy_tags)
         people.services.prefect.deploy(_deployment(case), {}, flow)
     case.incident, case.outcomes = (
         people.post(case, "/migrations", plan, "plan")["id"],

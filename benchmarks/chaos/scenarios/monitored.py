@@ -60,6 +60,8 @@ class _Deletion(Script):
         if not estate.is_agents(proposal["steps"][0]["title"]):
             found, expected = _rows(self.case), (ROWS + COPIES, ROWS)
             self.people.observe("before approval", self.case.own_table, found, expected)
+            if self.case.fails_first:  # dbt cannot replace another role's table.
+                estate.in_warehouse(f"ALTER TABLE {self.case.model} OWNER TO reader")
 
     def carry_out(self, step: Json, tag: str) -> None:
         self.people.services.note_effect(tag)
@@ -83,16 +85,27 @@ def resolve(people: People, case: Case, lane: int) -> None:
     path = f"/incidents/{case.incident}"
     pk = people.until(case, lambda door: door.api.get(path)["proposal"])
     for number in count(1):
-        if people.follow(_Deletion(people, case), pk) in ("verified", "done"):
+        if people.follow(_Deletion(people, case), pk, is_first=number == 1) == "verified":
             break
-        # A fault failed a step. Spellbook drafts only once, so the agent takes over.
-        case.outcomes = ["verified", "recovered"]
+        # It was denied, or a step failed. Spellbook drafts only once, so the agent takes over.
+        case.outcomes = ["verified", "recovered"]  # The failed proposal may have deleted them.
         people.withdraw(case, pk)
-        step = {"key": "delete", "kind": "manual", "title": f"{case.number}-{number}-manual"}
-        step |= {"asset": table, "instructions": "Delete the copies.", "undo": "Load them again."}
-        draft = {"cause": "A retry.", "steps": [step]}
-        pk = people.post(case, f"{path}/proposals", draft, f"fix-{number}")["id"]
+        if case.fails_first:
+            estate.in_warehouse(f"ALTER TABLE {case.model} OWNER TO writer")
+        pk = people.post(case, f"{path}/proposals", _agents_fix(case, number), f"fix-{number}")[
+            "id"
+        ]
     people.observe("end", table, _rows(case), (ROWS, ROWS))
+
+
+def _agents_fix(case: Case, number: int) -> Json:
+    by_hand = {"instructions": "Delete the copies.", "undo": "Load them again."}
+    steps: list[Json] = [{"kind": "manual", "asset": case.own_table} | by_hand]
+    if case.uses_dbt:
+        steps.append({"kind": "rebuild", "models": [case.model], "after": ["manual"]})
+    for step in steps:
+        step |= {"key": step["kind"], "title": f"{case.number}-{number}-{step['kind']}"}
+    return {"cause": "A retry.", "steps": steps}
 
 
 def _incident_about_copies(door: Door, table: str) -> int | None:
