@@ -12,6 +12,7 @@ from benchmarks.chaos.scans import workers_wanted
 from benchmarks.chaos.services import Effect
 from receipts.proof import events, keys, receipt
 from receipts.proof.encoding import NotVerified
+from receipts.proof.records import IdentityRef
 
 # A dead worker's lease, its restart, the end of its dbt, and a second fault meanwhile.
 SCRATCH_REMOVED_WITHIN_SECONDS = 150
@@ -165,11 +166,12 @@ def repeated_scans(found: Evidence) -> Iterator[str]:
 
 def missed_deadlines(found: Evidence) -> Iterator[str]:
     reached_the_lead = set()
-    waiting = defaultdict(list)  # Each member of a team is asked in an entry of their own.
+    # Each member of a team is asked in an entry of their own.
+    waiting: dict[tuple[int, int | None], list[IdentityRef]] = defaultdict(list)
     for (_, asked), ending in found.requests():
-        waiting[asked.seat.id, ending and ending.number] += asked.asked
+        waiting[asked.seat.id, ending.number if ending else None] += asked.asked
     for (entry, asked), ending in found.requests():
-        theirs = waiting[asked.seat.id, ending and ending.number]
+        theirs = waiting[asked.seat.id, ending.number if ending else None]
         if ending is None:
             yield f"The request for {asked.step.title} was neither answered nor expired."
         elif ending.event == events.Expired.event_name and ending.at < asked.expires_at:

@@ -32,7 +32,7 @@ _SCRIPTS: dict[Scenario, Callable[[People, Case, int], None]] = {
 
 def settings(common: Json, cases: list[Case], project: Path) -> Json:
     parts = [each.settings(cases) for each in (reported, monitored, settings_changes, migrations)]
-    merged = defaultdict(list)
+    merged: dict[str, list[Json]] = defaultdict(list)
     for part in (common, dbt_project.settings(cases, project), *parts):
         for section, entries in part.items():
             merged[section] += entries
