@@ -119,6 +119,7 @@ def test_a_rename_that_is_mended_before_any_build_fails_is_proved_by_the_models_
     store.build()
     store.run("ALTER TABLE raw.sales RENAME cents TO net_cents")
     proposal, _ = drafted(store)
+    assert proposal.current_steps()[0].title == "Update the models that read cents from raw.sales"
     assert store.carry_out(proposal) == "verified"
     [(name, failure)] = store.world.receipt(proposal.case).history.failed_before().items()
     assert name == "model.store.stg_sales"

@@ -75,7 +75,8 @@ def test_a_small_table_that_ended_years_ago_is_quiet_until_it_is_damaged(estate)
             assert first(estate.scan()) == expected, name
     assert estate.scan() == []
     estate.run(COPY.format(estate.on(2960)))
-    assert first(estate.scan()) == ("duplicates", "id")
+    assert first(found := estate.scan()) == ("duplicates", "id")
+    assert found[0].sentence.endswith(" 0.")  # A number of rows, like the one before it.
 
 
 def test_a_fault_is_not_learned_by_lasting(estate):

@@ -1,5 +1,7 @@
 from approvals.execution import stop
-from tests.world import manual
+from approvals.execution.advancement import advance_cases
+from receipts import log
+from tests.world import email, manual
 
 
 def test_what_changed_comes_before_the_ask_and_names_the_connection_in_words(world):
@@ -61,3 +63,21 @@ def test_a_connection_can_be_edited_from_where_its_health_is_shown(world):
 def test_the_inbox_names_a_requests_first_step_and_counts_the_rest(world):
     world.propose(*(manual(key, title=f"Reload {key}") for key in "abc"))
     assert "Reload a (and 2 more steps)" in world.browser("owner").get("/").text
+
+
+def test_checks_that_wait_for_the_same_workers_say_so_once(world):
+    proposal = world.started(checks=["id-unique", "has-rows"])
+    world.report(proposal)
+    advance_cases()
+    page = world.browser("owner").get(proposal.get_absolute_url()).text
+    assert page.count("A run of ") == 2
+    assert page.count("<code>spellbook doctor</code>") == 1
+
+
+def test_a_receipt_does_not_repeat_an_address_that_is_also_the_name(world):
+    world.apply(people=[{"email": email("owner"), "name": email("owner")}])
+    case = world.fixed().case
+    url = log.latest_receipt(case.log_subject).get_absolute_url()
+    for path in (url, f"{url}print/"):
+        page = world.browser("auditor").get(path).text
+        assert f"<b>{email('owner')}</b>," in page
