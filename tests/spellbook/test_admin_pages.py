@@ -114,7 +114,8 @@ def test_every_kind_of_check_and_connection_has_a_form_with_all_of_its_fields(ad
         assert [kind for kind, _ in form(admin, section).context["kinds"]] == list(kinds)
         for kind, spec in kinds.items():
             shown = form(admin, section, kind=kind).context["form"].fields
-            assert set(shown) == set(spec.model_fields) - {"kind"}
+            hidden = {"kind", "segment_by"} if kind == "daily" else {"kind"}
+            assert set(shown) == set(spec.model_fields) - hidden
     send(form(admin, "checks", "has-rows", kind="not_null"), column="id")
     assert read_entry("checks", "has-rows")["asset"] == "shop.orders"
     assert read_entry("checks", "has-rows")["kind"] == "not_null"
