@@ -1,6 +1,7 @@
 """Forgetting old check results and metric points. What proved a fix is in the log for good."""
 
 from datetime import timedelta
+from functools import partial
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Window
 from django.db.models.functions import Lag, Lead
@@ -9,6 +10,7 @@ from django.utils import timezone
 from checks.baselines import detector
 from checks.models import CheckRun, MetricPoint, ProofCheck, ScanUsage
 from checks.verdicts.series_history import series_of
+from core.sql import any_of
 
 BATCH = 20_000
 KEEP_EVERY_SCAN = timedelta(hours=6)
@@ -21,10 +23,9 @@ def roll_up_scans() -> None:
     They say since when it has passed or failed. Its baseline and charts are in its `History`.
     """
     scans = CheckRun.objects.filter(frozen__rule__kind="monitor", finished_at__isnull=False)
-    in_order = {"partition_by": ["name", "digest"], "order_by": ["started_at", "pk"]}
-    repeats = scans.annotate(
-        before=Window(Lag("status"), **in_order), after=Window(Lead("status"), **in_order)
-    ).filter(before=F("status"), after=F("status"))
+    in_order = partial(Window, partition_by=["name", "digest"], order_by=["started_at", "pk"])
+    with_neighbours = scans.annotate(before=in_order(Lag("status")), after=in_order(Lead("status")))
+    repeats = with_neighbours.filter(before=F("status"), after=F("status"))
     # An incident's page shows the run that raised it, and the last one before it ended.
     during_a_case = ProofCheck.objects.filter(
         Q(case__ended_at=None) | Q(case__ended_at__gte=OuterRef("started_at")),
@@ -34,7 +35,9 @@ def roll_up_scans() -> None:
     old = CheckRun.objects.filter(
         finished_at__lt=timezone.now() - KEEP_EVERY_SCAN, case=None, awaits_signal=False
     )
-    _delete(old.filter(~Exists(during_a_case), pk__in=repeats.values("pk")))
+    # Listed first, so that the runs are put in order once and not for each batch.
+    spare = old.filter(~Exists(during_a_case), pk__in=repeats.values("pk"))
+    _delete(CheckRun.objects.filter(pk__in=any_of(list(spare.values_list("pk", flat=True)))))
 
 
 def forget_old_results(keep: timedelta) -> None:

@@ -3,12 +3,13 @@
 Callers check permissions and write the log.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from datetime import timedelta
 from typing import cast
 
 from django.db import transaction
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from catalog import lineage
@@ -169,14 +170,13 @@ def _redefine(
 
 def forget_unused_histories() -> None:
     """Keep those of current definitions, and those that an open incident froze."""
+    stored = list(MonitorHistory.objects.values_list("name", "digest"))
     bound = monitors().filter(listed_check__asset__in=_watchable())
-    frozen = ProofCheck.objects.filter(case__status="open").values("digest")
-    unfrozen = MonitorHistory.objects.exclude(digest__in=frozen)
-    unfrozen.filter(~Exists(bound.filter(listed_check__name=OuterRef("name")))).delete()
+    names = set(bound.values_list("listed_check__name", flat=True))
     # Working out a digest is slow, and a monitor with one history has none to spare.
-    by_name = MonitorHistory.objects.values("name").annotate(count=Count("pk"))
-    several = [*bound.filter(listed_check__name__in=by_name.filter(count__gt=1).values("name"))]
-    names = [each.listed_check.name for each in several]
-    used = [freeze(each.listed_check).digest() for each in several]
-    spare = unfrozen.filter(name__in=any_of(names, "text"))
-    spare.exclude(digest__in=any_of(used, "text")).delete()
+    several = {name for name, count in Counter(name for name, _ in stored).items() if count > 1}
+    redefined = bound.filter(listed_check__name__in=any_of(list(several), "text"))
+    used = {freeze(each.listed_check).digest() for each in redefined}
+    used.update(ProofCheck.objects.filter(case__status="open").values_list("digest", flat=True))
+    unused = {digest for name, digest in stored if name in several or name not in names} - used
+    MonitorHistory.objects.filter(digest__in=any_of(list(unused), "text")).delete()
