@@ -80,9 +80,9 @@ class Proposal(models.Model):
     def is_with_its_author(self) -> bool:
         return self.status in (Proposal.Status.RETURNED, Proposal.Status.FAILED)
 
-    def why_not_revised(self) -> str:
+    def why_not_revised(self, current_steps: "list[Step] | None" = None) -> str:
         """The refusal, if nobody may revise it."""
-        if all(step.draft.is_writable for step in self.steps.filter(is_current=True)):
+        if all(step.draft.is_writable for step in current_steps or self.current_steps()):
             return self.case.behaviour.why_not_revised
         made = "Spellbook wrote its steps, so they cannot be edited. Withdraw it, and ask again."
         return self.case.behaviour.why_not_revised or made
@@ -93,8 +93,12 @@ class Proposal(models.Model):
         authors = [author for step in self.current_steps() for author in step.authors]
         return [first, *filter(None, [first.acts_for]), *authors]
 
-    def proposer(self) -> str:
-        written = self.revisions.filter(Q(number=1) | ~Q(author__kind="system")).latest("number")
+    def proposer(self, latest: "Revision | None" = None) -> str:
+        """Whoever last wrote it, leaving out the revisions that Spellbook made of their work."""
+        written = latest
+        if written is None or written.author["kind"] == "system":
+            by_others = self.revisions.filter(Q(number=1) | ~Q(author__kind="system"))
+            written = by_others.latest("number")
         return actor_name(records.ActorSnapshot.model_validate(written.author))
 
     def is_carried_out(self) -> bool:

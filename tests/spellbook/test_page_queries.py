@@ -92,7 +92,7 @@ def test_the_inbox(clock, world, wait, size):
 @sizes
 def test_an_open_incident(world, size):
     owner, address = world.browser("owner"), plan(world, size).case.get_absolute_url()
-    assert count(owner, address) == 28
+    assert count(owner, address) == 27
     assert count(owner, poll_address(owner.get(address)), 204, headers=POLL) == 5
 
 
@@ -100,7 +100,7 @@ def test_an_open_incident(world, size):
 def test_the_review_page_of_someone_who_is_asked(world, size):
     request, *_ = world.requests(plan(world, size))
     owner, address = world.browser("owner"), request.get_absolute_url()
-    assert count(owner, address) == 36
+    assert count(owner, address) == 33
     assert count(owner, poll_address(owner.get(address)), 204, headers=POLL) == 6
 
 
@@ -109,8 +109,8 @@ def test_the_review_page_once_the_steps_have_started(world, size):
     add_assets(world, size, "t")
     proposal = world.started(*(manual(f"s{n}", f"t{n}") for n in range(size)))
     assert set(world.steps(proposal).values()) == {"running"}
-    assert count(world.browser("owner"), proposal.get_absolute_url()) == 29
-    assert count(world.browser("oncall"), proposal.get_absolute_url()) == 33
+    assert count(world.browser("owner"), proposal.get_absolute_url()) == 27
+    assert count(world.browser("oncall"), proposal.get_absolute_url()) == 31
 
 
 @sizes
@@ -119,7 +119,7 @@ def test_an_ended_incident_its_review_page_and_its_receipt(world, size):
     carry_out(world, proposal)
     receipt = log.latest_receipt(proposal.case.log_subject)
     assert count(owner, proposal.case.get_absolute_url()) == 24
-    assert count(owner, proposal.get_absolute_url()) == 24
+    assert count(owner, proposal.get_absolute_url()) == 23
     assert count(owner, receipt.get_absolute_url()) == 12
 
 
@@ -131,13 +131,13 @@ def test_the_review_page_of_jobs_that_each_write_several_assets(world, shop, siz
     world.apply(jobs=[listed(f"j{n}", f"a{n}", f"b{n}") for n in range(size)])
     proposal = shop.propose(*(job(f"s{n}", f"j{n}") for n in range(size)))
     owner = world.browser("owner")
-    assert count(owner, proposal.get_absolute_url()) == 36
+    assert count(owner, proposal.get_absolute_url()) == 33
     shop.prefect.is_working.clear()
     world.approve(proposal, "owner")
     world.work()
     assert set(world.steps(proposal).values()) == {"running"}
     # The runner reads each running job's connection, to say whether it can be cancelled.
-    assert count(owner, proposal.get_absolute_url()) == 28 + size
+    assert count(owner, proposal.get_absolute_url()) == 26 + size
 
 
 def test_the_menus_count_takes_two_statements_when_nothing_waits(world, django_assert_num_queries):

@@ -27,6 +27,8 @@ from spellbook.pages.common import (
     submit_or_show,
 )
 
+_LISTED = ("kind", "title", "status", "progress", "ending", "opened_at", "severity", "asset__name")
+
 
 @require_http_methods(["GET", "POST"])
 def incident_list(request: PageRequest) -> HttpResponse:
@@ -43,7 +45,8 @@ def incident_list(request: PageRequest) -> HttpResponse:
 
 def _listing(request: PageRequest, close_form: CloseForm, error: str) -> HttpResponse:
     filters = [request.GET.get(name, "") for name in ("q", "status", "domain")]
-    found = matching(incidents(), *filters)
+    listed = incidents().select_related(None).select_related("asset").only(*_LISTED)
+    found = matching(listed, *filters)
     if severity := request.GET.get("severity"):
         found = found.filter(severity=severity)
     context = {

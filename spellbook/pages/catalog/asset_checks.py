@@ -8,7 +8,7 @@ from checks.models import Check
 from checks.monitors.selectors import is_monitor
 from checks.mutes import mute
 from checks.queue import run_now
-from checks.selectors import asset_states, check_by_name, checks
+from checks.selectors import check_by_name, checks, freeze, states
 from core.forms import Form, LocalDayField
 from spellbook.pages import check_notes
 from spellbook.pages.charts import charts_for
@@ -38,14 +38,15 @@ def check_actions(request: PageRequest, asset: Asset, mute_form: MuteForm) -> di
 
 
 def check_context(asset: Asset) -> dict[str, Any]:
-    typed = (state for state in asset_states(asset) if not is_monitor(state.definition))
-    states = sorted(typed, key=lambda state: state.passed)
     listed = list(checks().filter(asset=asset))
+    live = (freeze(check) for check in listed if not check.is_retired)
+    typed = states([each for each in live if not is_monitor(each)])
+    typed.sort(key=lambda state: state.passed)
     # A dbt test becomes a check with its first result.
     tests = DbtTest.objects.filter(subject__in=asset.definitions.values("key"))
     return {
-        "checks": check_notes.for_asset(listed, states),
+        "checks": check_notes.for_asset(listed, typed),
         "unreported_tests": tests.exclude(key__in=Check.objects.values("name")).order_by("name"),
         "muted": [check for check in listed if check.is_muted],
-        "charts": charts_for([state.definition for state in states if state.is_series]),
+        "charts": charts_for([state.definition for state in typed if state.is_series]),
     }

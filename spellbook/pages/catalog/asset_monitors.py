@@ -9,7 +9,7 @@ from catalog.models import Asset
 from catalog.query_permissions import deciders_of
 from checks.monitors.anomalies import Measure
 from checks.monitors.scan_requests import scan_now
-from checks.monitors.selectors import TableProfile, anomalies_of, profile_of, table_statuses
+from checks.monitors.selectors import TableProfile, anomalies_of, table_statuses
 from checks.monitors.tuning import MonitorSettings, last_tuning, tune_monitors
 from core.forms import CheckboxesField, Form
 from core.schemas import parse
@@ -58,7 +58,7 @@ class AssetMonitors:
         self._form = TuningForm(form_data(request, "tune"), auto_id="tuning_%s")
         self._profile = TableProfile()
         if monitor := self._status.monitor:
-            self._profile = profile_of(asset) or self._profile
+            self._profile = TableProfile.model_validate(monitor.profile or {})
             self._form.offer(MonitorSettings.of(monitor), self._profile)
 
     def actions(self) -> dict[str, Action]:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_http_methods
@@ -40,7 +40,7 @@ def proposal_page(request: PageRequest, pk: int) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 def request_page(request: PageRequest, pk: int) -> HttpResponse:
     its_proposal = "requirement__step__proposal"
-    requests = Request.objects.annotate(
+    requests: QuerySet = Request.objects.annotate(
         proposal_id=F(its_proposal), case_id=F(f"{its_proposal}__case")
     )
     asked = get_object_or_404(requests, pk=pk)

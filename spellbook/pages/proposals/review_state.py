@@ -99,7 +99,11 @@ class Review:
 
     @cached_property
     def proposer(self) -> str:
-        return self.proposal.proposer()
+        return self.proposal.proposer(self.revision)
+
+    @cached_property
+    def why_not_revised(self) -> str:
+        return self.proposal.why_not_revised(self.steps)
 
     @cached_property
     def rows(self) -> list[StepRow]:

@@ -8,10 +8,12 @@ from django.templatetags.static import static
 from django.views.decorators.http import require_safe
 
 from approvals.cases.undos import undoable
-from approvals.selectors import case_by_id, undos_of
+from approvals.models import Case
+from approvals.selectors import undos_of
 from receipts import log, printable, timeline
-from receipts.models import Receipt
+from receipts.models import Entry, Receipt
 from receipts.proof import erasures, events, findings, job_runs, keys
+from receipts.proof.case_history import LoggedEvent
 from receipts.proof.encoding import NotVerified
 from receipts.proof.heading import Heading
 from receipts.proof.receipt import VerifiedReceipt, verify
@@ -38,10 +40,11 @@ def receipt_page(request: PageRequest, pk: int) -> HttpResponse:
         verified = verify(bytes(receipt.file), trusted)
     except NotVerified as error:
         return render(request, "receipts/invalid.html", context | {"reason": error})
-    later = log.history(receipt.subject).logged[len(verified.history.logged) :]
+    entries = Entry.objects.filter(subject=receipt.subject).order_by("number")
+    later = list(map(LoggedEvent.of, log.read_many(entries[len(verified.history.logged) :])))
     context |= _telling(verified) | {"later": timeline.lines(later)}
     # What can be done about it now is no part of the record, so this much comes from live rows.
-    case = case_by_id(receipt.subject_id)
+    case = get_object_or_404(Case, pk=receipt.subject_id)
     context["undoable"] = undoable(case)
     context["undos"] = undos_of(case)
     return render(request, "receipts/receipt.html", context)
