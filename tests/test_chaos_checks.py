@@ -19,7 +19,6 @@ from receipts.proof import events
 from receipts.proof.encoding import canonical
 
 ONE, TWO = "worker-slow-1", "worker-slow-2"
-SEAT = {"id": 1, "party": "owner", "reason": "owns it"}
 
 
 def at(second):
@@ -42,10 +41,12 @@ def step(case, title, kind):
 def carried_out(case, title, kind, approvers):
     """Approved at second 20, started at 30 and done at 50."""
     facts = step(case, title, kind)
-    request = {"step": facts, "seat": SEAT, "eligible": [], "why": ""}
+    seat = {"id": case, "party": "owner", "reason": "owns it"}
+    request = {"step": facts, "seat": seat, "eligible": [], "why": ""}
     decision = {"decision": "approved", "reason": "", "valid_until": at(99).isoformat()}
+    owner = {"kind": "person", "name": "owner", "email": OWNER}
     return [
-        line(15, case, events.Asked, **request, asked=[], expires_at=at(99).isoformat()),
+        line(15, case, events.Asked, **request, asked=[owner], expires_at=at(99).isoformat()),
         *(line(20, case, events.Decided, each, **request, **decision) for each in approvers),
         line(
             30, case, events.StepStarted, step=facts, seats=[], eligible=[], gates=[], handed_to=[]
@@ -152,6 +153,15 @@ def test_a_planted_violation_fails_its_check(promise, planted, said, capsys):
 def test_a_scan_may_be_repeated_after_its_worker_was_killed():
     struck = replace(HONEST, reads=SECOND_READ, strikes=[Strike(f"{TWO} is killed", at(7))])
     assert not list(check("later scan").breaches(struck))
+
+
+def test_only_in_a_quorum_may_the_lead_answer_what_the_owner_was_asked():
+    def breaches(case):
+        log = [b"The checkpoint", *carried_out(case, "Mend", "sql", [LEAD])]
+        return list(check("No deadline").breaches(replace(HONEST, log=log)))
+
+    assert breaches(1) == []
+    assert breaches(5) == ["The request for Mend moved on, and never expired."]
 
 
 def test_only_a_measurement_in_the_warehouses_log_counts_as_a_scan():

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from benchmarks.chaos.cluster import command
-from benchmarks.chaos.estate import LEAD, Case, Json, is_agents
+from benchmarks.chaos.estate import LEAD, OWNER, Case, Json, is_agents
 from benchmarks.chaos.evidence import Evidence
 from benchmarks.chaos.people import Moment
 from benchmarks.chaos.scans import workers_wanted
 from benchmarks.chaos.services import Effect
 from receipts.proof import events, keys, receipt
 from receipts.proof.encoding import NotVerified
-from receipts.proof.records import IdentityRef
 
 # A dead worker's lease, its restart, the end of its dbt, and a second fault meanwhile.
 SCRATCH_REMOVED_WITHIN_SECONDS = 150
@@ -166,17 +165,15 @@ def repeated_scans(found: Evidence) -> Iterator[str]:
 
 def missed_deadlines(found: Evidence) -> Iterator[str]:
     reached_the_lead = set()
-    # Each member of a team is asked in an entry of their own.
-    waiting: dict[tuple[int, int | None], list[IdentityRef]] = defaultdict(list)
-    for (_, asked), ending in found.requests():
-        waiting[asked.seat.id, ending.number if ending else None] += asked.asked
+    quorums = {f"incident/{case.incident}" for case in found.cases if case.scenario == "quorum"}
     for (entry, asked), ending in found.requests():
-        theirs = waiting[asked.seat.id, ending.number if ending else None]
+        # Each member of the team is asked in an entry of their own, and either may answer.
+        theirs = {OWNER, LEAD} if entry.subject in quorums else {p.email for p in asked.asked}
         if ending is None:
             yield f"The request for {asked.step.title} was neither answered nor expired."
         elif ending.event == events.Expired.event_name and ending.at < asked.expires_at:
             yield f"The request for {asked.step.title} expired early."
-        elif ending.event == events.Decided.event_name and not ending.actor.among(theirs):
+        elif ending.event == events.Decided.event_name and ending.actor.email not in theirs:
             yield f"The request for {asked.step.title} moved on, and never expired."
         if asked.asked[0].email == LEAD:
             reached_the_lead.add(entry.subject)
