@@ -13,7 +13,7 @@ from django.db import connection, transaction
 from django.db.models import DateTimeField, Field, Max, Model
 
 from approvals.models import ApprovalRequirement, Case, CaseAsset, Proposal, Request, Revision, Step
-from checks.models import CheckRun, ProofCheck
+from checks.models import CheckRun, Monitor, ProofCheck
 from incidents.models import Incident
 from integrations.models import Cursor, Delivery
 from receipts import tree
@@ -119,6 +119,7 @@ def row_counts() -> str:
         Step,
         ApprovalRequirement,
         Request,
+        Monitor,
         CheckRun,
         Delivery,
     )

@@ -3,7 +3,8 @@
 Two databases hold the same organisation, each behind its own web server. A few incidents go
 through the real actions, and their rows are multiplied in SQL. One in a hundred is left open, with
 other people. The measured incidents then happen for real, at the end of that history. Their owner,
-who was asked in half of it, fetches each page over HTTP from both servers in turn.
+who was asked in half of it, fetches each page over HTTP from both servers in turn. Each
+database has half as many monitored tables as incidents.
 """
 
 import os
@@ -31,6 +32,7 @@ SLOWEST, MAX_GROWTH = 0.1, 1.5
 def measure(run: Run) -> Iterator[Figure]:
     with database(run.folder) as servers:
         from benchmarks.speed import organisation as shop
+        from benchmarks.speed.monitored_tables import add_monitored_tables
         from benchmarks.speed.multiplying import row_counts
 
         sites = []
@@ -43,7 +45,7 @@ def measure(run: Run) -> Iterator[Figure]:
             for name, incidents in (("few", FEW), ("many", run.size(MANY, least=FEW))):
                 url = _work_on_a_copy(name)
                 history.grow_to(incidents)
-                pages = shop.todays_pages()
+                pages = shop.todays_pages() + add_monitored_tables(incidents // 2)
                 owner = serve(servers, name, url)
                 owner.submit(shop.sign_in_link())
                 sites.append(
