@@ -9,6 +9,7 @@ from checks.queue import run_now
 from checks.selectors import check_by_name
 from spellbook.models import Heartbeat
 from spellbook.worker import scheduler, tasks
+from tests.sweep_threads import stage_threads
 
 
 class Enough(BaseException):
@@ -53,7 +54,8 @@ def test_work_does_not_pile_up_for_a_slow_worker_that_is_away(world, monkeypatch
     run_now(world.actor("oncall"), [check_by_name("has-rows")])
     for name in beating:
         Heartbeat.beat(name)
-    tasks.sweep.run()
+    with stage_threads():
+        tasks.sweep.run()
     assert ("spellbook.run_checks" in sent) == is_sent
 
 

@@ -12,6 +12,7 @@ from demo.fakes.server import Reply
 from spellbook.telemetry.export import export_spans
 from spellbook.worker import tasks
 from tests.fakes.collector import Collector, attributes_of, spans_in
+from tests.sweep_threads import stage_threads
 from tests.world import manual
 
 
@@ -110,5 +111,6 @@ def test_the_sweep_exports_only_when_an_endpoint_is_set(world, settings, monkeyp
     settings.EXPORT_SPANS, sent = is_set, []
     monkeypatch.setattr(tasks.app, "send_task", lambda name, **_: sent.append(name))
     world.open()
-    tasks.sweep.run()
+    with stage_threads():
+        tasks.sweep.run()
     assert ("spellbook.export_spans" in sent) == is_set

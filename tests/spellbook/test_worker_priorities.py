@@ -2,8 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager
-from unittest.mock import patch
+from contextlib import closing
 
 from django.db import connection
 
@@ -14,18 +13,12 @@ from core import worker_jobs
 from core.worker_jobs import InlineJob, Stage
 from spellbook.worker import tasks
 from tests.shop import sql
+from tests.sweep_threads import stage_threads
 
 
 def in_a_thread(task):
     with closing(connection):
         task.run()
-
-
-@contextmanager
-def stage_threads():
-    """Wait for the sweep's later stages at the end, so that none runs on into another test."""
-    with ThreadPoolExecutor(8) as threads, patch.object(tasks, "stage_threads", threads):
-        yield
 
 
 def queue_routine_checks(world, count):

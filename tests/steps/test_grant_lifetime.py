@@ -26,6 +26,7 @@ from tests import snapshots
 from tests.connectors.launches import ending, launch_of
 from tests.execution.test_planned import change, granted, receipt_page
 from tests.shop import grant
+from tests.sweep_threads import stage_threads
 from tests.world import email
 
 REBUILD = "DROP TABLE shop.prices; CREATE TABLE shop.prices (id int PRIMARY KEY, cents int)"
@@ -370,7 +371,8 @@ def test_the_scheduled_sweep_hands_out_the_work_on_grants(clock, world, shop, mo
     def sweep_after(**span):
         clock.shift(timedelta(**span))
         tasks.pulse.run()
-        tasks.scheduled_sweep.run()
+        with stage_threads():
+            tasks.scheduled_sweep.run()
 
     world.warehouse.run(BY_DEFAULT)
     lose_a_grant(world)
