@@ -23,7 +23,8 @@ for name in (
 if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK):
     _memory = os.statvfs("/dev/shm")
     if _memory.f_bavail * _memory.f_frsize > 6e9 and not _memory.f_flag & os.ST_NOEXEC:
-        os.environ["TMPDIR"] = tempfile.tempdir = "/dev/shm"
+        os.environ["TMPDIR"] = tempfile.tempdir = tempfile.mkdtemp(prefix="tests-", dir="/dev/shm")
+        atexit.register(shutil.rmtree, tempfile.tempdir, ignore_errors=True)
 os.environ["SPELLBOOK_HOME"] = tempfile.mkdtemp(prefix="spellbook-tests-")
 atexit.register(shutil.rmtree, os.environ["SPELLBOOK_HOME"], ignore_errors=True)
 Home(Path(os.environ["SPELLBOOK_HOME"])).prepare()

@@ -41,6 +41,21 @@ def once(fill):
         _snapshots[key] = _take()
 
 
+def once_from_here(fill):
+    """As `once`, from whatever rows there are now, at the time of the stopped clock.
+
+    `fill` must change only Spellbook's tables, and find the same outside them each time.
+    """
+    rows = frozenset((table, frozenset(data.splitlines())) for table, data in _take().items())
+    key = fill.__qualname__, timezone.now(), rows
+    if key in _snapshots:
+        empty_every_table()
+        _restore(_snapshots[key])
+    else:
+        fill()
+        _snapshots[key] = _take()
+
+
 def keep():
     """Return a function that makes the tables as they are now."""
     rows = _take()

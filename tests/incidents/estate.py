@@ -9,6 +9,7 @@ from incidents.models import Incident
 from receipts import log
 from receipts.proof import events
 from spellbook import imports
+from tests import snapshots
 from tests.imports import samples
 from tests.world import COMMAND, email
 
@@ -47,9 +48,13 @@ class Estate:
         self.last_day = f"sold_at::date = '{self.yesterday}'"
         self.run(SOURCES.format(today=timezone.now().date()))
         world.warehouse.remove_duplicate()
-        self.build()
+        self._build_tables()
+        snapshots.once_from_here(self._set_up)
+
+    def _set_up(self):
+        self.report()
         owned = {"connection": "warehouse", "domain": "shop", "owner": email("owner")}
-        world.apply(
+        self.world.apply(
             connections=[
                 {
                     "name": "warehouse",
@@ -85,9 +90,12 @@ class Estate:
 
     def build(self, **edits):
         self.models |= edits
+        self._build_tables()
+        return self.report()
+
+    def _build_tables(self):
         for name, sql in self.models.items():
             self.run(f"DROP TABLE IF EXISTS mart.{name}; CREATE TABLE mart.{name} AS {sql}")
-        return self.report()
 
     def report(self, statuses=None):
         """Import the manifest, and results such as {"test.store.unique_sales": "fail"}."""

@@ -19,6 +19,7 @@ from incidents.models import Incident
 from receipts import log
 from receipts.proof import events
 from spellbook.cli.scan import scan_and_diagnose
+from tests import snapshots
 from tests.world import manual
 
 MINUTES = timedelta(minutes=20)
@@ -26,7 +27,7 @@ MINUTES = timedelta(minutes=20)
 
 @pytest.fixture
 def scanned(clock, estate):
-    estate.scan()
+    snapshots.once_from_here(estate.scan)
     assert [incident.title for incident in Incident.objects.all()] == []
     clock.shift(MINUTES)
     return estate
