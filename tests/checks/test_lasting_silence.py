@@ -1,5 +1,7 @@
 """Results that stop for good open one incident. A blip or a weekend opens none."""
 
+import pytest
+
 from checks import pushed_metrics
 from incidents.models import Incident
 from tests.incidents.findings import finding, report
@@ -24,6 +26,7 @@ def test_a_sender_that_stops_opens_one_incident_which_recovers(wait, world):
     assert world.receipt(Incident.objects.get()).payload.outcome == "recovered"
 
 
+@pytest.mark.thorough
 def test_the_first_weekend_of_a_weekday_job_opens_nothing(wait, world):
     wait(days=4, hours=8)
     for _ in range(3):
@@ -36,6 +39,7 @@ def test_the_first_weekend_of_a_weekday_job_opens_nothing(wait, world):
     assert Incident.objects.count() == 1
 
 
+@pytest.mark.thorough
 def test_a_pushed_metric_that_is_late_once_opens_nothing_until_that_lasts(wait, world):
     sales = {"name": "sales", "asset": "revenue", "kind": "metric", "min": 1, "every": "1h"}
     world.apply(checks=[sales])

@@ -92,6 +92,7 @@ def test_a_scheduled_pass_lapses_on_pages_and_the_api_while_no_worker_runs(clock
     assert (run["status"], run["summary"]) == ("no_data", overdue)
 
 
+@pytest.mark.thorough
 def test_a_check_that_runs_with_each_build_lapses_when_builds_stop(wait, world):
     for _ in range(4):
         report(world, written=["shop.orders"])

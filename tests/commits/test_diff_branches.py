@@ -196,6 +196,7 @@ def github(world, store, tmp_path, monkeypatch):
         yield github
 
 
+@pytest.mark.thorough
 def test_closing_an_incident_closes_its_pull_request_with_one_comment(world, github):
     proposal = world.started(edit())
     github.loses_next_reply = True
@@ -208,6 +209,7 @@ def test_closing_an_incident_closes_its_pull_request_with_one_comment(world, git
     assert sum("Do not merge" in each["body"] for each in github.comments[1]) == 1
 
 
+@pytest.mark.thorough
 def test_a_denied_revision_keeps_the_pull_request_until_it_is_withdrawn(world, github):
     proposal = world.started(edit())
     world.revise(proposal, edit(), manual(key="tell", asset="mart.orders"))

@@ -111,6 +111,7 @@ def test_it_names_the_commit_that_bumped_a_package(world, store, listed, call):
     assert CodeChange.objects.filter(paths=["dbt/packages.yml"]).count() == 1
 
 
+@pytest.mark.thorough
 def test_old_builds_and_commits_are_forgotten_but_none_that_is_still_read(
     world, store, monkeypatch
 ):

@@ -128,6 +128,7 @@ def test_rule_8_nothing_is_drafted_during_the_stop(world, shop):
     assert not incident.proposals.exists()
 
 
+@pytest.mark.thorough
 def test_a_draft_gives_way_until_someone_has_answered_it(world, shop):
     incident = alarm(world)
     drafted = incident.proposals.get()

@@ -102,6 +102,7 @@ def test_verifying_says_what_it_waits_for_and_who_can_supply_it(world, project):
     assert "ingest scope" in str(cards.thread(Case.objects.get()).blocks)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("config", [{"where": "id < 0"}, {"error_if": "> 99", "warn_if": "> 99"}])
 def test_a_weakened_test_neither_recovers_nor_verifies_until_it_is_restored(project, config):
     project.build("fail", accepted())
@@ -113,6 +114,7 @@ def test_a_weakened_test_neither_recovers_nor_verifies_until_it_is_restored(proj
     assert project.build("pass", accepted()) == "verified"
 
 
+@pytest.mark.thorough
 def test_results_without_their_manifest_show_an_edit_by_their_sql(project):
     def ran(status, where):
         return results({TEST: status}, compiled_code=f"select 1 where {where}")
@@ -134,6 +136,7 @@ def test_a_looser_freshness_limit_proves_nothing(project):
     assert measured("pass", 1) == "recovered"
 
 
+@pytest.mark.thorough
 def test_a_removed_test_is_retired_and_ends_the_wait_for_it(world, project):
     project.build("fail", accepted())
     project.fix()
@@ -168,6 +171,7 @@ def test_an_approved_edit_counts_and_the_verifier_wants_its_record(project):
             check(forged(file, rewrite))
 
 
+@pytest.mark.thorough
 def test_an_approved_edit_that_changes_the_key_is_followed_even_if_results_come_later(project):
     project.build("fail", accepted())
     project.fix(diff("values: [open]\n", "values: [open, paid]\n"))

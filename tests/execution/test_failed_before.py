@@ -35,6 +35,7 @@ def test_a_check_that_recovered_before_the_first_step_proves_no_fix(wait, world,
         check(forged(file, setting("incident.ended", "data.outcome", "verified")))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("cents", "ending"), [("1", "verification_failed"), ("NULL", "verified")])
 def test_a_check_named_after_a_step_counts_as_it_stood_before_that_step(world, shop, cents, ending):
     world.warehouse.run(f"UPDATE shop.prices SET cents = {cents}")
@@ -60,6 +61,7 @@ def fail_as_in_first_release(project):
     project.send(results({TEST: "fail"}))
 
 
+@pytest.mark.thorough
 def test_an_upgraded_incident_is_not_proved_by_a_weakened_test(project):
     fail_as_in_first_release(project)
     project.send(manifest(accepted()))
@@ -70,6 +72,7 @@ def test_an_upgraded_incident_is_not_proved_by_a_weakened_test(project):
         check(forged(bytes(project.receipt().file), removing("checks.form_recorded")))
 
 
+@pytest.mark.thorough
 def test_a_form_first_seen_after_the_fix_proves_nothing(project):
     fail_as_in_first_release(project)
     project.fix()
@@ -77,6 +80,7 @@ def test_a_form_first_seen_after_the_fix_proves_nothing(project):
     assert project.build("pass", accepted(where="id < 0")) == "verification_failed"
 
 
+@pytest.mark.thorough
 def test_an_upgraded_incident_follows_an_approved_edit(project):
     fail_as_in_first_release(project)
     project.send(manifest(accepted()))
@@ -84,6 +88,7 @@ def test_an_upgraded_incident_follows_an_approved_edit(project):
     assert project.build("pass", accepted(WIDER, ("open", "shut"))) == "verified"
 
 
+@pytest.mark.thorough
 def test_a_failure_that_the_first_release_never_logged_still_proves_its_fix(
     world, project, monkeypatch
 ):

@@ -126,6 +126,7 @@ def test_rule_9_the_verifier_wants_an_earlier_failure_and_exposes_an_old_receipt
     assert "NOTHING proved it" in findings.meaning(check(forged(file, as_first_release)))
 
 
+@pytest.mark.thorough
 def test_an_own_check_runs_only_once_approved_and_proves_the_fix(world):
     proposal = world.propose(checks=[], own_checks=own())
     with pytest.raises(Invalid, match="has no check"):

@@ -118,6 +118,7 @@ def test_a_blip_opens_nothing(wait, world, outage):
     assert not Incident.objects.exists()
 
 
+@pytest.mark.thorough
 def test_an_outage_that_lasts_is_one_incident_which_ends_by_itself(wait, world, outage):
     for _ in range(3):
         wait(minutes=5)

@@ -121,6 +121,7 @@ def test_a_failure_that_was_not_shown_is_not_accepted(world, doubled):
         mark_expected(world.actor("analyst"), doubled, shown="0" * 16)
 
 
+@pytest.mark.thorough
 def test_it_ends_a_waiting_proposal_but_no_fix_that_has_begun(clock, world, doubled):
     waiting = world.propose(manual(asset="revenue"), incident=doubled, checks=[])
     mark_expected(world.actor("analyst"), doubled)

@@ -99,6 +99,7 @@ def verify(world, incident, meanwhile=list, **more):
     assert world.receipt(incident).payload.outcome == "verified"
 
 
+@pytest.mark.thorough
 def test_a_joined_report_outlives_a_fix_that_measured_nothing_on_its_asset(world):
     world.run_check("id-unique")
     join(world, "shop.orders")
@@ -115,6 +116,7 @@ def test_a_joined_report_outlives_a_fix_that_measured_nothing_on_its_asset(world
     assert not open_incidents().exists()
 
 
+@pytest.mark.thorough
 def test_a_joined_report_ends_with_a_fix_that_a_check_on_its_asset_proves(world):
     world.run_check("id-unique")
     incident = join(world, "payouts")

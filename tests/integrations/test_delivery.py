@@ -46,6 +46,7 @@ def test_people_without_slack_get_one_email_whose_link_only_opens_the_page(world
     assert not world.events(proposal.case, events.Decided)
 
 
+@pytest.mark.thorough
 def test_email_carries_reminders_tasks_failures_and_releases_too(wait, world, mail):
     proposal = world.propose(hold(asset="shop.orders"), manual(after=["pause"]))
     world.work()
@@ -187,6 +188,7 @@ def test_one_hanging_service_delays_neither_the_others_nor_a_deadline(
     assert (len(slack.to("owner")), len(slack.to("lead"))) == (0, 1)
 
 
+@pytest.mark.thorough
 def test_an_outage_that_lasts_a_minute_is_covered_by_email(wait, world, slack, pagerduty, mail):
     slack.outage = Reply({}, 429, {"Retry-After": "900"})
     pagerduty.outage = Reply({}, 503)
@@ -224,6 +226,7 @@ def test_a_permanent_failure_falls_back_to_email_shows_and_can_be_retried(world,
     assert "Nothing has failed" in admin.get("/connections/").text
 
 
+@pytest.mark.thorough
 def test_a_refused_page_and_its_ending_go_by_email(world, pagerduty, mail, monkeypatch):
     monkeypatch.setenv("PD_routing_key", "cut-short")
     proposal = world.fixed()

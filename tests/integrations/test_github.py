@@ -183,6 +183,7 @@ def test_a_merge_and_the_manifest_that_follows_are_one_likely_cause(github, worl
     assert log.history(Incident.objects.get().log_subject).diagnosed_cause().confidence == "likely"
 
 
+@pytest.mark.thorough
 def test_the_approved_diff_completes_its_step_when_merged(github, world, wait):
     github.push(7, changed_file(PATH, "-- a\n" * 9 + OLD, "-- a\n" * 9 + NEW))
     proposal = world.started(diff_step(f"{LINK.upper().replace('HTTPS', 'https')}/files#diff"))
@@ -195,6 +196,7 @@ def test_the_approved_diff_completes_its_step_when_merged(github, world, wait):
     assert "engineer" in told(proposal)
 
 
+@pytest.mark.thorough
 def test_any_other_merge_is_shown_and_logged_once_and_completes_nothing(github, world, wait):
     said = {
         1: "before this step was approved and started",

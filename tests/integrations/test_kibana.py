@@ -64,6 +64,7 @@ def test_a_kibana_alert_and_a_failed_dbt_test_upstream_are_one_incident_and_its_
     assert list(Delivery.objects.values_list("status", "failures")) == [("sent", 1)]
 
 
+@pytest.mark.thorough
 def test_only_the_cases_of_an_incidents_own_alerts_get_its_receipt(wait, world, kibana):
     rule = {"name": "n", "connection": "kibana", "check": "id-unique"}
     world.apply(connections=[kibana.config], alerts=[rule])

@@ -26,6 +26,7 @@ def test_a_stalls_alert_is_resolved_by_the_approval(wait, world, pagerduty):
     assert statuses(pagerduty) == ["triggered", "resolved"]
 
 
+@pytest.mark.thorough
 def test_a_failed_verifications_alert_is_resolved_by_a_new_plan(world, pagerduty):
     proposal = world.started()
     world.report(proposal)
@@ -42,6 +43,7 @@ def siblings(world):
     return names
 
 
+@pytest.mark.thorough
 def test_a_storm_that_arrives_one_failure_at_a_time_pages_once(wait, world, pagerduty, siblings):
     for name in siblings:
         report(world, finding(name))
@@ -51,6 +53,7 @@ def test_a_storm_that_arrives_one_failure_at_a_time_pages_once(wait, world, page
     assert statuses(pagerduty) == ["triggered"]
 
 
+@pytest.mark.thorough
 def test_a_second_problem_waits_only_briefly_and_only_under_a_shared_source(
     wait, world, pagerduty, siblings
 ):
@@ -62,6 +65,7 @@ def test_a_second_problem_waits_only_briefly_and_only_under_a_shared_source(
     assert len(pagerduty.incidents) == 3
 
 
+@pytest.mark.thorough
 def test_a_merged_incidents_alert_carries_on_without_paging_again(world, pagerduty):
     world.apply(
         checks=[

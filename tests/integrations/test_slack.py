@@ -62,6 +62,7 @@ def test_each_approver_gets_one_message_for_their_whole_part(world, slack, text)
     assert "Carry out first" not in text(theirs)
 
 
+@pytest.mark.thorough
 def test_an_owner_approves_carries_out_and_releases_without_leaving_slack(world, slack, text):
     world.apply(domains=[{"name": "shop", "channel": "#shop"}])
     proposal = ask(world, hold(), manual())
@@ -297,6 +298,7 @@ def test_a_step_under_way_follows_its_asset_to_the_new_owner(world, slack):
     assert world.steps(proposal) == {"fix": "done"}
 
 
+@pytest.mark.thorough
 def test_socket_mode_takes_clicks_with_no_public_address(world, slack, monkeypatch):
     sockets, finished = queue.Queue(), threading.Event()
 

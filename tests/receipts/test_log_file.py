@@ -238,6 +238,7 @@ def test_a_class_may_close_while_an_approved_step_starts(made):
     assert check(signed(entries)).started_steps == 2
 
 
+@pytest.mark.thorough
 def test_an_export_since_a_day_withholds_quiet_subjects_and_still_verifies(clock, world):
     world.fixed()
     whole = exported()

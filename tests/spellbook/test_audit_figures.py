@@ -4,6 +4,7 @@ import csv
 import io
 from datetime import timedelta
 
+import pytest
 from django.db import transaction
 from django.utils import timezone
 
@@ -50,6 +51,7 @@ def test_an_emergency_is_in_the_period_when_it_happened_and_is_marked_if_late(cl
     assert "Recorded 2027-03-01 05:30:00 UTC" in page
 
 
+@pytest.mark.thorough
 def test_rows_hold_an_objection_and_a_grants_terms_and_are_filtered_by_exception(world, shop):
     world.deny(emergency(world), "lead", "It could have waited.")
     shop.carried_out(grant(privileges=["select", "update"]), checks=[])

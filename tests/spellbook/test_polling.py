@@ -92,6 +92,7 @@ def test_from_the_request_to_the_release_of_the_last_hold(world):
     tabs.after("the release")
 
 
+@pytest.mark.thorough
 def test_as_a_request_moves_between_people(clock, world, wait, slack):
     proposal = world.propose()
     tabs = watching(world, proposal)

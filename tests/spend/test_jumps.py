@@ -147,6 +147,7 @@ def test_it_pages_nobody_and_says_nothing_of_the_data(build, world, pagerduty, w
     assert (incident.phase, list(incident.pages.all())) == ("stalled", [])
 
 
+@pytest.mark.thorough
 def test_a_fault_in_the_data_gets_an_incident_of_its_own(build, world):
     costly = jumped(build)
     build.project.report({DAILY: 1}, status="error")

@@ -156,6 +156,7 @@ def test_a_role_that_cannot_see_others_statements_is_told_the_grant(project, sta
     assert "grant pg_read_all_stats" in said(spend())
 
 
+@pytest.mark.thorough
 def test_statements_are_added_to_dbts_timings_and_nothing_counts_twice(project, statements, world):
     statements("SELECT pg_sleep(0.3)")  # Nothing says when this time was spent.
     assert spend().total == 0

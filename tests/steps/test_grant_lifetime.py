@@ -134,6 +134,7 @@ def test_a_rebuild_after_the_deadline_gets_nothing_even_before_the_revocation(cl
     assert not shop.guest_can_read()
 
 
+@pytest.mark.thorough
 def test_a_grant_that_cannot_be_applied_again_says_so_once_and_recovers(wait, world, shop, mail):
     proposal = granted(world)
     world.warehouse.run(REBUILD)

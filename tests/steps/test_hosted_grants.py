@@ -60,6 +60,7 @@ def test_overlapping_grants_end_separately_and_leave_other_access(wait, world, c
     assert not access.live_grants()
 
 
+@pytest.mark.thorough
 @on_each
 def test_a_schema_needs_each_owner_and_covers_no_other_table(wait, world, cloud):
     proposal = ask(world, cloud, role=cloud.team, whole_schema=True)
@@ -138,6 +139,7 @@ def test_the_dry_run_refuses_what_would_be_unsafe_or_fail(world, cloud):
     assert cloud.writes == 0
 
 
+@pytest.mark.thorough
 @on("snowflake", "databricks")
 def test_a_grant_that_a_restore_lost_is_found_and_revoked_on_time(wait, world, cloud):
     with backed_up():
@@ -164,6 +166,7 @@ def test_a_worker_that_finishes_after_the_revocation_takes_its_grant_back(clock,
     assert not cloud.leftovers()
 
 
+@pytest.mark.thorough
 @on("snowflake")
 def test_names_stay_names_and_another_grant_role_can_revoke(wait, world, cloud):
     role, table = 'o\'neil "x"; --', 'crm."odd ""one"""'
@@ -207,6 +210,7 @@ def test_a_grant_whose_outcome_is_unknown_is_listed(wait, world, cloud):
     assert "cannot find out how it went" in page
 
 
+@pytest.mark.thorough
 @on("bigquery")
 def test_many_tables_fit_iams_limits_and_no_other_edit_is_lost(wait, world, cloud):
     names = [f"crm.t{number}" for number in range(11)]

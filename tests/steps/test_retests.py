@@ -140,6 +140,7 @@ def test_rule_8_checking_again_runs_the_job_under_the_stop(world, project):
     assert (world.status(proposal), project.started()) == ("verified", [BUILD, TEST, TEST])
 
 
+@pytest.mark.thorough
 def test_a_gate_runs_the_job_and_after_a_failure_waits_before_it_does_again(wait, world, project):
     wait(hours=1)
     proposal = project.approved(manual(asset="mart.orders", gates=[UNIQUE]))

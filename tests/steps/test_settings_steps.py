@@ -143,6 +143,7 @@ def test_an_ownership_rule_and_a_messaging_connection_need_another_admin(two_adm
         assert asked(two_admins, edit(two_admins, change)) == ["director"]
 
 
+@pytest.mark.thorough
 def test_a_job_and_a_playbook_are_listed_on_approval_and_retired_by_the_undo(two_admins, shop):
     world, steps = two_admins, [manual()]
     for change, approver in [

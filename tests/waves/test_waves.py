@@ -166,6 +166,7 @@ def test_a_pass_that_has_grown_old_opens_no_cut_over(estate, world, clock):
     assert world.steps(proposal)["cutover"] == "waiting"
 
 
+@pytest.mark.thorough
 def test_assets_move_between_waves_unless_that_breaks_a_dependency(estate, world):
     estate.plan()
     with pytest.raises(Invalid, match=r"shop\.totals reads from shop\.orders.*waves 2 and 3"):
@@ -213,6 +214,7 @@ def test_a_plan_that_could_not_work_is_refused(estate, world):
         estate.plan()
 
 
+@pytest.mark.thorough
 def test_below_l2_only_people_plan_and_propose(estate, world):
     world.apply(domains=[{"name": "shop", "autonomy": "L1"}])
     with pytest.raises(Forbidden, match="only from L2"):

@@ -271,6 +271,7 @@ def test_rule_10_an_agent_learns_nothing_of_the_rows_off_the_record(world, shop,
     ]
 
 
+@pytest.mark.thorough
 def test_a_dry_run_names_the_approvers_and_changes_nothing_at_all(
     world, shop, assistant, settings, monkeypatch
 ):
