@@ -11,7 +11,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def _configure_connection(self, connection: psycopg.Connection) -> bool:
         super()._configure_connection(connection)  # type: ignore[misc]
-        connection.prepared_max = 500  # Room for everything that goes through `core.prepared`.
         # On a long log, compiling a query can take a hundred times as long as running it.
         connection.execute("SET jit = off", prepare=False)
         return True  # Asks Django to commit.
