@@ -23,7 +23,8 @@ def roll_up_scans() -> None:
     They say since when it has passed or failed. Its baseline and charts are in its `History`.
     """
     scans = CheckRun.objects.filter(frozen__rule__kind="monitor", finished_at__isnull=False)
-    in_order = partial(Window, partition_by=["name", "digest"], order_by=["started_at", "pk"])
+    series = [F("name"), F("digest")]
+    in_order = partial(Window, partition_by=series, order_by=[F("started_at"), F("pk")])
     with_neighbours = scans.annotate(before=in_order(Lag("status")), after=in_order(Lead("status")))
     repeats = with_neighbours.filter(before=F("status"), after=F("status"))
     # An incident's page shows the run that raised it, and the last one before it ended.
