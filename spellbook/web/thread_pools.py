@@ -46,8 +46,8 @@ class ThreadPools:
         self._others = WSGIMiddleware(wsgi, workers=OTHER_THREADS)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        path, is_post = scope.get("path", ""), scope.get("method") == "POST"
-        is_stop = path in _STOP_PATHS
+        path, method = scope.get("path", ""), scope.get("method")
+        is_stop, is_post = path in _STOP_PATHS, method == "POST"
         if is_post and path in _STOP_BODIES:
             start, receive = await _peek(receive)
             is_stop = _STOP_BODIES[path] in start
@@ -55,7 +55,7 @@ class ThreadPools:
             await self._stop(scope, receive, send)
         elif is_post and _DECISIONS.fullmatch(path):
             await self._decisions(scope, receive, send)
-        elif not is_post and _EVERYDAY.fullmatch(path):
+        elif method == "GET" and _EVERYDAY.fullmatch(path):
             await self._everyday(scope, receive, send)
         else:
             await self._others(scope, receive, send)

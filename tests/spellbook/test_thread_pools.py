@@ -87,6 +87,20 @@ def test_an_everyday_page_is_served_while_slow_requests_hold_every_other_thread(
     assert play(scene)[thread_pools.OTHER_THREADS :] == [path]
 
 
+def test_the_inbox_is_served_while_revisions_wait_for_the_warehouse():
+    async def scene():
+        site = Site(stuck="/api/v1/proposals/7")
+        revisions = [site.ask("PUT", site.stuck) for _ in range(thread_pools.EVERYDAY_THREADS)]
+        await site.until_entered(len(revisions))
+        await site.ask("GET", "/")
+        is_waiting = not any(each.done() for each in revisions)
+        site.let_go.set()
+        await asyncio.gather(*revisions)
+        return is_waiting
+
+    assert play(scene)
+
+
 @pytest.mark.parametrize(
     ("method", "path", "body"),
     [
