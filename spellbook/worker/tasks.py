@@ -20,7 +20,11 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "spellbook.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 logger = logging.getLogger(__name__)
+# Celery puts the current folder first on the path. That is often a user's project, whose files
+# would then be imported in place of libraries, also by each process that `up` forks.
+_import_path = sys.path.copy()
 app = Celery("spellbook", broker_use_ssl=broker_tls())
+sys.path[:] = _import_path
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 # Celery imports this module before Django is ready, so models are imported inside functions.

@@ -42,6 +42,13 @@ def test_a_short_command_imports_no_client_of_another_system():
     assert imported & SLOW_LIBRARIES == set()
 
 
+def test_loading_the_workers_code_lets_no_file_in_the_current_folder_replace_a_library(tmp_path):
+    (tmp_path / "lkml.py").write_text("import this")
+    code = f"import os; sys.path[0] = os.getcwd(); os.chdir({str(tmp_path)!r})"
+    imported = packages_imported_by(f"{code}; import spellbook.worker.tasks, lkml")
+    assert imported & {"lkml", "this"} == {"lkml"}
+
+
 def test_the_links_that_commands_write_by_hand_are_the_routes():
     assert links.login_url("a-b_C") == absolute(reverse("login_link", args=["a-b_C"]))
     assert links.stop_url() == absolute(reverse("stop"))
