@@ -52,6 +52,8 @@ class SandboxPreview(models.Model):
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 
+    may_have_leftovers = False  # Set for its worker: an earlier run's tables may still be there.
+
     class Meta:
         constraints = [models.UniqueConstraint("case", "key", name="previewed_once")]
         indexes = [

@@ -87,6 +87,7 @@ def _claim(rows: QuerySet[SandboxPreview]) -> SandboxPreview | None:
     if not (preview := leases.take_first(rows.order_by("pk"))):
         return None
     preview.status, preview.started_at = Status.RUNNING, timezone.now()
+    preview.may_have_leftovers = preview.needs_clean_up
     preview.attempts, preview.needs_clean_up = preview.attempts + 1, True
     preview.save()
     return preview
@@ -99,7 +100,7 @@ def _this_run(preview: SandboxPreview) -> QuerySet[SandboxPreview]:
 
 
 def _make(preview: SandboxPreview) -> None:
-    found: dict[str, Any] = {"needs_clean_up": False, "has_unknown_reads": True}
+    found = dict[str, Any](needs_clean_up=preview.may_have_leftovers, has_unknown_reads=True)
     with leases.renewing(_this_run(preview)):
         try:
             if not preview.case.is_open:
@@ -137,6 +138,7 @@ def _try(preview: SandboxPreview, found: dict[str, Any]) -> None:
         folder=folder,
         on_left_behind=lambda: found.update(needs_clean_up=True),
     ) as sandbox:
+        found["needs_clean_up"] = False  # Opening it has emptied the schema.
         revision = _revision(preview, change)
         commit = revision.commit if revision else git.head_commit(connection.project_folder())
         found |= {"has_read_rows": True, "commit": commit}

@@ -6,6 +6,7 @@ from connectors.errors import Unreachable
 from connectors.previews import sandbox, scratch
 from connectors.previews.limits import CannotPreview
 from previews import runner
+from previews.models import SandboxPreview
 from tests.previews.samples import connect_project
 from tests.previews.test_scratch import held, login, scratch_tables
 
@@ -13,6 +14,10 @@ from tests.previews.test_scratch import held, login, scratch_tables
 def end_sessions(warehouse):
     ours = "pg_stat_activity WHERE application_name = 'spellbook-preview'"
     warehouse.run(f"SELECT pg_terminate_backend(pid, 5000) FROM {ours}")
+
+
+def refuse(*_):
+    raise Unreachable("It is down.")
 
 
 @pytest.fixture(autouse=True)
@@ -30,9 +35,6 @@ def test_a_new_session_removes_the_schema(warehouse):
 
 
 def test_a_worker_removes_it_once_the_warehouse_is_back(world, tmp_path, settings, monkeypatch):
-    def refuse(*_):
-        raise Unreachable("It is down.")
-
     def lose_the_warehouse_while_dbt_runs(*_, **__):
         end_sessions(world.warehouse)
         outage.setattr(scratch, "connect", refuse)
@@ -49,3 +51,23 @@ def test_a_worker_removes_it_once_the_warehouse_is_back(world, tmp_path, setting
 
     assert scratch_tables(world.warehouse) == []
     assert not runner.abandoned().exists()
+
+
+def test_a_retry_that_finds_the_warehouse_down_leaves_the_clean_up_due(
+    world, tmp_path, settings, monkeypatch
+):
+    settings.RUNS_FOLDER = tmp_path / "runs"
+    monkeypatch.setattr(sandbox, "login_for", lambda *_, **__: login(world.warehouse))
+    preview = connect_project(world, tmp_path).own_draft()
+    # As a worker leaves them when it dies.
+    SandboxPreview.objects.update(status="running", attempts=1, needs_clean_up=True)
+    with monkeypatch.context() as outage:
+        with held(world.warehouse):
+            end_sessions(world.warehouse)
+            outage.setattr(scratch, "connect", refuse)
+        preview = runner.run_now(preview)
+    assert (preview.status, bool(scratch_tables(world.warehouse))) == ("not_run", True)
+
+    world.work()
+
+    assert scratch_tables(world.warehouse) == []
