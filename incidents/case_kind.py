@@ -14,6 +14,7 @@ from checks.verdicts.drift import accept_schemas
 from incidents.alerting.symptom_reports import reopen_unmended_reports
 from incidents.drafting.actions import is_untouched_draft
 from incidents.models import Incident
+from incidents.unproven_normals import scan_mended_tables
 from receipts import log
 from receipts.proof.case_history import CaseHistory
 from receipts.proof.records import Outcome
@@ -58,3 +59,4 @@ class IncidentKind(CaseKind):
 
     def on_ended(self, case: Case) -> None:
         reopen_unmended_reports(case)
+        scan_mended_tables(case)

@@ -1,7 +1,9 @@
 """What a monitor has learned of its table. A failing scan teaches it nothing."""
 
 from datetime import datetime
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from django.db.models import QuerySet
 
 from checks.monitors.layout import Layout
 from checks.monitors.models import MonitorHistory
@@ -50,6 +52,7 @@ class History(Record):
     changed_at: datetime
     """The scan that last found `periods` different."""
     read_at: datetime
+    first_scan_at: datetime | None = None
     metadata: TableMetadata | None = None
     scans: int = 0
     passes: dict[str, int] = {}
@@ -154,6 +157,13 @@ class History(Record):
 def load(definition: CheckDefinition) -> History | None:
     stored = MonitorHistory.objects.filter(digest=definition.digest()).first()
     return History.model_validate(stored.state) if stored else None
+
+
+def first_scans(names: QuerySet[Any, Any]) -> list[tuple[str, datetime]]:
+    """When each history of these monitors began, with the monitor's name."""
+    stored = MonitorHistory.objects.filter(name__in=names)
+    began = stored.values_list("name", "state__first_scan_at")
+    return [(name, datetime.fromisoformat(at)) for name, at in began if at]
 
 
 def save(definition: CheckDefinition, history: History) -> None:

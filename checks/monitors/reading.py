@@ -35,7 +35,12 @@ def first_reading(table: Table, context: Context) -> Reading:
     layout = discover(table, context, metadata)
     periods, now = observe(table, layout), timezone.now()
     history = History(
-        layout=layout, periods=periods, changed_at=now, read_at=now, metadata=metadata
+        layout=layout,
+        periods=periods,
+        changed_at=now,
+        read_at=now,
+        first_scan_at=now,
+        metadata=metadata,
     )
     return Reading(history, periods)
 

@@ -11,10 +11,11 @@ from django.db.models import F
 from django.utils import timezone
 from sqlglot import exp
 
+from accounts.actors import WORKER
 from catalog.selectors import connection_named
 from checks.kinds.base import Verdict, error_verdict, no_data
-from checks.models import CheckRun
-from checks.monitors import history, times
+from checks.models import CheckRun, ProofCheck
+from checks.monitors import history, relearning, times
 from checks.monitors.anomalies import Anomaly
 from checks.monitors.budgets import budget_of, metered
 from checks.monitors.context import Context, Inputs, context_of
@@ -34,10 +35,13 @@ from checks.selectors import freeze, timeout_seconds
 from checks.tables import Table
 from connectors.errors import ConnectorError, NoSuchTable, TimedOut, Unreachable
 from core.text import counted, shorten
+from receipts import log
+from receipts.proof.events import NormalAccepted
 from receipts.proof.records import CheckDefinition
 
 MAX_SUMMARY = 600
 REBUILDING = "It is missing or empty, as during a rebuild. If it still is in ten minutes, it fails."
+NO_NORMAL = "It was first scanned during {}, so it may have learned that fault as normal."
 
 
 def measure(run: CheckRun, *, trusts_metadata: bool = False) -> Verdict:
@@ -48,7 +52,7 @@ def measure(run: CheckRun, *, trusts_metadata: bool = False) -> Verdict:
     if run.case_id is None and (refusal := budget_of(connection).refusal):
         return _skip(monitor, refusal)
     known = history.load(definition)
-    context = context_of(monitor.listed_check.asset, tuning_of(definition))
+    context, restart = context_of(monitor.listed_check.asset, tuning_of(definition)), ""
     try:
         with metered(definition.sources[0], run.timeout) as table:
             if known is None:
@@ -58,6 +62,11 @@ def measure(run: CheckRun, *, trusts_metadata: bool = False) -> Verdict:
                 reading = read(table, known, context, **options)
             judged = _judge(table, reading, context)
             anomalies = judged.anomalies(partial(_unfamiliar, table, judged.layout))
+            check = monitor.listed_check
+            if known and anomalies and (fault := relearning.mended_fault(check, known, judged)):
+                restart = f"{NO_NORMAL.format(fault.incident)} It starts again from here."
+                judged = _judge(table, first_reading(table, context), context)
+                anomalies = judged.anomalies(partial(_unfamiliar, table, judged.layout))
             learned, events = learn(judged, anomalies), _events(judged, anomalies)
             if not anomalies:
                 with suppress(ConnectorError):  # The verdict stands, and the next scan tries again.
@@ -76,7 +85,9 @@ def measure(run: CheckRun, *, trusts_metadata: bool = False) -> Verdict:
     ):
         return _skip(monitor, REBUILDING, retry_after=timedelta(minutes=10))
     verdict = _failed(anomalies) if anomalies else _passed(judged)
-    _store(monitor, definition, learned, verdict, events)
+    if restart and not anomalies:
+        verdict = _restarted(run, verdict, restart)
+    _store(monitor, definition, learned, verdict, events, restart)
     run.anomalies = [each.model_dump(mode="json", exclude_defaults=True) for each in anomalies]
     if anomalies:
         first = anomalies[0]
@@ -88,8 +99,8 @@ def judge_copy(definition: CheckDefinition, table: Table) -> tuple[Verdict, list
     """Judge another table, such as a sandbox's, as if it were the monitored one. Stores nothing."""
     if (known := history.load(definition)) is None:
         return no_data("The table has not been scanned yet."), []
-    asset = monitors().get(listed_check__name=definition.name).listed_check.asset
-    context = context_of(asset, tuning_of(definition))
+    check = monitors().get(listed_check__name=definition.name).listed_check
+    context = context_of(check.asset, tuning_of(definition))
     # The copy may have been built from other inputs than those that are watched.
     context = replace(context, inputs=context.inputs and Inputs())
     try:
@@ -97,6 +108,8 @@ def judge_copy(definition: CheckDefinition, table: Table) -> tuple[Verdict, list
         anomalies = judged.anomalies(partial(_unfamiliar, table, judged.layout))
     except ConnectorError as error:
         return error_verdict(error, table.source), []
+    if anomalies and judged.periods and (fault := relearning.open_fault(check, known)):
+        return no_data(NO_NORMAL.format(fault.incident)), []
     return _failed(anomalies) if anomalies else _passed(judged), anomalies
 
 
@@ -171,6 +184,13 @@ def _passed(judged: Judgement) -> Verdict:
     return Verdict("passed", 0, f"Nothing unusual in {size}, compared {by}.")
 
 
+def _restarted(run: CheckRun, first_scan: Verdict, why: str) -> Verdict:
+    """A gate or a verification that waits for it takes the verdict of a first scan."""
+    if ProofCheck.objects.filter(name=run.name, case__status="open").exists():
+        return first_scan._replace(summary=f"{why} {first_scan.summary}")
+    return Verdict("learning", 0, why)
+
+
 def _not_measured(monitor: Monitor, definition: CheckDefinition, error: ConnectorError) -> Verdict:
     """Only an outage is an error. A table that is not built, or not readable, is skipped."""
     if isinstance(error, TimedOut):  # Trying every hour would spend the whole budget on it.
@@ -194,6 +214,7 @@ def _store(
     learned: History,
     verdict: Verdict,
     events: dict[str, datetime],
+    restart: str,
 ) -> None:
     history.save(definition, learned)
     # A definition that only an open incident still runs does not speak for the table.
@@ -207,6 +228,9 @@ def _store(
         profile=_profile(learned).json_form(),
         **events,
     )
+    if restart:
+        event = NormalAccepted(check=definition.name, summary=restart)
+        log.append(monitor.listed_check.asset.log_subject, WORKER.frozen(), event)
 
 
 def _profile(known: History) -> TableProfile:

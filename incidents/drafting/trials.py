@@ -13,6 +13,7 @@ from incidents.drafting.assembly import assemble
 from incidents.drafting.context import DraftingContext
 from incidents.drafting.fixes import CannotDraft, Fix, Guard, OverBudget
 from incidents.drafting.models import DraftedFix
+from incidents.drafting.reversals import refuse_reversal
 from previews.actions import request_preview
 from previews.models import SandboxPreview
 from previews.runner import run_now
@@ -45,6 +46,7 @@ def attempt(context: DraftingContext, found: Fix | CannotDraft) -> Attempt:
     if isinstance(found, CannotDraft):
         return _rejected(found.title, found)
     try:
+        refuse_reversal(context, found)
         return _attempt(context, found)
     except SpellbookError as error:
         return _rejected(found.title, error)
