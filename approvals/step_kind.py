@@ -84,7 +84,7 @@ def previewing(field: str) -> Iterator[None]:
         try:
             yield
         except ConnectorError as error:
-            raise Invalid(f"It could not be rehearsed. {error}") from None
+            raise Invalid(f"Its dry run failed. {error}") from None
 
 
 def new_preview(connection: Connection, summary: str, **found: str) -> Preview:

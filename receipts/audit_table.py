@@ -190,7 +190,9 @@ def _cells(row: AuditRow) -> dict[str, str]:
 
 
 def _people(people: Iterable[IdentityRef]) -> str:
-    return "; ".join(f"{who} ({who.email or who.kind})" for who in people)
+    return "; ".join(
+        who.name if who.name == who.email else f"{who} ({who.email or who.kind})" for who in people
+    )
 
 
 def _time(moment: datetime) -> str:

@@ -128,7 +128,7 @@ def line(logged: LoggedEvent[events.Event]) -> Line:
             verb = "allowed" if event.allowed else "no longer allows"
             return minor(f"{who} {verb} {event.grantee} to query {what}")
         case events.Rehearsed():
-            return minor(f"{who} had a statement rehearsed", event.statement)
+            return minor(f"{who} had a statement tried in a dry run", event.statement)
         case events.PreviewRequested():
             return minor(f"{who} asked for a preview in a scratch schema")
         case events.PreviewAllowed():

@@ -30,7 +30,7 @@ def writable(asset: Asset) -> tuple[Connection, PostgresConnection]:
 
 def findings(preview: Preview | None, connection: Connection) -> dict[str, str]:
     if preview is None or preview.connection != frozen_connection(connection):
-        raise Invalid("Its connection changed after it was rehearsed. Send it again.")
+        raise Invalid("Its connection changed after its dry run. Send it again.")
     return preview.found
 
 

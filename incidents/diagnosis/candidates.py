@@ -6,6 +6,7 @@ from catalog.models import AssetChange
 from receipts.proof.evidence import Evidence
 
 POSSIBLE_FROM, LIKELY_FROM, LIKELY_LEAD = 3.0, 6.5, 2.5
+FURTHEST_FAILING = "{} is the furthest upstream that fails."
 
 
 @dataclass

@@ -13,7 +13,13 @@ from catalog.models import AssetChange
 from core.durations import format_duration
 from core.text import listing, shorten
 from incidents.diagnosis import commits
-from incidents.diagnosis.candidates import LIKELY_FROM, LIKELY_LEAD, POSSIBLE_FROM, Candidate
+from incidents.diagnosis.candidates import (
+    FURTHEST_FAILING,
+    LIKELY_FROM,
+    LIKELY_LEAD,
+    POSSIBLE_FROM,
+    Candidate,
+)
 from incidents.diagnosis.connector_evidence import ConnectorEvidence, loses_rows
 from incidents.diagnosis.context import DiagnosisContext
 from incidents.diagnosis.upstream.origins import Origin
@@ -175,7 +181,7 @@ def _weigh_time(cause: Candidate, at: datetime, symptom: Symptom) -> None:
 def _weigh_place(cause: Candidate, context: DiagnosisContext, failing: int) -> None:
     depth, name = context.above[failing][cause.asset_id], context.assets[failing].name
     if not depth:
-        cause.weigh(1.5, f"{name} is the furthest upstream that fails.")
+        cause.weigh(1.5, FURTHEST_FAILING.format(name))
     elif depth == 1:
         cause.weigh(1, f"{context.assets[cause.asset_id]} feeds {name} directly.")
     else:

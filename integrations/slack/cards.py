@@ -78,7 +78,7 @@ def _instructions(step: Step) -> str:
     own = [step.content.work.get(name, "") for name in ("instructions", "link")]
     facts = [f"{label}: {value}" for label, value in work_facts(step.content)]
     warning = [step.progress] if step.status == Step.Status.WAITING else []
-    preview = [f"Rehearsed: {step.preview.summary}"] if step.preview else []
+    preview = [f"Dry run: {step.preview.summary}"] if step.preview else []
     return "\n".join(filter(None, [*warning, *own, *facts, *preview]))
 
 

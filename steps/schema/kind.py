@@ -112,7 +112,7 @@ class SchemaStep(AutomaticStep, WrittenUndo):
             if latest and registry.find(subject, self.avro) == latest:
                 return Run("done", f"It was already registered, as {latest} of {subject}.")
             now = f"is now at {latest}" if latest else "has been deleted"
-            return _not_registered(f"It was rehearsed against {follows}, and {subject} {now}.")
+            return _not_registered(f"Its dry run was against {follows}, and {subject} {now}.")
         try:
             return self._registered(registry.register(subject, self.avro))
         except Refused as error:

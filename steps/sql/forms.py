@@ -8,12 +8,12 @@ class SqlForm(StepForm):
     description = "Spellbook runs one statement"
 
     statement = TextField(
-        help_text="One INSERT, UPDATE, DELETE or MERGE. It is first rehearsed on a copy.",
+        help_text="One INSERT, UPDATE, DELETE or MERGE. It first gets a dry run on a copy.",
         rows=5,
         is_code=True,
     )
     row_limit = forms.IntegerField(
         label="Most rows that it may touch",
-        help_text="Optional. Otherwise a tenth more than in the rehearsal.",
+        help_text="Optional. Otherwise a tenth more than in the dry run.",
         required=False,
     )

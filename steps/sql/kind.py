@@ -25,6 +25,7 @@ from steps import warehouse
 from steps.sql import runner
 from steps.sql.rehearsals import Rehearsals
 
+# It is part of a step's digest, so new wording would void approvals.
 DEFAULT_LIMIT = "a tenth more than in the rehearsal"
 
 
@@ -44,7 +45,7 @@ class SqlStep(runner.ChangesRows):
         None,
         ge=1,
         le=10**9,
-        description="Above this it rolls back. By default, a tenth more than in the rehearsal.",
+        description="Above this it rolls back. By default, a tenth more than in the dry run.",
     )
 
     @classmethod
@@ -136,7 +137,7 @@ class SqlStep(runner.ChangesRows):
         with at_field("row_limit"):
             if self.row_limit and rows > self.row_limit:
                 raise Invalid(
-                    f"The rehearsal touched {counted(rows, 'row')}, which is more. {summary}"
+                    f"The dry run touched {counted(rows, 'row')}, which is more. {summary}"
                 )
             if unseen and not rows and not self.row_limit:
                 raise Invalid(f"Give a row limit, or it would be 0. {summary}")
@@ -262,5 +263,5 @@ def _summary(found: sql_changes.Preview, unseen: list[str]) -> str:
             " limit, and are counted only when it runs."
         )
     if unseen:
-        said.append(f"That leaves out {listing(unseen)}, which cannot be rehearsed and runs first.")
+        said.append(f"That leaves out {listing(unseen)}, which has no dry run and runs first.")
     return " ".join(said)

@@ -68,7 +68,7 @@ def test_a_workers_refusal_keeps_its_field(world, send, busy_workers):
     world.work()
     reply = send(wrong)
     assert reply.status_code == 422
-    assert reply.json()["detail"].startswith("steps[0].statement: It could not be rehearsed.")
+    assert reply.json()["detail"].startswith("steps[0].statement: Its dry run failed.")
 
 
 def test_rule_13_nobody_collects_anothers_preview(world, send, busy_workers):

@@ -213,7 +213,7 @@ def test_a_playbook_is_for_its_own_diagnosis_only_and_is_tried_once(world, shop)
 def test_a_playbook_that_cannot_propose_says_why(world, shop):
     world.apply(playbooks=[PLAYBOOK | {"steps": [sql(statement="UPDATE shop.prices SET no = 1")]}])
     (refusal,) = world.events(alarm(world, shop), events.PlaybookRefused)
-    assert "could not be rehearsed" in refusal.event.reason
+    assert "dry run failed" in refusal.event.reason
 
 
 def test_a_playbook_is_checked_when_it_is_applied(world, shop):

@@ -75,7 +75,7 @@ def test_a_refused_access_request_keeps_what_was_typed(world, shop):
     form = {"asset": "shop.prices", "role": "nobody_here", "lasts": "1h", "privileges": "select"}
     reply = world.browser("analyst").post("/changes/access/", form | {"cause": "A question."})
     assert (reply.status_code, Proposal.objects.count()) == (422, 0)
-    assert "could not be rehearsed" in reply.text
+    assert "dry run failed" in reply.text
     assert "A question." in reply.text
 
 

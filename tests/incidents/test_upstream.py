@@ -1,6 +1,7 @@
 """The diagnosis measures its way upstream, with no monitor's help and no recorded change."""
 
 import json
+import re
 from datetime import UTC, datetime, time, timedelta
 
 import pytest
@@ -235,3 +236,15 @@ def test_an_input_is_dated_by_the_column_that_dates_the_fault(world, estate):
     (origin,) = [each for each in find_origins([symptom]) if each.is_certain]
     assert origin.asset_id == asset_by_name("app.sales").pk
     assert (origin.evidence[0].rows, origin.evidence[0].period.column) == (97, "sold_at")
+
+
+@pytest.mark.thorough
+def test_the_evidence_says_each_thing_once(clock, world, estate):
+    estate.scan()
+    clock.shift(timedelta(minutes=20))
+    estate.build(stg_sales=estate.models["stg_sales"].replace("amount", "amount::int as amount"))
+    estate.scan()
+    page = world.browser("owner").get(Incident.objects.get().get_absolute_url()).text
+    said = " ".join(re.findall(r'<ul class="evidence">.*?</ul>', page, re.DOTALL))
+    assert said.count("amount changed from numeric to integer") == 1
+    assert (said.count("is the first table"), "furthest upstream" in said) == (1, False)

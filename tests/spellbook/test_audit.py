@@ -10,6 +10,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from accounts.models import Person
 from approvals.cases.endings import close_unverified
 from approvals.cases.planned_changes import EmergencyDraft, record_emergency
 from approvals.cases.records import comment
@@ -167,3 +168,11 @@ def test_unasked_steps_and_emergencies_are_exceptions_and_no_incidents(world, sh
     ]
     assert "Reviewed afterwards by Lead" in auditor.get("/audit/changes/").text
     assert [pace.incidents for pace in response_times_by_domain(since)] == [2]
+
+
+def test_a_person_with_no_name_is_listed_by_their_address_once(world):
+    Person.objects.filter(email="lead@example.com").update(name="lead@example.com")
+    close_unverified(world.actor("lead"), world.open(), "A false alarm.")
+    world.work()
+    text = downloaded(world.browser("auditor").get("/audit/changes.csv"))
+    assert [row["ended_by"] for row in csv.DictReader(io.StringIO(text))] == ["lead@example.com"]

@@ -108,6 +108,9 @@ def test_rule_4_a_commit_that_widens_a_job_asks_again_and_an_unrelated_one_does_
 ):
     proposal = checkout.propose()
     assert targets(world.step(proposal)) == ["shop.payments", "shop.totals"]
+    page = world.browser("owner").get(proposal.get_absolute_url()).text
+    shown = page.partition("<h2>The change")[2].partition("</section>")[0]
+    assert (shown.count("warehouse.shop.totals"), "run --select payments+" in shown) == (1, True)
     checkout.commit({"models/other.sql": "SELECT cents FROM {{ ref('payments') }}\n"})
     world.approve(proposal, "owner")
     world.work()

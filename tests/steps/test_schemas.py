@@ -68,7 +68,7 @@ def test_what_could_not_become_the_latest_version_is_refused(world, registry):
         with pytest.raises(Invalid, match=refusal):
             world.propose(written, incident=incident)
     registry.outage = Reply({}, 500)
-    with pytest.raises(Invalid, match="could not be rehearsed"):
+    with pytest.raises(Invalid, match="dry run failed"):
         world.propose(step(), incident=incident)
     assert registrations(registry) == 0
 

@@ -60,8 +60,8 @@ def test_sql_that_nobody_could_approve_or_that_cannot_run_is_refused(world, shop
     for step, refusal in [
         (sql(statement="DELETE FROM shop.stray"), "No asset is the table shop.stray"),
         (sql(statement="DROP TABLE shop.prices"), r"steps\[0\].statement"),
-        (sql(statement="UPDATE shop.prices SET pence = 1"), "could not be rehearsed"),
-        (sql(row_limit=1), "row_limit: The rehearsal touched 2 rows"),
+        (sql(statement="UPDATE shop.prices SET pence = 1"), "dry run failed"),
+        (sql(row_limit=1), "row_limit: The dry run touched 2 rows"),
         (sql(asset="revenue"), "revenue is not a table on a PostgreSQL connection"),
     ]:
         with pytest.raises(Invalid, match=refusal):

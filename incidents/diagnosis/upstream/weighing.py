@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from catalog import lineage
 from core.text import short_listing, shorten
-from incidents.diagnosis.candidates import POSSIBLE_FROM, Candidate
+from incidents.diagnosis.candidates import FURTHEST_FAILING, POSSIBLE_FROM, Candidate
 from incidents.diagnosis.context import DiagnosisContext
 from incidents.diagnosis.upstream.origins import Origin
 from incidents.diagnosis.upstream.sentences import details, sentence
@@ -67,6 +67,7 @@ def _weigh_for(
         _weigh_inputs(cause, context, origin, share=0)
         if cause.asset_id == origin.asset_id:
             cause.evidence = origin.evidence
+            cause.supporting = _without_repeats(cause.supporting, context, origin)
             # Such as "is late" or "changed its columns", which the measurement says better.
             cause.title = cause.title if cause.change else shorten(said[0], 400)
     if any(cause.evidence for cause in explaining):
@@ -86,6 +87,15 @@ def _weigh_for(
     if explained < total:
         table.weigh(-(1 - explained / total), "Some failing assets do not read from it.")
     return table
+
+
+def _without_repeats(points: list[str], context: DiagnosisContext, origin: Origin) -> list[str]:
+    """Less what the failing checks say of the origin, which its measurement says again."""
+    own = (symptom for pk, symptom in context.symptoms if pk == origin.asset_id)
+    for detail in (each.detail for each in own if each.evidence):
+        points = [each.removesuffix(f" {detail}") for each in points]
+    place = FURTHEST_FAILING.format(context.assets[origin.asset_id].name)
+    return [each for each in points if each != place]
 
 
 def _weigh_inputs(
