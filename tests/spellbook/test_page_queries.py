@@ -109,8 +109,8 @@ def test_the_review_page_once_the_steps_have_started(world, size):
     add_assets(world, size, "t")
     proposal = world.started(*(manual(f"s{n}", f"t{n}") for n in range(size)))
     assert set(world.steps(proposal).values()) == {"running"}
-    assert count(world.browser("owner"), proposal.get_absolute_url()) == 27
-    assert count(world.browser("oncall"), proposal.get_absolute_url()) == 31
+    assert count(world.browser("owner"), proposal.get_absolute_url()) == 26
+    assert count(world.browser("oncall"), proposal.get_absolute_url()) == 30
 
 
 @sizes
@@ -118,8 +118,8 @@ def test_an_ended_incident_its_review_page_and_its_receipt(world, size):
     proposal, owner = plan(world, size), world.browser("owner")
     carry_out(world, proposal)
     receipt = log.latest_receipt(proposal.case.log_subject)
-    assert count(owner, proposal.case.get_absolute_url()) == 24
-    assert count(owner, proposal.get_absolute_url()) == 23
+    assert count(owner, proposal.case.get_absolute_url()) == 23
+    assert count(owner, proposal.get_absolute_url()) == 22
     assert count(owner, receipt.get_absolute_url()) == 12
 
 
@@ -137,7 +137,7 @@ def test_the_review_page_of_jobs_that_each_write_several_assets(world, shop, siz
     world.work()
     assert set(world.steps(proposal).values()) == {"running"}
     # The runner reads each running job's connection, to say whether it can be cancelled.
-    assert count(owner, proposal.get_absolute_url()) == 26 + size
+    assert count(owner, proposal.get_absolute_url()) == 25 + size
 
 
 def test_the_menus_count_takes_two_statements_when_nothing_waits(world, django_assert_num_queries):

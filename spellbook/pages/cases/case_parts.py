@@ -81,7 +81,7 @@ def shared_context(request: PageRequest, case: Case) -> dict[str, Any]:
         "confirming": case.deliveries.filter(kind=Delivery.Kind.CONFIRM, finished_at=None),
         "receipt": receipt,
         "undoable": cache(lambda: undoable(case)),  # Read only where a button could show.
-        "undos": undos_of(case) if history.started_steps() else [],
+        "undos": undos_of(case) if history.last(events.UndoProposed) else [],
         "holds": [(hold, holds.keepers(hold)) for hold in standing],
         "is_live": receipt is None or bool(standing),
     }
