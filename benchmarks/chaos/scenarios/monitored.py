@@ -4,6 +4,7 @@ In a `scan` case the owner deletes the copies unasked, and a second scan ends th
 `draft` case Spellbook proposes to delete them. In a dbt project it previews that, and rebuilds.
 """
 
+from functools import partial
 from itertools import count
 
 from benchmarks.chaos import estate
@@ -92,10 +93,18 @@ def resolve(people: People, case: Case, lane: int) -> None:
         people.withdraw(case, pk)
         if case.fails_first:
             estate.in_warehouse(f"ALTER TABLE {case.model} OWNER TO writer")
-        pk = people.post(case, f"{path}/proposals", _agents_fix(case, number), f"fix-{number}")[
-            "id"
-        ]
+        pk = people.until(case, partial(_propose_fix, case, number))["id"]
+        if pk is None:
+            break
     people.observe("end", table, _rows(case), (ROWS, ROWS))
+
+
+def _propose_fix(case: Case, number: int, door: Door) -> Json:
+    """With the copies gone, the incident ends by itself, and then there is no proposal."""
+    path, key = f"/incidents/{case.incident}", f"{case.number}-fix-{number}"
+    if door.api.get(path)["status"] != "open":
+        return {"id": None}
+    return dict(door.api.post(f"{path}/proposals", _agents_fix(case, number), idempotency_key=key))
 
 
 def _agents_fix(case: Case, number: int) -> Json:
