@@ -21,6 +21,7 @@ from receipts.proof.encoding import digest
 from receipts.proof.records import CheckDefinition
 
 MAX_RUNS_CONSIDERED = 1000
+RETRY_ERRORS_AFTER = timedelta(minutes=5)
 Lane = Literal["urgent", "routine", "slow"]
 """A run is urgent if a case waits for it, as for a gate or verification, unless it is slow."""
 _IS_SLOW = Q(frozen__rule__kind__in=[name for name, kind in KINDS.items() if kind.is_slow])
@@ -98,6 +99,12 @@ def _queue(check: Check) -> None:
             request_runs([definition], CheckRun.Purpose.MONITOR)
     check.due_at = next_tick(timezone.now(), check.every) if check.every else None
     check.save(update_fields=["due_at"])
+
+
+def run_again_within(name: str, delay: timedelta = RETRY_ERRORS_AFTER) -> None:
+    """Have a check that errored tried again, whatever its schedule."""
+    retry_at = timezone.now() + delay
+    Check.objects.filter(Q(due_at=None) | Q(due_at__gt=retry_at), name=name).update(due_at=retry_at)
 
 
 def next_tick(now: datetime, every: timedelta) -> datetime:

@@ -3,12 +3,10 @@
 from datetime import timedelta
 from itertools import takewhile
 
-from django.db.models import Q
-from django.utils import timezone
-
 from accounts.actors import WORKER
 from checks.kinds.base import COLUMN_MISSING, TABLE_MISSING
 from checks.models import Check, CheckRun, ProofCheck
+from checks.queue import run_again_within
 from checks.selectors import freeze, runs_of
 from incidents.models import Incident
 from incidents.scope import update_scope
@@ -39,9 +37,7 @@ def note_error(run: CheckRun, check: Check) -> bool:
         return False
     span = errors[0] - errors[-1]
     if run.definition.sources:
-        retry_at = timezone.now() + min(max(span, LASTING_AFTER), MAX_RETRY_DELAY)
-        later = Check.objects.filter(Q(due_at=None) | Q(due_at__gt=retry_at), pk=check.pk)
-        later.update(due_at=retry_at)
+        run_again_within(check.name, min(max(span, LASTING_AFTER), MAX_RETRY_DELAY))
     return is_missing_object(run) or span >= LASTING_AFTER or len(errors) == LASTING_RUNS
 
 

@@ -9,7 +9,7 @@ from accounts.actors import WORKER
 from approvals.cases.locks import lock_case
 from approvals.models import Case
 from checks.models import CheckRun
-from checks.queue import request_runs
+from checks.queue import request_runs, run_again_within
 from checks.results import store_result
 from checks.selectors import latest_runs
 from receipts import log
@@ -98,6 +98,10 @@ def record_runs(case_id: int, runs: list[CheckRun]) -> None:
     """Store a case's runs, all of one purpose."""
     case = lock_case(case_id)
     finished = [run for run in runs if store_result(run)]
+    for run in finished:
+        # After a brief outage, the case would otherwise stay open until the check is next due.
+        if run.purpose == CheckRun.Purpose.VERIFICATION and run.status == CheckRun.Status.ERROR:
+            run_again_within(run.name)
     # Gates and verifications are logged with the start or the verdict that rests on them.
     if finished and case.is_open and runs[0].purpose == CheckRun.Purpose.BASELINE:
         event = events.ChecksMeasured(measurements=[run.measurement() for run in finished])

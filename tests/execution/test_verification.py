@@ -65,6 +65,17 @@ def test_rule_9_no_data_and_errors_are_not_passes(world, damage):
     assert finish(world, proposal) == ("open", "verification_failed")
 
 
+def test_a_verification_that_met_an_outage_is_tried_again_by_itself(clock, world, monkeypatch):
+    proposal = world.started()
+    world.warehouse.remove_duplicate()
+    with monkeypatch.context() as outage:
+        outage.setenv("WAREHOUSE_URL", "postgresql:///shop?host=/nowhere")
+        assert finish(world, proposal) == ("open", "verification_failed")
+    clock.shift(timedelta(minutes=5))
+    world.work()
+    assert state(proposal) == ("resolved", "verified")
+
+
 def test_rule_9_with_no_check_nothing_is_verified(world):
     assert finish(world, world.started(checks=[])) == ("open", "verification_failed")
 
