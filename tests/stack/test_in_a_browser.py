@@ -46,7 +46,7 @@ def test_freight_from_alarm_to_a_receipt_that_verifies_offline(installation, pag
     installation.start("demo", "freight")
     become("Auditor")
     page.goto(f"{installation.address}/incidents/1/")
-    found = page.locator("#diagnosis .section-head", has_text="Likely")
+    found = page.locator("#diagnosis p", has_text="Likely")
     expect(found).to_contain_text("tms_cdc: Sentinel now masks phone numbers")
     for measured in ("9,859 duplicates", "Measured 61;", "has the shape of a mask"):
         shows(page, measured)
