@@ -50,6 +50,7 @@ def test_dbt_gets_every_word_but_no_token_and_its_status_is_kept(tmp_path, scrip
 @pytest.mark.parametrize(
     ("path", "asset"), [(MACROS, "mart.orders"), (TOTALS, "mart.totals"), (None, None)]
 )
+@pytest.mark.thorough
 def test_a_project_that_does_not_parse_opens_an_incident_with_its_commit(
     world, store, live_server, path, asset
 ):

@@ -163,6 +163,7 @@ def test_rule_7_below_l2_a_merge_is_seen_but_no_branch_is_made(world, store):
 
 
 @pytest.mark.parametrize("use", ["", "checked out", "added to"])
+@pytest.mark.thorough
 def test_a_withdrawn_diffs_branch_is_deleted_unless_someone_uses_it(world, store, use):
     proposal = world.started(edit())
     [branch] = our_branches(store)

@@ -92,6 +92,7 @@ def test_it_names_a_commit_to_a_macro_a_setting_or_a_seed(
         ("package: acme/tools, name: money, version: 1", "{{ through_our_macro() }}"),
     ],
 )
+@pytest.mark.thorough
 def test_it_names_the_commit_that_bumped_a_package(world, store, listed, call):
     packages = f"packages: [{{{listed}.0.0}}, {{package: acme/unused, version: 1.0.0}}]\n"
     ours = "{% macro through_our_macro() %}{{ money.cents() }}{% endmacro %}"

@@ -43,6 +43,7 @@ def fan(world):
         ),
     ],
 )
+@pytest.mark.thorough
 def test_a_late_source_that_fails_80_tests_is_one_incident_and_one_page(
     world, fan, pagerduty, order
 ):
@@ -90,6 +91,7 @@ def test_a_few_failures_among_many_passes_under_one_ancestor_stay_apart(world, f
         ("nulls", 1, [("shop.orders", 3)]),
     ],
 )
+@pytest.mark.thorough
 def test_a_late_input_does_not_hide_a_model_that_broke_after_an_edit(
     wait, world, upstream, edited_hours_ago, expected, is_together
 ):
@@ -104,6 +106,7 @@ def test_a_late_input_does_not_hide_a_model_that_broke_after_an_edit(
     assert open_incidents() == expected
 
 
+@pytest.mark.thorough
 def test_damage_joins_for_a_day_downstream_but_an_hour_upstream(wait, world):
     report(world, finding("revenue"))
     wait(hours=5)
@@ -157,6 +160,7 @@ def test_a_check_without_every_runs_when_a_run_that_wrote_its_asset_is_reported(
     }
 
 
+@pytest.mark.thorough
 def test_merging_carries_the_checks_and_holds_over(world):
     world.run_check("id-unique")
     source, target = Incident.objects.get(), world.open("revenue")

@@ -28,6 +28,7 @@ def causes():
 
 
 @pytest.mark.parametrize("has_proposal", [False, True])
+@pytest.mark.thorough
 def test_a_change_after_the_alarm_reaches_the_open_page(clock, world, wait, has_proposal):
     world.run_check("id-unique")
     incident, owner = Incident.objects.get(), world.browser("owner")
@@ -42,6 +43,7 @@ def test_a_change_after_the_alarm_reaches_the_open_page(clock, world, wait, has_
 
 
 @pytest.mark.parametrize("was_unchanged_after_the_alarm", [False, True])
+@pytest.mark.thorough
 def test_a_rename_in_a_later_catalog_is_weighed_unless_it_is_known_to_be_later(
     clock, world, wait, was_unchanged_after_the_alarm
 ):

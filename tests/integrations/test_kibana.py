@@ -33,6 +33,7 @@ def kibana(monkeypatch):
 
 
 @pytest.mark.parametrize("first", ["kibana", "dbt"])
+@pytest.mark.thorough
 def test_a_kibana_alert_and_a_failed_dbt_test_upstream_are_one_incident_and_its_case_hears_once(
     wait, world, kibana, first
 ):

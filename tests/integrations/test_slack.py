@@ -113,6 +113,7 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("why", ENDINGS)
+@pytest.mark.thorough
 def test_a_message_is_updated_however_it_ends_and_a_stale_click_is_told_why(
     world, slack, text, why
 ):

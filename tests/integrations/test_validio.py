@@ -53,6 +53,7 @@ def post_webhook(**more):
 
 
 @pytest.mark.parametrize("threshold", ["Dynamic", "Fixed", "Difference"])
+@pytest.mark.thorough
 def test_an_alert_gets_its_history_and_a_healthy_window_after_the_fix_proves_it(
     fake, world, clock, assistant, threshold
 ):

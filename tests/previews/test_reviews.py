@@ -42,6 +42,7 @@ def run(monkeypatch, capsys, tmp_path):
     return run
 
 
+@pytest.mark.thorough
 def test_it_finds_a_change_through_a_macro_and_leaves_everything_as_it_was(store, checkout, run):
     before = store.everything()
     status, out, error = run(checkout.root, "--base", "main", "--json")

@@ -10,6 +10,7 @@ TABLE = "db.mart.orders"
 
 @pytest.mark.parametrize("merged_by", ["the settings", "an import"])
 @pytest.mark.parametrize("stage", ["asked", "started", "returned"])
+@pytest.mark.thorough
 def test_the_log_verifies_after_a_held_asset_is_merged(wait, world, merged_by, stage):
     own = {"name": "Orders", "domain": "shop", "owner": email("finance"), "aliases": [ORDERS]}
     world.apply(assets=[own], ownership=[{"name": "all", "owner": email("finance")}])

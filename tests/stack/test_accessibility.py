@@ -132,6 +132,7 @@ def test_a_page_that_the_tour_leaves_out_is_named():
     assert {"stop/", "demo/", "templates/stop.html"} < set(left_out({}))
 
 
+@pytest.mark.thorough
 def test_a_spoiled_page_is_found_out(page):
     sound = render_to_string("error.html", {"title": "Not found", "detail": "SPOILED"})
     viewer = Viewer(page)

@@ -11,6 +11,7 @@ def session(transactional_db, world, live_server):
     return {"name": "sessionid", "value": cookie, "url": live_server.url}
 
 
+@pytest.mark.thorough
 def test_choosing_a_kind_swaps_its_fields_in_and_keeps_what_was_typed(session, page):
     page.context.add_cookies([session])
     page.goto(f"{session['url']}/changes/new/")

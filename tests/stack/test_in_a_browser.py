@@ -32,6 +32,7 @@ def verify_downloaded_receipt(page, installation):
     assert not installation.home.exists()
 
 
+@pytest.mark.thorough
 def test_freight_from_alarm_to_a_receipt_that_verifies_offline(installation, page):
     def become(role):
         page.goto(f"{installation.address}/demo/")

@@ -91,6 +91,7 @@ def test_each_service_runs_alone_behind_a_tls_proxy(warehouse, installation):
         assert b"/sign-in/" not in web.stderr.read()
 
 
+@pytest.mark.thorough
 def test_old_receipts_verify_after_a_restore_and_the_log_goes_on(world, installation):
     def receipts(url):
         with psycopg.connect(url) as database:

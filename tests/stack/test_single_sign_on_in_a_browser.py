@@ -52,6 +52,7 @@ def asked(world, live_server, settings, monkeypatch):
     assert decision.entry.actor.signed_in_with == "single sign-on"
 
 
+@pytest.mark.thorough
 def test_a_link_cannot_approve_and_single_sign_on_can(asked, page):
     request, link = asked
     # The provider's page names a stylesheet on the internet.

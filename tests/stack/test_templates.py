@@ -11,6 +11,7 @@ from tests.stack.template_variables import variable_faults
 from tests.stack.test_accessibility import left_out
 
 
+@pytest.mark.thorough
 def test_no_page_has_an_undefined_or_shadowed_variable(request, clock, transactional_db):
     with variable_faults() as faults:
         sights = tour.everything(request)

@@ -169,6 +169,7 @@ def run_by_hand(cloud, sql):
     pytest.param("bigquery", marks=pytest.mark.thorough),
     "databricks",
 )
+@pytest.mark.thorough
 def test_elsewhere_the_owner_runs_it_and_a_schema_check_verifies_it(world, cloud):
     def carry_out(proposal):
         world.approve(proposal, "owner")

@@ -91,6 +91,7 @@ def test_a_triggers_table_is_approved_and_fits_the_default_limit(world, shop):
     ("table", "owners"),
     [("days", ["analyst", "finance"]), ("early", ["analyst", "finance"]), ("late", ["finance"])],
 )
+@pytest.mark.thorough
 def test_partitions_and_parents_approve_a_change_and_its_undo(world, shop, table, owners):
     world.warehouse.run(DAYS)
     list_table(world, "days", "finance")
