@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from accounts.actors import COMMAND
 from approvals.models import Execution, Proposal
+from checks.monitors import freshness
 from connectors.dbt.artifacts import read_folder
 from incidents.models import Incident
 from spellbook import imports
@@ -147,6 +148,9 @@ class Store:
 
 
 @pytest.fixture
-def store(world, tmp_path):
+def store(world, tmp_path, monkeypatch):
+    # dbt and git keep the real clock. By noon the last build would be late, so judge as at six.
+    since_six = time.time() % freshness.DAY - 6 * freshness.HOUR
+    monkeypatch.setattr(freshness, "UNLEARNED_DELAY", freshness.UNLEARNED_DELAY + since_six)
     yield Store(world, tmp_path / "store")
     world.warehouse.run("DROP SCHEMA raw, mart CASCADE")
