@@ -27,6 +27,7 @@ from connectors.formats.tables import Table
 from core.errors import Invalid
 from demo.fakes.server import Reply
 from incidents.models import Incident
+from tests.time_of_day import judge_freshness_as_at_six
 from tests.warehouses import COUNT, everywhere, hosted, key_pair, only
 from tests.warehouses import servers as servers
 from tests.warehouses import site as site
@@ -480,7 +481,8 @@ def sales(server, first, last, amount="10 + n % 7", method="'card'"):
 
 
 @pytest.fixture
-def monitored(site):
+def monitored(site, monkeypatch):
+    judge_freshness_as_at_six(monkeypatch)
     site.configure(monitors="on")
     site.server.run(
         "CREATE TABLE sales.daily (id int, sold_at timestamptz,"

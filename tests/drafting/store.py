@@ -10,13 +10,13 @@ from django.utils import timezone
 
 from accounts.actors import COMMAND
 from approvals.models import Execution, Proposal
-from checks.monitors import freshness
 from connectors.dbt.artifacts import read_folder
 from incidents.models import Incident
 from spellbook import imports
 from spellbook.cli.scan import scan_and_diagnose
 from steps.job.models import Retest
 from tests.onboarding.projects import init, profile, write
+from tests.time_of_day import judge_freshness_as_at_six
 from tests.warm_dbt import warm_dbt
 from tests.world import email
 
@@ -149,8 +149,6 @@ class Store:
 
 @pytest.fixture
 def store(world, tmp_path, monkeypatch):
-    # dbt and git keep the real clock. By noon the last build would be late, so judge as at six.
-    since_six = time.time() % freshness.DAY - 6 * freshness.HOUR
-    monkeypatch.setattr(freshness, "UNLEARNED_DELAY", freshness.UNLEARNED_DELAY + since_six)
+    judge_freshness_as_at_six(monkeypatch)
     yield Store(world, tmp_path / "store")
     world.warehouse.run("DROP SCHEMA raw, mart CASCADE")
