@@ -161,7 +161,7 @@ class CheckRun(FrozenCheck):
 
     class Meta:
         indexes = [
-            models.Index(fields=["name", "-started_at"], name="run_by_check"),
+            models.Index(fields=["name", "-started_at", "-id"], name="run_by_check"),
             models.Index(fields=["scan"], condition=Q(finished_at=None), name="run_unfinished"),
             models.Index(fields=["name"], condition=Q(finished_at=None), name="run_under_way"),
             models.Index(fields=["id"], condition=Q(awaits_signal=True), name="run_awaits_signal"),

@@ -104,15 +104,14 @@ def latest_runs(
 def _latest(
     names: list[str], digests: list[str], since: datetime | str, until: datetime | str
 ) -> QuerySet[CheckRun]:
-    # One index lookup for each check, however long its history. Ties are broken afterwards: among
-    # many monitors, PostgreSQL expects a short history, and would sort all of it to order by id.
+    # One index lookup for each check, however long its history.
     last = """
-        SELECT max(run.id) FROM unnest(%s::text[], %s::text[]) wanted (name, digest), LATERAL (
+        SELECT run.id FROM unnest(%s::text[], %s::text[]) wanted (name, digest), LATERAL (
             SELECT id FROM checks_checkrun
             WHERE name = wanted.name AND digest = wanted.digest
                 AND started_at >= %s AND finished_at <= %s
-            ORDER BY started_at DESC FETCH FIRST ROW WITH TIES
-        ) run GROUP BY wanted.name, wanted.digest
+            ORDER BY started_at DESC, id DESC LIMIT 1
+        ) run
     """
     runs = CheckRun.objects.filter(pk__in=RawSQL(last, [names, digests, since, until]))
     return runs.annotate(longest_silence=longest_silence())

@@ -51,11 +51,9 @@ _LATEST_RUNS = """
         run.finished_at, run.timeout, every, learned_silence, run.id, wanted.also,
         EXISTS(SELECT FROM checks_checkrun WHERE {its_runs} AND finished_at IS NULL)
     FROM ({wanted}) AS wanted LEFT JOIN checks_check USING (name) LEFT JOIN LATERAL (
-        SELECT * FROM (
-            SELECT id, finished_at, timeout FROM checks_checkrun
-            WHERE {its_runs} AND finished_at IS NOT NULL
-            ORDER BY started_at DESC FETCH FIRST ROW WITH TIES
-        ) AS ties ORDER BY id DESC LIMIT 1
+        SELECT id, finished_at, timeout FROM checks_checkrun
+        WHERE {its_runs} AND finished_at IS NOT NULL
+        ORDER BY started_at DESC, id DESC LIMIT 1
     ) AS run ON true
     ORDER BY wanted.name
 """
