@@ -4,7 +4,6 @@ In a `scan` case the owner deletes the copies unasked, and a second scan ends th
 `draft` case Spellbook proposes to delete them. In a dbt project it previews that, and rebuilds.
 """
 
-from functools import partial
 from itertools import count
 
 from benchmarks.chaos import estate
@@ -51,6 +50,13 @@ def _rows(case: Case) -> tuple[int, int]:
     return estate.in_warehouse(f"SELECT count(*), count(DISTINCT id) FROM {case.own_table}")[0]
 
 
+def _load_twice(table: str) -> None:
+    is_whole = f"(SELECT count(*) FROM {table}) = {ROWS}"
+    estate.in_warehouse(
+        f"INSERT INTO {table} SELECT * FROM {table} WHERE id <= {COPIES} AND {is_whole}"
+    )
+
+
 def _delete_copies(case: Case) -> None:
     firsts = f"SELECT min(ctid) FROM {case.own_table} GROUP BY id"
     estate.in_warehouse(f"DELETE FROM {case.own_table} WHERE ctid NOT IN ({firsts})")
@@ -71,10 +77,7 @@ class _Deletion(Script):
 
 def resolve(people: People, case: Case, lane: int) -> None:
     table = case.own_table
-    is_whole = f"(SELECT count(*) FROM {table}) = {ROWS}"
-    estate.in_warehouse(
-        f"INSERT INTO {table} SELECT * FROM {table} WHERE id <= {COPIES} AND {is_whole}"
-    )
+    _load_twice(table)
     people.post(case, "/scans", {"asset": table}, "scan")
     case.incident = people.until(case, lambda door: _incident_about_copies(door, table))
     case.progress = 0.1
@@ -89,22 +92,15 @@ def resolve(people: People, case: Case, lane: int) -> None:
         if people.follow(_Deletion(people, case), pk, is_first=number == 1) == "verified":
             break
         # It was denied, or a step failed. Spellbook drafts only once, so the agent takes over.
-        case.outcomes = ["verified", "recovered"]  # The failed proposal may have deleted them.
+        case.outcomes = ["verified", "recovered"]
+        # The failed proposal may have deleted them, and the incident would end before the agent's.
+        _load_twice(table)
         people.withdraw(case, pk)
         if case.fails_first:
             estate.in_warehouse(f"ALTER TABLE {case.model} OWNER TO writer")
-        pk = people.until(case, partial(_propose_fix, case, number))["id"]
-        if pk is None:
-            break
+        fix = _agents_fix(case, number)
+        pk = people.post(case, f"{path}/proposals", fix, f"fix-{number}")["id"]
     people.observe("end", table, _rows(case), (ROWS, ROWS))
-
-
-def _propose_fix(case: Case, number: int, door: Door) -> Json:
-    """With the copies gone, the incident ends by itself, and then there is no proposal."""
-    path, key = f"/incidents/{case.incident}", f"{case.number}-fix-{number}"
-    if door.api.get(path)["status"] != "open":
-        return {"id": None}
-    return dict(door.api.post(f"{path}/proposals", _agents_fix(case, number), idempotency_key=key))
 
 
 def _agents_fix(case: Case, number: int) -> Json:
