@@ -1,7 +1,8 @@
 """Run the `clicks` suite's clicks on this checkout and on another, in turns, among 50 clients.
 
 Each checkout runs a whole installation of its own, which idles during the other's turn. This one
-has a further turn in each round, while its workers scan 1,000 tables.
+measures a check again before a step if its result is old, which release 0.1.0 does not. So it has
+three turns in each round: with new results, with old ones, and with old ones during a scan.
 """
 
 import argparse
@@ -39,6 +40,8 @@ with (
     cards = iter(clicks._cards(services.slack).items())
     print("[]", flush=True)
     for turn in sys.stdin:
+        if tables:
+            clicks._date_results(minutes_ago=10 if "old results" in turn else 0)
         scan = clicks.background_scan.scanning() if "scan" in turn else nullcontext()
         with scan, clicks._crowd(door, proposals) as served:
             began, before = time.monotonic(), served.value
@@ -77,13 +80,14 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.compare_clicks", description=__doc__)
     parser.add_argument("other", type=Path, help="a checkout of another release")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--clicks", type=int, default=40, help="in each turn")
+    parser.add_argument("--clicks", type=int, default=20, help="in each turn")
     options = parser.parse_args()
     here = Path(__file__).parents[1]
     with ExitStack() as stack:
-        ours = stack.enter_context(_start(here, options.clicks, 2 * options.rounds, TABLES))
+        ours = stack.enter_context(_start(here, options.clicks, 3 * options.rounds, TABLES))
         theirs = stack.enter_context(_start(options.other, options.clicks, options.rounds, 0))
-        turns = {"The other": theirs, "This": ours, "This, during a scan": ours}
+        our_turns = ("This, new results", "This, old results", "This, old results and a scan")
+        turns = {"The other": theirs} | dict.fromkeys(our_turns, ours)
         totals: dict[str, tuple[list[float], list[float]]] = {name: ([], []) for name in turns}
         _answer(ours)
         _answer(theirs)

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from accounts.models import Agent
 from approvals.execution import auto_approval
-from approvals.execution.advancement import advance_cases
+from approvals.execution.advancement import advance
 from approvals.models import Execution, Step
 from catalog.models import QueryPermission
 from catalog.selectors import domain_by_name
@@ -110,7 +110,7 @@ class Shop:
         proposal = self.propose(*steps, checks=[])
         if self.world.requests(proposal):
             self.world.approve(proposal, "owner")
-        advance_cases()
+        advance(proposal.case_id)
         return proposal
 
     def carried_out(self, *steps, approvers=("owner",), **more):

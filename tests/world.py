@@ -15,7 +15,7 @@ from approvals.models import Proposal, Request, Step
 from approvals.proposals import submission
 from approvals.proposals.drafts import ProposalDraft
 from approvals.requests import decisions
-from checks.queue import run_now
+from checks.queue import run_now, waiting_runs
 from checks.selectors import check_by_name
 from core.errors import SpellbookError
 from core.schemas import parse
@@ -158,7 +158,8 @@ class World:
             due = [job for job in self.sweep() if job.name != "visit_connection"]
             due = [job for job in due if self.drafts_fixes or job.name != "draft_fixes"]
             # In production, a new log entry wakes the workers for another sweep.
-            if not due and Entry.objects.count() == logged and not Step.objects.ready().exists():
+            is_waiting = Step.objects.ready().exists() or waiting_runs("urgent").exists()
+            if not due and Entry.objects.count() == logged and not is_waiting:
                 return
             for job in due:
                 job.run()

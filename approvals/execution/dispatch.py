@@ -36,8 +36,8 @@ class HeldUp(Exception):
 
 def start_ready_steps(
     proposal: Proposal, reconciled: list[Step], claiming: int | None = None
-) -> bool:
-    """Return whether a step is held up, and so must be tried again soon.
+) -> None:
+    """Start each step whose turn it is, or note what holds it up.
 
     A step that Spellbook runs is only marked ready, unless it is the one that the caller is
     `claiming` to run at once. So none waits in a queue between its guards and its outside call.
@@ -57,8 +57,6 @@ def start_ready_steps(
             except HeldUp as obstacle:
                 step.held_up_by = str(obstacle)
         step.save(update_fields=_START_FIELDS)
-    # Lifting the stop makes every proposal due again.
-    return any(step.held_up_by not in ("", STOPPED) for step in current.values())
 
 
 def _is_cleared(proposal: Proposal, step: Step) -> bool:

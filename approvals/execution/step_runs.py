@@ -14,13 +14,14 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.actors import WORKER, Actor
-from approvals.execution import dispatch, outcomes, preflight, restores, step_log
+from approvals.execution import advancement, outcomes, preflight, restores, step_log
 from approvals.execution.poll_schedule import UNKNOWN_AFTER_SILENCE, next_poll
 from approvals.models import Execution, Step
 from approvals.proposals import reconciliation, withheld
 from connectors.jobs.base import Run
 from core import leases
 from core.errors import Conflict, SpellbookError
+from core.locks import try_lock
 from core.text import LINE_LIMIT, TEXT_LIMIT, clean_text, printable, shorten
 from receipts.proof import events
 
@@ -34,11 +35,12 @@ def _due() -> QuerySet[Execution]:
 
 
 def waiting_count() -> int:
-    return Step.objects.ready()[:MAX_CONCURRENT].count() + _due()[:MAX_CONCURRENT].count()
+    waiting = (Step.objects.ready(), Step.objects.approved_and_due(), _due())
+    return sum(each[:MAX_CONCURRENT].count() for each in waiting)
 
 
 def work_on_one() -> bool:
-    """Start a ready step, or poll one that is due. Return False if there was neither."""
+    """Start a step, or poll one that is due. Return False if there was nothing to do."""
     restores.catch_up()
     # Shuffled, so that workers side by side do not all wait for one case's lock.
     for step in Step.objects.ready().select_related("proposal").order_by("?")[:MAX_CONCURRENT]:
@@ -47,17 +49,35 @@ def work_on_one() -> bool:
             return True
     if due := _claim_poll():
         _record(due, _call(due, _poll))
-    return due is not None
+        return True
+    return _take_approved()
+
+
+def _take_approved() -> bool:
+    """Claim a newly approved step without marking it ready first, which would reconcile twice."""
+    for step in Step.objects.approved_and_due().select_related("proposal")[:MAX_CONCURRENT]:
+        with transaction.atomic():
+            if not try_lock(f"approved:{step.proposal_id}"):
+                continue
+            if step.runner.has_preflight(step) or not restores.may_start(step):
+                advancement.advance(step.proposal.case_id)
+                return True
+            started = claim(step)
+        if started:
+            start(started)
+        return True
+    return False
 
 
 @transaction.atomic
 def claim(step: Step) -> Step | None:
     """Pass every guard again, and commit the start with its attempt id."""
     step = reconciliation.lock_step(step)
-    if not step.is_ready or step.status != Step.Status.WAITING:
+    proposal = step.proposal
+    if not (step.is_ready or proposal.is_due) or step.status != Step.Status.WAITING:
         return None
-    current = reconciliation.reconcile(step.proposal).steps
-    dispatch.start_ready_steps(step.proposal, current, claiming=step.pk)
+    current = advancement.advance_proposal(proposal, claiming=step.pk)
+    advancement.advance_case(proposal.case, proposal)
     step = next((each for each in current if each == step), step)
     if step.status != Step.Status.RUNNING:
         return None

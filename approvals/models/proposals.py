@@ -1,5 +1,4 @@
 import uuid
-from datetime import datetime
 from functools import cached_property
 from typing import Self
 
@@ -22,10 +21,6 @@ from receipts.timeline import actor_name
 class ProposalQuerySet(QuerySet["Proposal"]):
     def due(self) -> Self:
         return self.filter(is_active=True, due_at__lte=timezone.now()).order_by("due_at")
-
-    def not_reviewed(self, since: datetime, settings_version: int) -> Self:
-        stale = Q(looked_at__lte=since) | ~Q(settings_seen=settings_version)
-        return self.filter(stale, is_active=True).order_by("looked_at")
 
 
 class Proposal(models.Model):
@@ -75,6 +70,10 @@ class Proposal(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("proposal", args=[self.pk])
+
+    @property
+    def is_due(self) -> bool:
+        return self.is_active and self.due_at is not None and self.due_at <= timezone.now()
 
     @property
     def is_with_its_author(self) -> bool:
@@ -132,6 +131,14 @@ class StepQuerySet(QuerySet["Step"]):
     def ready(self) -> Self:
         """Those that a worker may claim now."""
         return self.filter(is_ready=True).exclude(preflight__lease_until__gt=timezone.now())
+
+    def approved_and_due(self) -> Self:
+        """The first waiting automatic step of each approved proposal that has news."""
+        automatic = [name for name, kind in STEP_KINDS.items() if kind.is_automatic]
+        approved = Proposal.objects.due().filter(status=Proposal.Status.RUNNING)
+        waiting = self.filter(status=Step.Status.WAITING, is_current=True, kind__in=automatic)
+        first = waiting.filter(proposal__in=approved).order_by("proposal_id", "position")
+        return first.distinct("proposal_id")
 
 
 class Step(models.Model):

@@ -74,6 +74,8 @@ def log_results_before_fix(case: Case) -> None:
 def awaiting_baseline(case: Case, proof: list[CheckDefinition]) -> list[str]:
     """The checks that must be measured before a step starts. Queues those with an old result."""
     history = log.history(case.log_subject)
+    under_way = case.runs.filter(purpose=CheckRun.Purpose.BASELINE, finished_at=None)
+    names = dict(under_way.values_list("digest", "name"))
     stale, measured = [], set(history.results)
     if case.is_alarm and not history.fix_began_at():
         # Another tool's last pass may be older than the fault, which a run under way would show.
@@ -86,9 +88,8 @@ def awaiting_baseline(case: Case, proof: list[CheckDefinition]) -> list[str]:
             for run in latest_runs(runnable).values()
             if run.finished_at and run.finished_at < oldest
         ]
-        request_runs(stale, CheckRun.Purpose.BASELINE, case.pk)
-    under_way = case.runs.filter(purpose=CheckRun.Purpose.BASELINE, finished_at=None)
-    names = dict(under_way.values_list("digest", "name"))
+        unasked = [check for check in stale if check.digest() not in names]
+        request_runs(unasked, CheckRun.Purpose.BASELINE, case.pk)
     unmeasured = [name for digest, name in names.items() if digest not in measured]
     return list(dict.fromkeys([*unmeasured, *(check.name for check in stale)]))
 
@@ -102,6 +103,8 @@ def record_runs(case_id: int, runs: list[CheckRun]) -> None:
         # After a brief outage, the case would otherwise stay open until the check is next due.
         if run.purpose == CheckRun.Purpose.VERIFICATION and run.status == CheckRun.Status.ERROR:
             run_again_within(run.name)
+    if runs[0].purpose in (CheckRun.Purpose.BASELINE, CheckRun.Purpose.GATE):
+        case.proposals.filter(is_active=True).update(due_at=timezone.now())  # A step may wait.
     # Gates and verifications are logged with the start or the verdict that rests on them.
     if finished and case.is_open and runs[0].purpose == CheckRun.Purpose.BASELINE:
         event = events.ChecksMeasured(measurements=[run.measurement() for run in finished])

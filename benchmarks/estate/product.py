@@ -16,6 +16,7 @@ from approvals.models import Step
 from benchmarks.estate.replay import Estate
 from benchmarks.estate.timing import timed
 from checks.models import CheckRun
+from checks.queue import waiting_runs
 from core.worker_jobs import SWEEP_STAGES, QueuedJob, run_stage
 from incidents.models import Incident
 from receipts.models import Entry
@@ -49,7 +50,8 @@ def work(*, uses_sandbox: bool, until: Callable[[], bool] = lambda: False) -> No
         for stage in SWEEP_STAGES:
             run_stage(stage, lambda job, _: due.append(job))
         jobs = [job for job in due if job.name not in skipped]
-        is_idle = not jobs and Entry.objects.count() == logged and not Step.objects.ready().exists()
+        is_waiting = Step.objects.ready().exists() or waiting_runs("urgent").exists()
+        is_idle = not jobs and Entry.objects.count() == logged and not is_waiting
         if is_idle or until():
             return
         for job in jobs:

@@ -41,7 +41,6 @@ def _time_chain(length: int) -> dict[str, float]:
     from accounts.actors import COMMAND, Actor
     from approvals.cases.planned_changes import ChangeDraft, propose_change
     from approvals.execution import step_runs
-    from approvals.execution.advancement import advance_cases
     from approvals.models import Proposal
     from approvals.requests import decisions
     from approvals.selectors import open_requests
@@ -65,7 +64,6 @@ def _time_chain(length: int) -> dict[str, float]:
     def run() -> None:
         decisions.decide(owner, proposal, shown, "approved")
         for _ in steps:
-            advance_cases()
             step_runs.work_on_one()
 
     running = seconds(run)

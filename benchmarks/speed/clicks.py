@@ -1,8 +1,9 @@
 """An owner's click in Slack, on a whole installation, alone, among 50 clients and during a scan.
 
-Each click approves one SQL step of its own incident, which then runs, is verified and is told in
-Slack and PagerDuty. Clicks come twice a second, whether or not the last one was answered. The
-clients ask for pages and API replies without a pause, from another process on the same machine.
+Each click approves one SQL step of its own incident, whose check is old and so is measured again.
+The step then runs, is verified and is told in Slack and PagerDuty. Clicks come twice a second,
+whether or not the last one was answered. The clients ask for pages and API replies without a
+pause, from another process on the same machine.
 The target is relative to another release, so `benchmarks.compare_clicks` judges it.
 """
 
@@ -14,7 +15,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import cycle, islice
 from multiprocessing.sharedctypes import Synchronized
 from multiprocessing.synchronize import Event
@@ -64,6 +65,16 @@ def _starts() -> dict[int, datetime]:
     with psycopg.connect(os.environ["DATABASE_URL"]) as database:
         started = "SELECT proposal_id, started_at FROM approvals_step WHERE started_at IS NOT NULL"
         return dict(database.execute(started).fetchall())
+
+
+def _date_results(minutes_ago: int) -> None:
+    """Whether a step's check is measured again would otherwise depend on how long set-up took."""
+    with psycopg.connect(os.environ["DATABASE_URL"]) as database:
+        database.execute(
+            "UPDATE checks_checkrun SET finished_at = now() - %s"
+            " WHERE purpose = 'baseline' AND finished_at IS NOT NULL",
+            [timedelta(minutes=minutes_ago)],
+        )
 
 
 def _click_through(door: Door, slack: FakeSlack, cards: dict[int, Json]) -> Times:
@@ -142,6 +153,7 @@ def measure(run: Run) -> Iterator[Figure]:
         cards = iter(_cards(services.slack).items())
 
         def click() -> Times:
+            _date_results(minutes_ago=10)
             return _click_through(door, services.slack, dict(islice(cards, size)))
 
         times = {"with no other client": click()}

@@ -33,7 +33,7 @@ def test_the_sweep_leaves_waiting_proposals_alone(world, django_assert_num_queri
     for _ in range(3):
         world.propose()
     world.work()
-    with django_assert_num_queries(12):
+    with django_assert_num_queries(13):
         advance_cases()
         conclude_cases()
         look_over_proposals()

@@ -171,7 +171,9 @@ class Stage:
         for ask in self.pending:
             inboxes.setdefault((ask.proposal, ask.approver), []).append(ask)
         moves = [partial(self.decide, asks) for asks in inboxes.values()]
-        moves += [partial(self.claim, step) for step in self.steps.values() if step.is_ready]
+        approved = set(Step.objects.approved_and_due())
+        claimable = [step for step in self.steps.values() if step.is_ready or step in approved]
+        moves += [partial(self.claim, step) for step in claimable]
         moves += [partial(self.call_out, started) for started in self.claimed]
         for step in self.with_status("running", "unknown"):
             if not step.attempt:
