@@ -103,7 +103,7 @@ def run_stage(stage: Stage, send: Callable[[QueuedJob, int], object]) -> None:
         job.work()
 
     def send_if_due(job: QueuedJob) -> None:
-        if count := min(job.due(), ROUTINE.threads):
+        if count := min(job.due(), (job.limit or ROUTINE).threads):
             send(job, count)
 
     inline = [job for job in all_jobs() if isinstance(job, InlineJob) and job.stage is stage]

@@ -35,8 +35,9 @@ def _due() -> QuerySet[Execution]:
 
 
 def waiting_count() -> int:
-    waiting = (Step.objects.ready(), Step.objects.approved_and_due(), _due())
-    return sum(each[:MAX_CONCURRENT].count() for each in waiting)
+    """How many tasks to send. Approved steps need one: each start asks for another sweep."""
+    counts = (each[:MAX_CONCURRENT].count() for each in (Step.objects.ready(), _due()))
+    return sum(counts) + Step.objects.approved_and_due().exists()
 
 
 def work_on_one() -> bool:
@@ -55,10 +56,11 @@ def work_on_one() -> bool:
 
 def _take_approved() -> bool:
     """Claim a newly approved step without marking it ready first, which would reconcile twice."""
-    for step in Step.objects.approved_and_due().select_related("proposal")[:MAX_CONCURRENT]:
+    for pk in Step.objects.approved_and_due().values_list("pk", flat=True)[:MAX_CONCURRENT]:
         with transaction.atomic():
-            if not try_lock(f"approved:{step.proposal_id}"):
+            if not try_lock(f"approved:{pk}"):
                 continue
+            step = Step.objects.select_related("proposal").get(pk=pk)
             if step.runner.has_preflight(step) or not restores.may_start(step):
                 advancement.advance(step.proposal.case_id)
                 return True
@@ -95,8 +97,7 @@ def start(step: Step) -> None:
 
 @transaction.atomic
 def _claim_poll() -> Step | None:
-    due = _due().select_related("step__proposal__case").order_by("lease_until")
-    execution = leases.take_first(due)
+    execution = leases.take_first(_due().order_by("lease_until"))
     if execution and not execution.step.is_under_way:
         # Once a person has settled it, there is nothing left to ask.
         Execution.objects.filter(pk=execution.pk).update(lease_until=None)
