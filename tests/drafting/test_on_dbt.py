@@ -11,6 +11,7 @@ from connectors.jobs.local_run import LocalRun
 from receipts.proof import events
 from tests.drafting.store import DAILY, DAYS, LAST_DAY, STAGING
 from tests.drafting.store import store as store
+from tests.onboarding.projects import write
 
 pytestmark = pytest.mark.thorough
 
@@ -67,6 +68,34 @@ def test_a_commit_is_reverted_and_a_later_edit_is_kept(store, monkeypatch):
     assert store.carry_out(proposal) == "verified"
     assert store.marts() == healthy
     assert "As the till has it" in (store.folder / STAGING).read_text()
+
+
+def add_seed(store):
+    rows = "".join(f"{number},Till {number}\n" for number in range(1, 101))
+    write(store.folder, {"seeds/tills.csv": f"id,name\n{rows}"})
+    store.commit("List the tills", {})
+    store.build()
+    assert store.alarm() is None
+    return rows
+
+
+def test_a_seed_that_was_changed_in_the_warehouse_is_loaded_again(store):
+    add_seed(store)
+    store.run("INSERT INTO mart.tills SELECT * FROM mart.tills WHERE id <= 40")
+    proposal, steps = drafted(store)
+    assert steps["rebuild"].written["models"] == ["mart.tills"]
+    assert store.carry_out(proposal) == "verified"
+    assert store.run("SELECT count(*) FROM mart.tills").fetchone() == (100,)
+
+
+def test_a_seed_whose_file_has_the_fault_is_reverted_and_not_only_loaded_again(store):
+    rows = add_seed(store)
+    store.commit("Add the new tills", {"seeds/tills.csv": (rows, rows * 2)})
+    store.build()
+    proposal, steps = drafted(store)
+    assert list(steps) == ["edit", "rebuild"]
+    assert store.carry_out(proposal) == "verified"
+    assert store.run("SELECT count(*) FROM mart.tills").fetchone() == (100,)
 
 
 def test_the_rebuild_includes_the_model_that_a_commit_broke(store):

@@ -8,6 +8,7 @@ from incidents.drafting.drafters import (
     delete_copies,
     map_spelling,
     read_changed_column,
+    reload_seed,
     rerun_build,
     reuse_receipt,
     revert_commit,
@@ -15,8 +16,9 @@ from incidents.drafting.drafters import (
 from incidents.drafting.fixes import Fix
 
 DRAFTERS: dict[str, Callable[[DraftingContext], Iterator[Fix]]] = {
-    # First, because a build that failed by chance also passes without an innocent commit.
+    # These two are first, because what they mend is also mended by reverting an innocent commit.
     "rerun_build": rerun_build.draft,
+    "reload_seed": reload_seed.draft,
     "revert_commit": revert_commit.draft,
     "read_changed_column": read_changed_column.draft,
     "delete_copies": delete_copies.draft,
