@@ -236,12 +236,16 @@ class CaseHistory:
         return [step for step in standing if step.facts.content.kind != "hold"]
 
     def late_approvers(self) -> list[str]:
-        """A sentence for each approver who got their say directly, after the step was proposed."""
+        """A note for each approver whose access came from an unreviewed change since proposing."""
+        titles: dict[tuple[str, str], list[str]] = {}
+        for each in self.all(events.Decided):
+            if each.event.direct_changes and each.event.decision == "approved":
+                key = (str(each.entry.actor), " ".join(each.event.direct_changes))
+                titles.setdefault(key, []).append(f"“{each.event.step.title}”")
         return [
-            f"{each.entry.actor} approved “{each.event.step.title}” by a right that they got "
-            f"after it was proposed, with no review. {' '.join(each.event.direct_changes)}"
-            for each in self.all(events.Decided)
-            if each.event.direct_changes and each.event.decision == "approved"
+            f"{approver} approved {', '.join(dict.fromkeys(steps))}. "
+            f"Their access changed after the proposal, with no review. {changes}"
+            for (approver, changes), steps in titles.items()
         ]
 
     def ended_waves(self) -> list[LoggedEvent[events.WaveEnded]]:

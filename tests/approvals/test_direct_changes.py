@@ -69,6 +69,17 @@ def test_the_receipts_page_and_verify_both_say_so(world, capsys):
     assert said in capsys.readouterr().out
 
 
+def test_one_note_covers_all_of_an_approvers_steps(world):
+    proposal = world.propose(manual("first", title="First"), manual("second", title="Second"))
+    world.apply(assets=[{"name": "shop.orders", "owner": ADMIN}])
+    world.work()
+    world.approve(proposal, "admin")
+    assert log.history(proposal.case.log_subject).late_approvers() == [
+        "Admin approved “First”, “Second”. Their access changed after the proposal, with no "
+        f"review. The command line made {ADMIN} the owner of shop.orders."
+    ]
+
+
 def test_a_link_from_the_server_after_the_proposal_is_recorded(world):
     proposal, browser = world.propose(), Client()
     browser.post(f"/sign-in/link/{sign_in.issue_login_link(COMMAND, world.person('owner'))}/")
