@@ -74,12 +74,14 @@ def test_init_then_break_something_then_approve_its_fix(shell, installation, war
     assert shell("git status --porcelain") == ""
     assert "(100 times as much)" in shell(commands("2."))
 
-    installation.start(*commands("3.").split()[1:])
-    sign_in(said.splitlines()[-1])
+    print_link, start = commands("3.").splitlines()
+    link = shell(print_link).strip()
+    installation.start(*start.split()[1:])
+    sign_in(link)
     page.goto(f"{installation.address}/incidents/1/")
     expect(page.get_by_text("Simplify payments").first).to_be_visible()
 
-    sign_in(installation.output_of("login-link", "owner@example.com"))
+    page.get_by_role("link", name="Inbox").first.click()
     request = page.get_by_role("main").get_by_role("link").filter(has_text="Approve")
     wait_for(lambda: page.reload() and request.count(), "the draft", 180)
     request.first.click()
@@ -92,8 +94,11 @@ def test_init_then_break_something_then_approve_its_fix(shell, installation, war
     assert total() == right
 
     wait_for(lambda: page.goto(f"{installation.address}/receipts/1/").ok, "the receipt")
+    expect(page.get_by_text("with no review")).to_have_count(0)
     with page.expect_download() as saved:
         page.get_by_role("link", name="Signed file", exact=True).click()
     saved.value.save_as(Path(shell("pwd").strip(), saved.value.suggested_filename))
     shell(commands("5."))
     assert "owner@example.com" in shell("cat changes.csv")
+    sign_in(said.splitlines()[-1])
+    assert page.goto(f"{installation.address}/settings/").ok
