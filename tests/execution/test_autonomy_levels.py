@@ -5,7 +5,6 @@ from django.utils import timezone
 
 from approvals.cases.undos import UndoDraft, propose_undo
 from approvals.execution import auto_approval, step_runs
-from approvals.execution.advancement import advance_cases
 from approvals.proposals import submission
 from approvals.verification.verification import check_again
 from catalog.changes import record_change
@@ -266,7 +265,6 @@ def test_withdrawing_before_the_verdict_does_not_keep_a_class_open(world, shop):
     shop.open_class(SQL_CLASS)
     proposal = shop.propose(sql(statement="UPDATE shop.prices SET cents = 5 WHERE id = 1"))
     run_waiting_checks()
-    advance_cases()
     step_runs.work_on_one()
     submission.withdraw(world.actor("bot"), proposal)
     check_again(world.actor("oncall"), proposal.case)

@@ -11,7 +11,6 @@ from approvals.cases.planned_changes import (
 )
 from approvals.cases.undos import UndoDraft, propose_undo
 from approvals.execution import step_runs, stop
-from approvals.execution.advancement import advance_cases
 from approvals.models import Proposal
 from approvals.proposals import submission
 from approvals.verification.verification import check_again
@@ -232,7 +231,6 @@ def test_a_step_that_ends_after_another_failed_does_not_make_up_for_it(world, sh
 def test_checking_early_does_not_end_a_change_whose_access_is_live(world, shop):
     proposal = change(world, grant(), checks=["has-rows"])
     world.approve(proposal, "owner")
-    advance_cases()
     step_runs.work_on_one()
     check_again(world.actor("analyst"), proposal.case)
     world.work()

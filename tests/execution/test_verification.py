@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from approvals.cases.endings import close_unverified
-from approvals.execution.advancement import advance_cases
+from approvals.execution.advancement import conclude_cases
 from approvals.models import Case
 from approvals.proposals import submission
 from approvals.verification.verification import check_again
@@ -119,7 +119,7 @@ def test_rule_9_the_latest_run_decides(world):
     proposal = world.started()
     world.warehouse.remove_duplicate()
     world.report(proposal)
-    advance_cases()
+    conclude_cases()
     run_waiting_checks()
     world.warehouse.reset()
     world.apply(checks=[UNIQUE | {"every": "5m"}])
@@ -141,7 +141,7 @@ def test_a_step_added_during_verification_must_be_done_first(world):
     proposal = world.started()
     world.warehouse.remove_duplicate()
     world.report(proposal)
-    advance_cases()
+    conclude_cases()
     world.revise(proposal, manual(), manual("more"))
     world.work()
     assert state(proposal) == ("open", "awaiting_approval")

@@ -6,7 +6,7 @@ from django.test.utils import CaptureQueriesContext
 
 from approvals.cases.endings import close_unverified
 from approvals.cases.records import comment
-from approvals.execution.advancement import advance_cases
+from approvals.execution.advancement import conclude_cases
 from catalog.selectors import asset_by_name
 from receipts import log
 from spellbook.pages.proposals.inbox import count_needs
@@ -73,7 +73,7 @@ def test_the_inbox(clock, world, wait, size):
     world.work()
     for proposal in verifying:
         world.report(proposal)
-    advance_cases()
+    conclude_cases()
     assert {world.status(proposal) for proposal in verifying} == {"verifying"}
     owner = world.browser("owner")
     inbox = owner.get("/")

@@ -1,5 +1,5 @@
 from approvals.execution import stop
-from approvals.execution.advancement import advance_cases
+from approvals.execution.advancement import conclude_cases
 from receipts import log
 from tests.world import email, manual
 
@@ -68,7 +68,7 @@ def test_the_inbox_names_a_requests_first_step_and_counts_the_rest(world):
 def test_checks_that_wait_for_the_same_workers_say_so_once(world):
     proposal = world.started(checks=["id-unique", "has-rows"])
     world.report(proposal)
-    advance_cases()
+    conclude_cases()
     page = world.browser("owner").get(proposal.get_absolute_url()).text
     assert page.count("A run of ") == 2
     assert page.count("<code>spellbook doctor</code>") == 1

@@ -9,7 +9,6 @@ import sqlglot
 from approvals.cases.planned_changes import ChangeDraft, propose_change
 from approvals.cases.undos import UndoDraft, propose_undo
 from approvals.execution import step_runs
-from approvals.execution.advancement import advance_cases
 from approvals.models import Proposal
 from catalog.selectors import asset_by_name
 from checks.selectors import check_by_name, freeze, latest_run
@@ -131,7 +130,6 @@ def test_a_view_that_appears_is_approved_before_it_is_rebuilt(world, shop):
 def test_after_a_crash_the_marker_says_whether_it_ran(clock, world, shop, has_committed):
     proposal = ask(world, **RENAME)
     world.approve(proposal, "owner")
-    advance_cases()
     step = step_runs.claim(world.step(proposal, "column"))
     if has_committed:
         step.runner.start(step)

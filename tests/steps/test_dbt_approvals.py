@@ -9,7 +9,7 @@ import pytest
 from django.utils import timezone
 
 from approvals.execution import preflight, step_runs
-from approvals.execution.advancement import advance_cases
+from approvals.execution.advancement import advance
 from approvals.models import Execution
 from core.errors import Invalid
 from receipts.proof import events, job_runs
@@ -171,7 +171,7 @@ def test_a_job_after_a_merge_runs_that_commit_and_leaves_the_working_tree(world,
 def ready(world, checkout):
     proposal = checkout.propose()
     world.approve(proposal, "owner")
-    advance_cases()
+    advance(proposal.case_id)
     assert preflight.passes(world.step(proposal))
     return proposal, step_runs.claim(world.step(proposal))
 

@@ -5,7 +5,6 @@ from datetime import timedelta
 import pytest
 
 from approvals.execution import step_runs
-from approvals.execution.advancement import advance_cases
 from core.errors import Invalid
 from steps.grant import access
 from steps.grant.models import Grant, OrphanGrant
@@ -90,7 +89,6 @@ def test_whichever_write_is_the_last_the_record_is_true_and_nothing_stays(wait, 
         proposal = ask(world, cloud)
         world.approve(proposal, "owner")
         cloud.writes, cloud.last_write = 0, last
-        advance_cases()
         step_runs.work_on_one()
         was_cut, cloud.outage, cloud.last_write = cloud.outage, None, None
         assert Grant.objects.filter(step__proposal=proposal).exists()
@@ -156,7 +154,6 @@ def test_a_grant_that_a_restore_lost_is_found_and_revoked_on_time(wait, world, c
 def test_a_worker_that_finishes_after_the_revocation_takes_its_grant_back(clock, world, cloud):
     proposal = ask(world, cloud)
     world.approve(proposal, "owner")
-    advance_cases()
     slow = step_runs.claim(world.step(proposal))
     clock.shift(timedelta(minutes=1))
     world.work()

@@ -35,7 +35,6 @@ def test_each_further_step_costs_the_same_statements(clock, world, shop, monkeyp
         world.approve(proposal, "owner")
         with CaptureQueriesContext(connection) as running:
             for _ in range(length):
-                advance_cases()
                 assert step_runs.work_on_one()
         world.work()
         return previewing, len(running)
