@@ -91,6 +91,14 @@ def test_a_new_catalog_is_recorded_column_by_column():
     ]
 
 
+def test_a_catalog_with_no_date_is_recorded_too():
+    load(manifest(), catalog(id="int"))
+    undated = catalog(id="text")
+    del undated["metadata"]["generated_at"]
+    load(undated)
+    assert changes() == [("column_retyped", ["id"])]
+
+
 def test_a_removed_model_loses_its_lineage_and_keeps_its_asset():
     load(manifest(node("model.store.extra", "select id from db.mart.orders", [ORDERS])))
     load(manifest())

@@ -83,7 +83,8 @@ def _import_catalog(catalog: Catalog, imported: Imported) -> None:
         columns = catalog.columns[definition.key]
         imported.changes += set_columns(definition, columns, catalog.generated_at)
     bulk.update(stale, ["columns", "columns_at"])
-    # The rest are now known to have been unchanged until then, which dates their next change.
-    described.filter(columns_at__lt=catalog.generated_at).update(columns_at=catalog.generated_at)
+    if at := catalog.generated_at:
+        # The rest are now known to have been unchanged until then, which dates their next change.
+        described.filter(columns_at__lt=at).update(columns_at=at)
     column_lineage.queue_readers_of(imported.source, [definition.key for definition in stale])
     imported.definitions_changed += len(stale)
