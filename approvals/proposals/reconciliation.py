@@ -112,6 +112,8 @@ def reconcile(proposal: Proposal) -> ProposalState:
         _revise_outdated(proposal)
         current, settled = proposal.current_steps(), set()
     needed: list[ApprovalRequirement] = []
+    # One reading of the clock, so that steps asked together also escalate and lapse together.
+    now = timezone.now()
     for step in _waiting(current):
         if step.is_unasked and not auto_approval.grounds(step):
             step.is_unasked = False
@@ -121,7 +123,7 @@ def reconcile(proposal: Proposal) -> ProposalState:
         # Nobody is asked about a plan that is about to change. A hold protects regardless.
         asking = step.is_hold or not proposal.is_with_its_author
         if step not in settled:
-            _reconcile_requirements(step, asking=asking)
+            _reconcile_requirements(step, now, asking=asking)
         needed += step.live_requirements()
     state = ProposalState(current, needed)
     derive_status(proposal, state)
@@ -170,7 +172,7 @@ def _waiting(current: list[Step]) -> list[Step]:
     return [step for step in current if step.status == Step.Status.WAITING]
 
 
-def _reconcile_requirements(step: Step, *, asking: bool) -> None:
+def _reconcile_requirements(step: Step, now: datetime, *, asking: bool) -> None:
     required, live = eligibility.needs(step), step.live_requirements()
     step.reconciled = live
     step.approver_ids = set()  # Each approval that still stands adds its own.
@@ -186,7 +188,7 @@ def _reconcile_requirements(step: Step, *, asking: bool) -> None:
                 requirement, f"The owner or the approvers of {requirement.target_name} changed."
             )
         elif requirement.status == ApprovalRequirement.Status.APPROVED:
-            _recheck_approval(requirement, needed)
+            _recheck_approval(requirement, needed, now)
         elif not asking:
             requirements.void(requirement, "The proposal went back to its author.")
     if not asking:
@@ -197,12 +199,12 @@ def _reconcile_requirements(step: Step, *, asking: bool) -> None:
         live += [need.new_requirement(step) for _ in range(need.places - present[filler])]
     for requirement in live:
         if requirement.status == ApprovalRequirement.Status.OPEN:
-            requirements.keep_asking(requirement)
+            requirements.keep_asking(requirement, now)
 
 
-def _recheck_approval(requirement: ApprovalRequirement, needed: int) -> None:
+def _recheck_approval(requirement: ApprovalRequirement, needed: int, now: datetime) -> None:
     approval = requirements.approval(requirement)
-    if requirement.valid_until is None or requirement.valid_until <= timezone.now():
+    if requirement.valid_until is None or requirement.valid_until <= now:
         requirements.void(
             requirement, "The approval lapsed before the step could start.", lapsed=True
         )

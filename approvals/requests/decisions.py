@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Literal
 
 from django.db import transaction
@@ -70,8 +71,9 @@ def decide(
         undecided = quorum.without_twins(undecided)  # Returning it closes the other places.
     if undecided:
         signed = signed_decisions.check(requests, shown, decision, answer)
+        now = timezone.now()  # Approvals that are given together lapse together.
         for request in undecided:
-            _record(actor, request, decision, reason, signed)
+            _record(actor, request, decision, reason, signed, now)
     if undecided and decision == "denied":
         reconciliation.set_status(proposal, Proposal.Status.RETURNED)
         reconciliation.reconcile(proposal)
@@ -145,12 +147,17 @@ def why_closed(request: Request) -> str:
 
 
 def _record(
-    actor: Actor, request: Request, decision: Decision, reason: str, signed: signed_decisions.Signed
+    actor: Actor,
+    request: Request,
+    decision: Decision,
+    reason: str,
+    signed: signed_decisions.Signed,
+    now: datetime,
 ) -> None:
     requirement, step = request.requirement, request.requirement.step
     asked = requirements.pending(requirement)
     requirement.status = decision
-    requirement.valid_until = timezone.now() + min(domain.approval_lasts for domain in step.domains)
+    requirement.valid_until = now + min(domain.approval_lasts for domain in step.domains)
     requirement.save(update_fields=["status", "valid_until"])
     requirements.end_request(request, Request.Status(decision), reason)
     if signed.signature:

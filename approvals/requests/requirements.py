@@ -45,9 +45,9 @@ def withdraw_request(request: Request, reason: str, actor: Actor = WORKER) -> No
     record(request.requirement, actor, events.RequestWithdrawn, person=who, reason=reason)
 
 
-def keep_asking(requirement: ApprovalRequirement) -> None:
+def keep_asking(requirement: ApprovalRequirement, now: datetime) -> None:
     """Store an open requirement, with requests that fit the clock and who is eligible now."""
-    now, before = timezone.now(), _deadlines(requirement)
+    before = _deadlines(requirement)
     requests = requirement.all_requests
     if (
         requirement.expires_at

@@ -50,6 +50,28 @@ def test_one_reminder_comes_halfway(wait, world):
         assert len(world.events(proposal.case, events.Reminded)) == reminders
 
 
+def test_steps_that_were_asked_together_escalate_together(clock, world):
+    clock.move_to(timezone.now(), tick=True)
+    proposal = world.propose(manual("first"), manual("second"), manual("third"))
+    world.work()
+    clock.move_to(min(each.expires_at for each in world.requests(proposal)), tick=False)
+    advance(proposal.case_id)
+    assert world.asked(proposal) == {"first": ["lead"], "second": ["lead"], "third": ["lead"]}
+
+
+def test_approvals_that_were_given_together_lapse_together(clock, world):
+    clock.move_to(timezone.now(), tick=True)
+    waiting = [manual(key, after=["first"]) for key in ("second", "third")]
+    proposal = world.propose(manual("first"), *waiting)
+    world.approve(proposal, "owner")
+    world.work()
+    approvals = world.requests(proposal, status="approved")
+    lapses = [a.requirement.valid_until for a in approvals if a.requirement.step.key != "first"]
+    clock.move_to(min(lapses), tick=False)
+    advance(proposal.case_id)
+    assert world.asked(proposal) == {"second": ["owner"], "third": ["owner"]}
+
+
 def test_rule_5_a_late_click_is_refused_even_before_the_sweep_has_noticed(clock, world):
     proposal = world.propose()
     shown = world.shown(proposal, "owner")
