@@ -113,17 +113,20 @@ class Visitor(_Client):
         return self._send(Request(urljoin(self.address, path)))
 
     def press(self, path: str, name: str, value: str, **typed: str) -> None:
+        self.post(path, self.form_with(path, name, value), typed | {name: value})
+
+    def form_with(self, path: str, name: str, value: str) -> Form:
+        """The page's first form that has this button."""
         for form in _Forms(self.read(path).decode()).found:
             if (name, value) in form.buttons:
-                self._post(path, form, typed | {name: value})
-                return
+                return form
         raise SpellbookError(f"{path} shows no button for {name}={value}.")
 
     def submit(self, path: str) -> None:
         """Send a page's only form."""
         (form,) = _Forms(self.read(path).decode()).found
-        self._post(path, form, {})
+        self.post(path, form, {})
 
-    def _post(self, path: str, form: Form, fields: dict[str, str]) -> None:
+    def post(self, path: str, form: Form, fields: dict[str, str]) -> None:
         target = urljoin(urljoin(self.address, path), form.action)
         self._send(Request(target, urlencode(form.hidden | fields).encode()))

@@ -5,7 +5,7 @@ import json
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from http.client import HTTPException
@@ -171,20 +171,18 @@ class People:
         return True
 
     def _decide(self, case: Case, door: Door, proposal: Json, person: str, says: str) -> bool:
-        asked = [
-            estate.tag_of(proposal["incident"], step["title"])
-            for step in proposal["steps"]
-            if (person, "pending") in ((r["approver"], r["status"]) for r in step["requests"])
-        ]
-        if not asked:
+        requests = (each for step in proposal["steps"] for each in step["requests"])
+        if (person, "pending") not in ((each["approver"], each["status"]) for each in requests):
             return False
         if case.conduct != "slack":
-            answer = self._begin(person, says, asked)
+            browser, page = door.browsers[person], f"/proposals/{proposal['id']}/"
             button = {"approved": "approve", "denied": "deny"}[says]
-            page = f"/proposals/{proposal['id']}/"
-            door.browsers[person].press(page, "action", button, reason="Not like this.")
-        elif card := self._card(person, proposal["id"]):
-            answer, slack = self._begin(person, says, asked), self.services.slack
+            form = browser.form_with(page, "action", button)
+            answer = self._begin(person, says, _tags(proposal, form.hidden.values()))
+            browser.post(page, form, {"action": button, "reason": "Not like this."})
+        elif found := self._card(person, proposal["id"]):
+            (card, digests), slack = found, self.services.slack
+            answer = self._begin(person, says, _tags(proposal, digests))
             click = slack.click_payload(estate.MEMBERS[person], card, "approve")
             status, _ = post(f"{door.api.address}/integrations/slack/", *slack.signed(click))
             if status != 200:
@@ -195,13 +193,15 @@ class People:
         case.progress = max(case.progress, 0.4)
         return True
 
-    def _card(self, person: str, proposal: int) -> Json | None:
+    def _card(self, person: str, proposal: int) -> tuple[Json, Collection[str]] | None:
+        """The newest card that asks about the proposal, and the digests that its button sends."""
         for message in reversed(self.services.slack.conversation(estate.MEMBERS[person])):
             card = dict(message)  # Spellbook may update it meanwhile.
             for button in card["blocks"][-1].get("elements", []):
-                is_approve = button.get("action_id") == "approve"
-                if is_approve and json.loads(button["value"])["proposal"] == proposal:
-                    return card
+                if button.get("action_id") == "approve":
+                    value = json.loads(button["value"])
+                    if value["proposal"] == proposal:
+                        return card, value["shown"].values()
         return None
 
     def _carry_out(self, script: Script, door: Door, proposal: Json, step: Json) -> None:
@@ -218,3 +218,10 @@ class People:
     def _begin(self, person: str, says: str, tags: list[str]) -> Answer:
         self.answers.append(answer := Answer(person, says, tags))
         return answer
+
+
+def _tags(proposal: Json, digests: Collection[str]) -> list[str]:
+    """The steps that a button answers for. They may not be those that the API had as pending a
+    moment before the page was read."""
+    shown = (step for step in proposal["steps"] if step["digest"] in digests)
+    return [estate.tag_of(proposal["incident"], step["title"]) for step in shown]
