@@ -30,6 +30,7 @@ from receipts.sequencer import place_entries
 from receipts.signing_keys import public_keys
 from spellbook.models import Heartbeat
 from spellbook.settings_file.apply import apply_settings
+from steps.job import retests
 from tests import snapshots
 
 
@@ -158,7 +159,8 @@ class World:
             due = [job for job in self.sweep() if job.name != "visit_connection"]
             due = [job for job in due if self.drafts_fixes or job.name != "draft_fixes"]
             # In production, a new log entry wakes the workers for another sweep.
-            is_waiting = Step.objects.ready().exists() or waiting_runs("urgent").exists()
+            waiting = (Step.objects.ready(), waiting_runs("urgent"), retests.due())
+            is_waiting = any(each.exists() for each in waiting)
             if not due and Entry.objects.count() == logged and not is_waiting:
                 return
             for job in due:
