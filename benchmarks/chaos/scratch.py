@@ -20,7 +20,7 @@ _STATE = f"""
         ),
         EXISTS (
             SELECT FROM pg_stat_activity
-            WHERE application_name = 'spellbook-preview' AND wait_event = 'PgSleep'
+            WHERE starts_with(application_name, 'spellbook-preview') AND wait_event = 'PgSleep'
         )
 """
 
@@ -85,7 +85,7 @@ class ScratchWatch:
         if self._aim.fault == "postgres crashes":
             self._cluster.kill("postgres", signal.SIGQUIT)
         elif self._aim.fault == "its sessions are ended":
-            ours = "pg_stat_activity WHERE application_name = 'spellbook-preview'"
+            ours = "pg_stat_activity WHERE starts_with(application_name, 'spellbook-preview')"
             database.execute(f"SELECT pg_terminate_backend(pid) FROM {ours}")
         else:
             for name in self._cluster.slow_workers:

@@ -14,6 +14,7 @@ from core.dbt_profiles import ADDRESS
 from core.errors import SpellbookError
 
 READ_ONLY = "-c default_transaction_read_only=on"
+DBT_APPLICATION = "spellbook-preview-dbt"
 _PASSWORD = "DBT_ENV_SECRET_PREVIEW_PASSWORD"  # dbt lets only a profile read such a variable.
 _SSL = ("sslmode", "sslcert", "sslkey", "sslrootcert")
 _DRIVER_VARIABLES = {f"PG{name.upper()}": name for name in ("host", "password", "passfile", *_SSL)}
@@ -45,7 +46,7 @@ class Login:
             "password": f"{{{{ env_var('{_PASSWORD}') }}}}",
             "schema": self.schema,
             "threads": self.threads,
-            "application_name": "spellbook-preview",
+            "application_name": DBT_APPLICATION,
             **{name: self.address[name] for name in _SSL if name in self.address},
         }
         return {self.profile: {"target": self.target, "outputs": {self.target: output}}}

@@ -14,7 +14,7 @@ from connectors.errors import ConnectorError, Unreachable
 from connectors.previews import write_guard
 from connectors.previews.confinement import require_confined
 from connectors.previews.limits import CannotPreview, ChangeFailed, Limits
-from connectors.previews.login import Login
+from connectors.previews.login import DBT_APPLICATION, Login
 from connectors.sql_changes.execution import confirm_reading
 from connectors.sql_changes.sandbox import Sandbox
 from connectors.sql_changes.sessions import RowRefused, Session, quoted
@@ -41,6 +41,10 @@ _CONTENTS = f"""
     LATERAL pg_identify_object(classid, objid, 0)
     WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace('{SCHEMA}')
     AND type IN ('table', 'view', 'materialized view', 'sequence', 'function', 'procedure', 'type')
+"""
+_DBT_SESSIONS = f"""
+    SELECT pid FROM pg_stat_activity WHERE application_name = '{DBT_APPLICATION}'
+    AND datname = current_database() AND usename = user
 """
 _MAY_RECREATE = "SELECT has_database_privilege(current_database(), 'CREATE')"
 
@@ -193,6 +197,9 @@ def _create(db: Session) -> None:
 
 def _empty(connection: psycopg.Connection[Any]) -> None:
     with _transaction(connection, CLEAN_UP_SECONDS) as db:
+        # A query goes on if dbt was killed, or began it while it was cancelling the others.
+        for pid in db.column(_DBT_SESSIONS):
+            db.value("SELECT pg_terminate_backend(%s)", pid)
         is_its_own = "SELECT pg_get_userbyid(nspowner) = user FROM pg_namespace WHERE nspname = %s"
         if db.value(is_its_own, SCHEMA) and db.value(_MAY_RECREATE):
             db.run(f"DROP SCHEMA {SCHEMA} CASCADE")
