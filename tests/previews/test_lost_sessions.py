@@ -1,9 +1,5 @@
 """A preview that loses the warehouse still gets its scratch schema removed. No dbt runs here."""
 
-import time
-from contextlib import closing
-
-import psycopg
 import pytest
 
 from connectors.errors import Unreachable
@@ -12,7 +8,7 @@ from connectors.previews.limits import CannotPreview
 from previews import runner
 from previews.models import SandboxPreview
 from tests.previews.samples import connect_project
-from tests.previews.test_scratch import CONFINED, held, login, scratch_tables
+from tests.previews.test_scratch import held, login, scratch_tables
 
 
 def end_sessions(warehouse):
@@ -36,36 +32,6 @@ def test_a_new_session_removes_the_schema(warehouse):
         end_sessions(warehouse)
 
     assert scratch_tables(warehouse) == []
-
-
-@pytest.fixture(params=[None, "confined"])
-def role(request, warehouse):
-    if request.param:
-        warehouse.run(CONFINED)
-    yield request.param
-    if request.param:
-        warehouse.run("DROP OWNED BY confined, helper CASCADE; DROP ROLE confined, helper")
-
-
-def test_a_query_that_outlives_dbt_is_ended_and_a_waiting_preview_is_not(
-    warehouse, role, monkeypatch
-):
-    monkeypatch.setattr(scratch, "CLEAN_UP_SECONDS", 5)
-    its, sleeping = login(warehouse, role), "SELECT FROM pg_stat_activity WHERE wait_event = %s"
-    name = its.profiles()["shop"]["outputs"]["prod"]["application_name"]
-    with psycopg.connect(its.url, application_name="spellbook-preview") as next_preview:
-        with held(warehouse, role) as ours:
-            with ours.transaction(writes=True) as db:
-                db.run(f"CREATE TABLE {scratch.SCHEMA}.model AS SELECT 1")
-            with closing(psycopg.connect(its.url, application_name=name)) as dbt:
-                dbt.pgconn.send_query(f"SELECT pg_sleep(15) FROM {scratch.SCHEMA}.model".encode())
-                while not next_preview.execute(sleeping, ["PgSleep"]).rowcount:
-                    next_preview.rollback()
-                    time.sleep(0.05)
-
-        assert scratch_tables(warehouse) == []
-        next_preview.rollback()
-        assert next_preview.execute(sleeping, ["PgSleep"]).rowcount == 0
 
 
 def test_a_worker_removes_it_once_the_warehouse_is_back(world, tmp_path, settings, monkeypatch):

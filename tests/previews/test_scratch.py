@@ -13,6 +13,7 @@ from connectors.previews.limits import CannotPreview, Limits
 from connectors.previews.login import READ_ONLY, Login
 from connectors.previews.reads import edits_only_sql, tables_read
 from connectors.previews.scratch import SCHEMA, empty_if_free, held_scratch
+from tests.connectors.launches import until
 
 CONFINED = f"""
     CREATE ROLE confined LOGIN IN ROLE pg_read_all_data;
@@ -189,3 +190,24 @@ def test_rule_13_what_a_change_reads_is_known_only_for_plain_sql(warehouse):
         read = tables_read(scratch, ["select * from shop.seen"], [])
         _, is_complete = tables_read(scratch, ["select query_to_xml('x', true, true, '')"], [])
     assert (read, is_complete) == (({"shop.seen", "shop.orders"}, True), False)
+
+
+@pytest.mark.parametrize("role", [None, "confined"])
+def test_a_query_that_outlives_dbt_is_ended_and_a_waiting_preview_is_not(
+    warehouse, request, role, monkeypatch
+):
+    if role:
+        request.getfixturevalue(role)
+    monkeypatch.setattr("connectors.previews.scratch.CLEAN_UP_SECONDS", 5)
+    its, sleeping = login(warehouse, role), "SELECT FROM pg_stat_activity WHERE wait_event = %s"
+    name = its.profiles()["shop"]["outputs"]["prod"]["application_name"]
+    with psycopg.connect(its.url, application_name="spellbook-preview", autocommit=True) as waiting:
+        with held(warehouse, role) as scratch:
+            with scratch.transaction(writes=True) as db:
+                db.run(f"CREATE TABLE {SCHEMA}.model AS SELECT 1")
+            with closing(psycopg.connect(its.url, application_name=name)) as dbt:
+                dbt.pgconn.send_query(f"SELECT pg_sleep(15) FROM {SCHEMA}.model".encode())
+                until(lambda: waiting.execute(sleeping, ["PgSleep"]).rowcount)
+
+        assert scratch_tables(warehouse) == []
+        assert waiting.execute(sleeping, ["PgSleep"]).rowcount == 0
