@@ -146,6 +146,8 @@ checks:
 def test_the_same_loop_on_a_users_own_table_set_up_only_with_apply(warehouse, installation, page):
     def sign_in(role):
         page.goto(installation.output_of("login-link", f"{role}@example.com"))
+        # The browser applies `autofocus` when it first paints, which may be after the load.
+        expect(page.get_by_role("button", name="Sign in")).to_be_focused()
         page.keyboard.press("Enter")
         shows(page, "Needs you")
 
@@ -180,10 +182,9 @@ def test_the_same_loop_on_a_users_own_table_set_up_only_with_apply(warehouse, in
     with page.expect_response(lambda reply: "seen=" in reply.url and reply.status == 200):
         pass  # The scheduled check keeps changing the page.
     expect(page.get_by_label("Add a comment")).to_have_value("Half a thought")
-    page.get_by_role("button", name="Approve").focus()
-    page.keyboard.press("Enter")
-    warehouse.remove_duplicate()
+    page.get_by_role("button", name="Approve").press("Enter")
     page.get_by_label("A note or a link").fill("Deleted by hand.")
+    warehouse.remove_duplicate()
     press(page, "Report it done")
     shows(page, "The fix is verified")
     verify_downloaded_receipt(page, installation)
