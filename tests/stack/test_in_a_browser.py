@@ -6,15 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from demo.clients import wait_for
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).first.click()
-
-
-def shows(page, text):
-    expect(page.get_by_role("main").get_by_text(text).first).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360, page.url
+from tests.stack.browser import press, shows
 
 
 def verify_downloaded_receipt(page, installation):

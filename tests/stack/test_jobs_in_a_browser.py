@@ -2,14 +2,13 @@
 
 import csv
 import re
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from django.db import connection
 from django.utils import timezone
 from playwright.sync_api import expect
 
+from tests.stack.browser import in_thread, press, shows
 from tests.world import email, manual
 
 
@@ -19,21 +18,9 @@ class Team:
     def __init__(self, world, address, page):
         self.world, self.address, self.page = world, address, page
 
-    def backstage(self, call, *arguments, **options):
-        """The ORM refuses to run beside Playwright's loop, so it gets a thread of its own."""
-
-        def run():
-            try:
-                return call(*arguments, **options)
-            finally:
-                connection.close()
-
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(run).result()
-
     def turn(self, role, path="/"):
-        self.backstage(self.world.work)
-        cookie = self.backstage(self.world.browser, role).cookies["sessionid"].value
+        in_thread(self.world.work)
+        cookie = in_thread(self.world.browser, role).cookies["sessionid"].value
         self.page.context.add_cookies([{"name": "sessionid", "value": cookie, "url": self.address}])
         self.page.goto(self.address + path)
 
@@ -41,7 +28,7 @@ class Team:
         self.page.get_by_role("main").get_by_role("link", name=name).first.click()
 
     def press(self, name):
-        self.page.get_by_role("button", name=name).first.click()
+        press(self.page, name)
 
     def unfold(self, name):
         self.page.locator("summary", has_text=name).first.click()
@@ -50,8 +37,7 @@ class Team:
         self.page.get_by_label(label).first.fill(text)
 
     def sees(self, text):
-        expect(self.page.get_by_role("main").get_by_text(text).first).to_be_visible()
-        assert self.page.evaluate("document.documentElement.scrollWidth") <= 360, self.page.url
+        shows(self.page, text)
 
 
 @pytest.fixture
@@ -66,7 +52,7 @@ def day(days_from_now):
 @pytest.mark.thorough
 def test_a_fix_is_handed_off_fails_is_corrected_and_is_finished_by_a_delegate(world, team):
     page = team.page
-    proposal = team.backstage(world.propose, manual(title="Delete the copy"))
+    proposal = in_thread(world.propose, manual(title="Delete the copy"))
 
     team.turn("owner")
     team.follow("Delete the copy")
@@ -106,12 +92,12 @@ def test_a_fix_is_handed_off_fails_is_corrected_and_is_finished_by_a_delegate(wo
     team.sees("Wait for the load to end")
     team.press("Approve")
     team.sees("Your approval is on the record")
-    team.backstage(world.work)  # The open page learns of the task by itself.
+    in_thread(world.work)  # The open page learns of the task by itself.
     team.sees("Approved, and yours to carry out")
     world.warehouse.remove_duplicate()
     team.press("Report it done")
     team.sees("is recorded as done")
-    team.backstage(world.work)
+    in_thread(world.work)
     team.follow("Read the receipt")
     team.sees("Fixed and proven")
 
@@ -154,7 +140,7 @@ def test_a_late_emergency_is_disputed_and_the_auditor_finds_it_in_its_period(tea
 @pytest.mark.thorough
 def test_a_report_is_merged_found_again_and_explained_by_a_late_change(world, team):
     page = team.page
-    team.backstage(world.run_check, "id-unique")
+    in_thread(world.run_check, "id-unique")
     team.turn("finance", "/incidents/new/?asset=payouts")
     page.locator("[name=title]").fill("Überzahlung")
     page.locator("[name=description]").fill("A courier was paid twice.")

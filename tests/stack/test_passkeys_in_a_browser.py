@@ -3,15 +3,14 @@
 import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.db import connection
 from playwright.sync_api import expect
 
 from receipts.models import Receipt
 from receipts.proof import keys
 from receipts.signing_keys import public_keys
+from tests.stack.browser import in_thread
 from tests.stack.tour import ROOT
 
 
@@ -23,17 +22,6 @@ def asked(transactional_db, world, live_server, settings):
     cookie = world.browser("owner").cookies["sessionid"].value
     session = {"name": "sessionid", "value": cookie, "url": settings.SPELLBOOK_URL}
     return session, world.propose(), world.propose()
-
-
-def apart(work):
-    def run():
-        try:
-            return work()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(run).result()
 
 
 class Device:
@@ -118,7 +106,7 @@ def test_from_the_first_passkey_to_a_receipt_that_an_auditor_verifies(asked, wor
         world.work()
         return Receipt.objects.get(subject=proposal.case.log_subject)
 
-    sealed = apart(carry_out)
+    sealed = in_thread(carry_out)
     page.goto(localhost + sealed.get_absolute_url())
     expect(page.get_by_text(f"Signed at {localhost} with the passkey")).to_be_visible()
     (tmp_path / "receipt.json").write_bytes(sealed.file)
@@ -128,3 +116,16 @@ def test_from_the_first_passkey_to_a_receipt_that_an_auditor_verifies(asked, wor
     said = subprocess.check_output([sys.executable, ROOT / "manage.py", *words], cwd=tmp_path)
     assert b"vouched for by" in said
     assert b"Your pin covers it" in said
+
+
+def test_a_passkey_button_works_before_the_other_scripts_arrive(asked, live_server, page):
+    session, *_ = asked
+    page.context.add_cookies([session | {"url": live_server.url}])
+    chromium = page.context.new_cdp_session(page)
+    chromium.send("WebAuthn.enable")
+    Device(chromium, "internal")
+    page.route("**/htmx*", lambda route: None)  # As on a slow connection: it is never answered.
+    page.goto(f"{live_server.url}/account/passkeys/", wait_until="commit")
+    page.get_by_label("Name").fill("Phone")
+    page.get_by_role("button", name="Add a passkey").click()
+    expect(page.get_by_text("The passkey is added")).to_be_visible()
