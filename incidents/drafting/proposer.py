@@ -59,7 +59,7 @@ def work_on_one() -> bool:
     except trials.Stopped:
         row.update(due_at=timezone.now(), attempts=0)
     except OperationalError:
-        pauses = [leases.LEASE]  # As after a crash.
+        pauses = [leases.LEASE] if pauses else []  # As after a crash.
         raise
     finally:
         # Unless it has been asked for again meanwhile, as by a new diagnosis.

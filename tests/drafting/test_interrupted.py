@@ -49,3 +49,13 @@ def test_one_that_kills_every_worker_is_given_up(incident, wait, world):
         assert proposer._claim()
         wait(seconds=25)
     assert not proposer._claim()
+
+
+def test_one_that_meets_a_database_error_every_time_is_given_up(incident, wait, world):
+    world.drafts_fixes = False
+    with patch.object(proposer, "draft_fix", side_effect=OperationalError):
+        for _ in range(7):
+            with pytest.raises(OperationalError):
+                proposer.work_on_one()
+            wait(seconds=25)
+    assert proposer.count_due() == 0
