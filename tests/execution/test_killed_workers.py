@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from contextlib import contextmanager
 
 import psycopg
@@ -16,6 +15,7 @@ from demo.fakes.server import Reply
 from receipts.proof import events
 from steps.grant.revocation import revoke_one
 from tests.connectors.changing import patient as patient
+from tests.connectors.launches import until
 from tests.shop import ADD_ONE, grant, job, sql
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
@@ -29,14 +29,6 @@ GRANT_ROLES = """
     SELECT count(*) FROM pg_class, aclexplode(relacl)
     WHERE oid = 'shop.prices'::regclass AND grantee::regrole::text LIKE 'spellbook_grant_%'
 """
-
-
-def until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.01)
-    raise AssertionError("It never happened.")
 
 
 def die(*_):
