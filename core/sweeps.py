@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from django.db import OperationalError
@@ -35,6 +36,36 @@ class ThreadLimit:
                 work()
             finally:
                 self._slots.release()
+
+
+class UrgentWork:
+    """Lets a thread with routine work pause for urgent work, since they share one interpreter.
+
+    Work that has run for `patience` seconds is waiting on another system, and no longer counts.
+    No pause is longer than that either, so routine work never stops.
+    """
+
+    def __init__(self, patience: float) -> None:
+        self._patience, self._runs = patience, dict[object, float]()
+        self._ended = threading.Condition()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self._ended:
+            self._runs[run := object()] = time.monotonic()
+        try:
+            yield
+        finally:
+            with self._ended:
+                del self._runs[run]
+                self._ended.notify_all()
+
+    def wait(self) -> None:
+        def is_over() -> bool:
+            return all(began + self._patience < time.monotonic() for began in self._runs.values())
+
+        with self._ended:
+            self._ended.wait_for(is_over, self._patience)
 
 
 class OneAtATime:

@@ -5,6 +5,7 @@ Jobs find their work in the database, and must be safe to run twice at once.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
@@ -14,11 +15,13 @@ from typing import Literal
 
 from django.apps import apps
 
-from core.sweeps import ThreadLimit, for_each
+from core.sweeps import ThreadLimit, UrgentWork, for_each
 
 # Routine work shares these of a worker's threads, which keeps the rest free for steps. A task over
 # the limit returns at once, so nothing queues behind it, and the next sweep finds its work again.
 ROUTINE = ThreadLimit(12)
+# This process's queued jobs of the stage ADVANCE.
+APPROVED_WORK = UrgentWork(patience=2)
 
 
 class Stage(Enum):
@@ -76,8 +79,10 @@ class QueuedJob:
             self._work()
 
     def _work(self) -> None:
-        while self.work() and self.repeats:
-            pass
+        while True:
+            with APPROVED_WORK.running() if self.stage is Stage.ADVANCE else nullcontext():
+                if not (self.work() and self.repeats):
+                    return
 
 
 @cache

@@ -25,6 +25,7 @@ from connectors.warehouses.base import Warehouse
 from core import leases
 from core.locks import lock
 from core.sql import any_of
+from core.worker_jobs import APPROVED_WORK
 
 MAX_TABLES_IN_A_TASK = 100
 Progress = Callable[[int, int, Asset], object]
@@ -104,6 +105,7 @@ def claimable_monitors() -> QuerySet[Monitor]:
 def scan_due_tables() -> None:
     """It stops after some, so that a session does not outlive its token. The sweep sends more."""
     for _ in range(MAX_TABLES_IN_A_TASK):
+        APPROVED_WORK.wait()
         if not scan_next():
             return
 

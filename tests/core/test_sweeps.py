@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from core.sweeps import OneAtATime
+from core.sweeps import OneAtATime, UrgentWork
 
 
 def test_calls_during_a_run_share_one_more_run_after_it():
@@ -92,3 +92,31 @@ def test_a_call_during_the_rest_is_served_after_it(monkeypatch):
     sweep = OneAtATime(lambda: done.append("work"), rest=2)
     sweep()
     assert done == ["work", 2, "work", 2]
+
+
+def test_routine_work_pauses_until_urgent_work_has_ended():
+    urgent = UrgentWork(patience=600)
+    routine = threading.Thread(target=urgent.wait, daemon=True)
+    with urgent.running():
+        routine.start()
+        routine.join(0.1)
+        assert routine.is_alive()
+    routine.join(30)
+    assert not routine.is_alive()
+
+
+@pytest.mark.parametrize(
+    ("patience", "now"),
+    [(600, 601), (0.01, 0)],
+    ids=["it waits on another system", "there is always some that is new"],
+)
+def test_urgent_work_never_stops_routine_work(monkeypatch, patience, now):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("core.sweeps.time", clock)
+    urgent = UrgentWork(patience)
+    routine = threading.Thread(target=urgent.wait, daemon=True)
+    with urgent.running():
+        clock.monotonic = lambda: now
+        routine.start()
+        routine.join(30)
+        assert not routine.is_alive()

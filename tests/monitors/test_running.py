@@ -1,7 +1,9 @@
 """Monitors in the product: their schedule, their cost, incidents, and rules 9 and 13."""
 
 import json
+import threading
 from argparse import Namespace
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -21,6 +23,8 @@ from checks.tables import opened
 from connectors.dbt.monitor_labels import monitor_labels
 from connectors.warehouses import postgres
 from connectors.warehouses.postgres import PostgresReader
+from core.sweeps import UrgentWork
+from core.worker_jobs import queued_jobs
 from incidents.models import Incident
 from spellbook.cli.scan import scan
 from tests.world import manual
@@ -103,6 +107,26 @@ def test_the_workers_scan_upstream_first_and_ask_the_metadata_before_the_rows(
     write(estate, BREAK)
     wait(hours=1)
     assert (len(queries), status(estate).state) == (1, "failing")
+
+
+@pytest.mark.parametrize(
+    ("job", "scans_meanwhile"),
+    [("run_steps", False), ("run_urgent_checks", False), ("run_checks", True)],
+)
+def test_a_worker_scans_no_more_tables_while_it_does_approved_work(
+    monkeypatch, job, scans_meanwhile
+):
+    urgent, has_scanned = UrgentWork(patience=600), threading.Event()
+    monkeypatch.setattr("core.worker_jobs.APPROVED_WORK", urgent)
+    monkeypatch.setattr(scanning, "APPROVED_WORK", urgent)
+    monkeypatch.setattr(scanning, "scan_next", has_scanned.set)
+
+    def work():
+        threading.Thread(target=scanning.scan_due_tables, daemon=True).start()
+        assert has_scanned.wait(30 if scans_meanwhile else 0.2) == scans_meanwhile
+
+    replace(next(each for each in queued_jobs() if each.name == job), work=work).run()
+    assert has_scanned.wait(30)
 
 
 def test_a_large_table_is_read_by_its_new_rows_unless_its_past_has_changed(
