@@ -125,3 +125,11 @@ def site(request, servers, db, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(http, "FIRST_PAUSE_SECONDS", 0.01)
     return Site(server)
+
+
+def metric(sql, **more):
+    return {"kind": "metric", "sql": sql, **more}
+
+
+def pattern(**rule):
+    return {"kind": "pattern", "column": "email", **rule}
